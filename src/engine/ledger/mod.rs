@@ -1,0 +1,261 @@
+//! Every slot of one pool, and the counts that decisions rest on.
+//!
+//! A caller moves a slot into a working phase, runs userland code, then settles the slot. That code
+//! may do anything in between, so every step checks the phase, and a stale key changes nothing.
+
+mod transitions;
+
+pub use transitions::{Returned, Taken};
+
+use super::slab::Slab;
+use super::{Counters, Key, Phase, Reason, Slot};
+
+/// A borrower's right to one connection, be it an idle one or room to build one.
+///
+/// The borrower keeps it while it discards bad connections, so that nobody can pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Turn {
+    admitted: bool,
+    claim: Option<Key>,
+}
+
+impl Turn {
+    #[inline]
+    pub fn is_admitted(&self) -> bool {
+        self.admitted
+    }
+
+    #[inline]
+    pub fn claim(&self) -> Option<Key> {
+        self.claim
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    /// Admitted borrowers that have not been lent a connection yet.
+    turns: u32,
+    claimed: u32,
+    reserved: u32,
+    stacked: u32,
+    idle: u32,
+}
+
+#[derive(Default)]
+pub struct Ledger<N> {
+    slots: Slab<Slot<N>>,
+    tally: Tally,
+    /// The leaked and the lost.
+    vanished: Vec<Key>,
+    /// What a subclass has added to the total on its own account.
+    adjustment: i64,
+    /// The total as userland last saw it.
+    published: i64,
+    last_stamp: u64,
+    shut_down: bool,
+    pub counters: Counters,
+}
+
+impl<N> Ledger<N> {
+    #[inline]
+    pub fn slot(&self, key: Key) -> Option<&Slot<N>> {
+        self.slots.get(key)
+    }
+
+    #[inline]
+    pub fn note_mut(&mut self, key: Key) -> Option<&mut N> {
+        self.slots.get_mut(key).map(|slot| &mut slot.note)
+    }
+
+    #[inline]
+    pub fn phase(&self, key: Key) -> Option<Phase> {
+        self.slot(key).map(Slot::phase)
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = &Slot<N>> {
+        self.slots.values()
+    }
+
+    pub fn next_key(&self, after: Option<Key>) -> Option<Key> {
+        self.slots.next_key(after)
+    }
+
+    /// Connections that are open, opening or closing.
+    #[inline]
+    pub fn total(&self) -> i64 {
+        self.occupied().saturating_sub(self.tally.reserved.into())
+    }
+
+    #[inline]
+    pub fn occupied(&self) -> i64 {
+        self.adjustment.saturating_add(self.slots.len().into())
+    }
+
+    pub fn stacked(&self) -> i64 {
+        self.tally.stacked.into()
+    }
+
+    /// Whether no connection is left that could still come back.
+    pub fn is_drained(&self) -> bool {
+        self.slots.len() as usize == self.vanished.len()
+    }
+
+    #[inline]
+    pub fn is_shut_down(&self) -> bool {
+        self.shut_down
+    }
+
+    /// Whether some borrower is in the middle of its turn.
+    #[inline]
+    pub fn is_contended(&self) -> bool {
+        self.tally.turns > 0
+    }
+
+    /// How many more borrowers could be served now. `supply` is what the stack has to give.
+    pub fn spare(&self, supply: i64, max_size: i64) -> i64 {
+        let Tally { turns, claimed, .. } = self.tally;
+        let busy_in_stack = self.tally.stacked - self.tally.idle;
+        let owed = i64::from(turns) + i64::from(busy_in_stack) - i64::from(claimed);
+        let room = max_size.saturating_sub(self.occupied()).max(0);
+        room.saturating_add(supply).saturating_sub(owed)
+    }
+
+    /// Starts a turn. The caller has seen that there is one to spare, or was granted one.
+    #[inline]
+    pub fn admit(&mut self, turn: &mut Turn) {
+        self.tally.turns += u32::from(!turn.admitted);
+        turn.admitted = true;
+    }
+
+    /// Ends a turn that got no connection, and cancels its unused reservation.
+    pub fn give_up(&mut self, turn: &mut Turn) {
+        self.drop_claim(turn);
+        self.tally.turns -= u32::from(turn.admitted);
+        turn.admitted = false;
+    }
+
+    pub fn drop_claim(&mut self, turn: &mut Turn) {
+        let Some(key) = turn.claim.take() else { return };
+        match self.slots.get_mut(key) {
+            Some(slot) if slot.phase == Phase::Reserved => self.erase(key),
+            Some(slot) => self.tally.unclaim(slot),
+            None => {}
+        }
+    }
+
+    /// Takes in what userland did to the published total.
+    #[inline]
+    pub fn reconcile(&mut self, seen: i64) {
+        if seen != self.published {
+            self.adjust(seen);
+        }
+    }
+
+    #[cold]
+    fn adjust(&mut self, seen: i64) {
+        let change = seen.saturating_sub(self.published);
+        self.adjustment = self.adjustment.saturating_add(change);
+        self.published = seen;
+        while self.adjustment < 0
+            && let Some(key) = self.vanished.pop()
+        {
+            self.write_off(key);
+        }
+    }
+
+    pub fn mark_published(&mut self, total: i64) {
+        self.published = total;
+    }
+
+    /// Forgets a slot that a subclass has already taken off the total. False if none has.
+    pub fn write_off(&mut self, key: Key) -> bool {
+        let owed = self.adjustment < 0 && self.slot(key).is_some();
+        if owed {
+            self.adjustment += 1;
+            self.erase(key);
+        }
+        owed
+    }
+
+    /// Frees the slots of leaked connections, and says how many.
+    pub fn reclaim_leaked(&mut self) -> usize {
+        let mut vanished = std::mem::take(&mut self.vanished);
+        let before = vanished.len();
+        vanished.retain(|&key| {
+            let leaked = self.phase(key) == Some(Phase::Leaked);
+            if leaked {
+                self.counters.dropped[Reason::Leaked as usize] += 1;
+                self.erase(key);
+            }
+            !leaked
+        });
+        self.vanished = vanished;
+        before - self.vanished.len()
+    }
+
+    pub fn has_vanished(&self) -> bool {
+        !self.vanished.is_empty()
+    }
+
+    /// Marks every connection to be dropped at the next chance.
+    pub fn doom_all(&mut self, reason: Reason) {
+        self.shut_down |= reason == Reason::Shutdown;
+        for slot in self.slots.values_mut() {
+            slot.fate.get_or_insert(reason);
+        }
+    }
+
+    /// Starts again with no connection, as a forked child must. Turns under way go on.
+    pub fn forget_all(&mut self) {
+        let mut cursor = None;
+        while let Some(key) = self.next_key(cursor) {
+            self.erase(key);
+            cursor = Some(key);
+        }
+        self.vanished.clear();
+        self.adjustment = 0;
+        self.counters = Counters::default();
+    }
+
+    fn erase(&mut self, key: Key) {
+        if let Some(mut slot) = self.slots.remove(key) {
+            self.tally.unclaim(&mut slot);
+            self.tally.unstack(&mut slot);
+            self.tally.shift(&mut slot, Phase::Closing);
+        }
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn shift<N>(&mut self, slot: &mut Slot<N>, phase: Phase) {
+        self.reserved -= u32::from(slot.phase == Phase::Reserved);
+        self.idle -= u32::from(slot.phase == Phase::Idle);
+        self.idle += u32::from(phase == Phase::Idle);
+        slot.phase = phase;
+    }
+
+    #[inline]
+    fn claim<N>(&mut self, slot: &mut Slot<N>) {
+        self.claimed += u32::from(!slot.claimed);
+        slot.claimed = true;
+    }
+
+    #[inline]
+    fn unclaim<N>(&mut self, slot: &mut Slot<N>) {
+        self.claimed -= u32::from(slot.claimed);
+        slot.claimed = false;
+    }
+
+    #[inline]
+    fn stack<N>(&mut self, slot: &mut Slot<N>) {
+        self.stacked += u32::from(!slot.stacked);
+        slot.stacked = true;
+    }
+
+    #[inline]
+    fn unstack<N>(&mut self, slot: &mut Slot<N>) {
+        self.stacked -= u32::from(slot.stacked);
+        slot.stacked = false;
+    }
+}

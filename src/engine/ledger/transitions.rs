@@ -1,0 +1,258 @@
+//! The steps of a slot's life, in order.
+
+use super::{Ledger, Turn};
+use crate::engine::{Key, Phase, Reason, Slot};
+
+/// What came out of the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Taken {
+    /// The taker's to check and lend.
+    Used,
+    /// The taker's to lend without a check.
+    Fresh,
+    /// Not the taker's: somebody else is at work on it, or it should not have been there.
+    Unavailable,
+}
+
+/// Where a released connection comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returned {
+    FromBorrower,
+    New,
+    NewForBorrower,
+}
+
+impl<N: Default> Ledger<N> {
+    /// Reserves a slot for `turn` if fewer than `limit` are taken. `total` is the one to believe.
+    #[inline]
+    pub fn reserve_below(&mut self, limit: i64, total: i64, turn: &mut Turn) -> bool {
+        if self.reservation(turn).is_some() {
+            return true;
+        }
+        let has_room = total.saturating_add(self.tally.reserved.into()) < limit;
+        if has_room {
+            self.reserve(turn);
+        }
+        has_room
+    }
+
+    #[inline]
+    fn reservation(&self, turn: &Turn) -> Option<Key> {
+        let reserved = |key: &Key| self.phase(*key) == Some(Phase::Reserved);
+        turn.claim.filter(reserved)
+    }
+
+    fn reserve(&mut self, turn: &mut Turn) -> Key {
+        self.drop_claim(turn);
+        let mut slot = Slot::new(Phase::Reserved, N::default());
+        self.tally.reserved += 1;
+        if turn.admitted {
+            self.tally.claim(&mut slot);
+        }
+        *turn.claim.insert(self.slots.insert(slot))
+    }
+
+    /// Begins a build on the turn's reservation. Without one the build is explicit: no limit holds.
+    pub fn open(&mut self, turn: &mut Turn) -> Key {
+        let is_served = turn.claim.and_then(|key| self.phase(key)) == Some(Phase::Ready);
+        let key = match self.reservation(turn) {
+            Some(key) => key,
+            None if is_served => self.reserve(&mut Turn::default()),
+            None => self.reserve(turn),
+        };
+        if let Some(slot) = self.slots.get_mut(key) {
+            self.tally.shift(slot, Phase::Opening);
+        }
+        key
+    }
+
+    /// Counts a connection that was made elsewhere, as lent, unless a subclass has counted it.
+    pub fn adopt(&mut self) -> Key {
+        self.adjustment -= i64::from(self.adjustment > 0);
+        self.slots.insert(Slot::new(Phase::Lent, N::default()))
+    }
+}
+
+impl<N> Ledger<N> {
+    /// Frees the slot of a build that made no connection.
+    pub fn fail_build(&mut self, key: Key) {
+        self.counters.create_failures += 1;
+        self.erase(key);
+    }
+
+    /// Ends a build. A connection that never reported back stays with whoever asked for it.
+    pub fn finish_build(&mut self, key: Key) {
+        if let Some(slot) = self.slots.get_mut(key)
+            && slot.phase == Phase::Opening
+        {
+            slot.phase = [Phase::Lent, Phase::Ready][usize::from(slot.claimed)];
+        }
+    }
+
+    pub fn mark_fresh(&mut self, key: Key) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            slot.fresh = true;
+        }
+    }
+
+    /// Takes a connection back for judging. `None` when it is not out: the release is a repeat.
+    #[inline]
+    pub fn take_back(&mut self, key: Key) -> Option<Returned> {
+        let slot = self.slots.get_mut(key)?;
+        let returned = match slot.phase {
+            Phase::Lent => Returned::FromBorrower,
+            Phase::Opening if slot.claimed => Returned::NewForBorrower,
+            Phase::Opening => Returned::New,
+            _ => return None,
+        };
+        slot.phase = Phase::Checking;
+        Some(returned)
+    }
+
+    /// Keeps a new connection for its borrower. `stacked` if it goes by way of the stack.
+    pub fn keep_ready(&mut self, key: Key, stacked: bool) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            self.tally.shift(slot, Phase::Ready);
+            if stacked {
+                self.tally.stack(slot);
+            }
+        }
+    }
+
+    /// Makes a connection idle, or else says why it must be dropped.
+    #[inline]
+    pub fn store(&mut self, key: Key) -> Result<(), Reason> {
+        let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
+        if let Some(reason) = slot.fate {
+            return Err(reason);
+        }
+        if !slot.stacked {
+            self.last_stamp += 1;
+            slot.stamp = self.last_stamp;
+        }
+        self.tally.unclaim(slot);
+        self.tally.stack(slot);
+        self.tally.shift(slot, Phase::Idle);
+        Ok(())
+    }
+
+    /// Records that a connection came out of the stack, and gives it to `turn` if it is free.
+    #[inline]
+    pub fn take(&mut self, key: Key, turn: &mut Turn) -> Taken {
+        let Some(slot) = self.slots.get_mut(key) else {
+            return Taken::Unavailable;
+        };
+        self.tally.unstack(slot);
+        if slot.phase != Phase::Idle {
+            return Taken::Unavailable;
+        }
+        self.tally.shift(slot, Phase::Checking);
+        if turn.admitted {
+            self.tally.claim(slot);
+            turn.claim = Some(key);
+        }
+        [Taken::Used, Taken::Fresh][usize::from(slot.fresh)]
+    }
+
+    /// Holds an idle connection for a check, and leaves it where it stands in the stack.
+    pub fn inspect(&mut self, key: Key) -> bool {
+        match self.slots.get_mut(key) {
+            Some(slot) if slot.phase == Phase::Idle => {
+                self.tally.shift(slot, Phase::Checking);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Lends a connection, which ends the turn.
+    #[inline]
+    pub fn lend(&mut self, key: Key, turn: &mut Turn) -> Option<&mut N> {
+        let slot = self.slots.get_mut(key)?;
+        self.tally.turns -= u32::from(turn.admitted);
+        *turn = Turn::default();
+        self.tally.unclaim(slot);
+        self.tally.unstack(slot);
+        self.tally.shift(slot, Phase::Lent);
+        self.last_stamp += 1;
+        slot.stamp = self.last_stamp;
+        slot.fresh = false;
+        slot.leak_counted = false;
+        self.counters.borrows += 1;
+        Some(&mut slot.note)
+    }
+
+    /// Counts the present loan as a leak, once.
+    pub fn count_leak(&mut self, key: Key) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            self.counters.leaks += i64::from(!slot.leak_counted);
+            slot.leak_counted = true;
+        }
+    }
+
+    /// Marks a connection to be dropped once whoever is at work on it has finished.
+    pub fn doom(&mut self, key: Key, reason: Reason) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            slot.fate.get_or_insert(reason);
+        }
+    }
+
+    /// The pool decides to drop a connection that it holds. False if it is gone or going.
+    pub fn condemn(&mut self, key: Key, reason: Reason) -> bool {
+        match self.slots.get_mut(key) {
+            Some(slot) if slot.phase != Phase::Closing => {
+                slot.fate = Some(reason);
+                self.tally.shift(slot, Phase::Retiring);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// A subclass was asked to drop the connection and kept it: it is theirs now.
+    pub fn hand_over(&mut self, key: Key) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            self.tally.unclaim(slot);
+            self.tally.unstack(slot);
+            self.tally.shift(slot, Phase::Lent);
+        }
+    }
+
+    /// Whether to disconnect now. A connection that is being checked is dropped after the check.
+    pub fn begin_close(&mut self, key: Key) -> bool {
+        self.doom(key, Reason::Requested);
+        match self.slots.get_mut(key) {
+            Some(slot) if !matches!(slot.phase, Phase::Checking | Phase::Closing) => {
+                self.tally.unstack(slot);
+                self.tally.shift(slot, Phase::Closing);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    pub fn finish_close(&mut self, key: Key) {
+        if let Some(reason) = self.slot(key).and_then(Slot::fate) {
+            self.counters.dropped[reason as usize] += 1;
+        }
+        self.erase(key);
+    }
+
+    /// The connection was destroyed. Its slot stays counted.
+    pub fn vanish(&mut self, key: Key) {
+        if self.write_off(key) {
+            return;
+        }
+        let was_lent = self.phase(key) == Some(Phase::Lent);
+        if was_lent {
+            self.count_leak(key);
+        }
+        if let Some(slot) = self.slots.get_mut(key) {
+            self.tally.unclaim(slot);
+            self.tally.unstack(slot);
+            let phase = [Phase::Lost, Phase::Leaked][usize::from(was_lent)];
+            self.tally.shift(slot, phase);
+            self.vanished.push(key);
+        }
+    }
+}

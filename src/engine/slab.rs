@@ -1,0 +1,115 @@
+//! A vector with stable keys. A key outlives its value harmlessly: it just finds nothing.
+
+use std::num::NonZeroU32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    index: u32,
+    generation: NonZeroU32,
+}
+
+impl Key {
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.index) << 32 | u64::from(self.generation.get())
+    }
+
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        Some(Self {
+            index: (bits >> 32) as u32,
+            generation: NonZeroU32::new(bits as u32)?,
+        })
+    }
+}
+
+struct Entry<T> {
+    generation: NonZeroU32,
+    next_vacant: u32,
+    value: Option<T>,
+}
+
+const NO_VACANCY: u32 = u32::MAX;
+
+pub struct Slab<T> {
+    entries: Vec<Entry<T>>,
+    first_vacant: u32,
+    len: u32,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self {
+            entries: Vec::new(),
+            first_vacant: NO_VACANCY,
+            len: 0,
+        }
+    }
+}
+
+impl<T> Slab<T> {
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    pub fn insert(&mut self, value: T) -> Key {
+        if self.first_vacant == NO_VACANCY {
+            self.first_vacant = self.entries.len() as u32;
+            self.entries.push(Entry {
+                generation: NonZeroU32::MIN,
+                next_vacant: NO_VACANCY,
+                value: None,
+            });
+        }
+        let index = self.first_vacant;
+        let entry = &mut self.entries[index as usize];
+        entry.value = Some(value);
+        self.first_vacant = entry.next_vacant;
+        self.len += 1;
+        Key {
+            index,
+            generation: entry.generation,
+        }
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<T> {
+        self.get(key)?;
+        let entry = &mut self.entries[key.index as usize];
+        entry.generation = entry.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
+        entry.next_vacant = self.first_vacant;
+        self.first_vacant = key.index;
+        self.len -= 1;
+        entry.value.take()
+    }
+
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<&T> {
+        let entry = self.entries.get(key.index as usize)?;
+        let current = entry.generation == key.generation;
+        entry.value.as_ref().filter(|_| current)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        let entry = self.entries.get_mut(key.index as usize)?;
+        let current = entry.generation == key.generation;
+        entry.value.as_mut().filter(|_| current)
+    }
+
+    /// The key that follows `after`, so that a walk can go on while values come and go.
+    pub fn next_key(&self, after: Option<Key>) -> Option<Key> {
+        let start = after.map_or(0, |key| key.index as usize + 1);
+        let mut rest = self.entries.iter().enumerate().skip(start);
+        let (index, entry) = rest.find(|(_, entry)| entry.value.is_some())?;
+        Some(Key {
+            index: index as u32,
+            generation: entry.generation,
+        })
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().filter_map(|entry| entry.value.as_ref())
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.entries.iter_mut().filter_map(|e| e.value.as_mut())
+    }
+}
