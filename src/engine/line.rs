@@ -31,13 +31,7 @@ pub struct Line<T> {
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        Self {
-            nodes: Vec::new(),
-            front: Place::NOWHERE,
-            back: Place::NOWHERE,
-            first_vacant: Place::NOWHERE,
-            len: 0,
-        }
+        Self { nodes: Vec::new(), front: Place::NOWHERE, back: Place::NOWHERE, first_vacant: Place::NOWHERE, len: 0 }
     }
 }
 
@@ -113,11 +107,7 @@ impl<T> Line<T> {
 
     #[inline]
     fn link(&mut self, value: T, previous: Place, next: Place) -> Place {
-        let node = Node {
-            value: Some(value),
-            previous,
-            next,
-        };
+        let node = Node { value: Some(value), previous, next };
         let mut place = self.first_vacant;
         if let Some(vacant) = self.nodes.get_mut(place.0 as usize) {
             self.first_vacant = vacant.next;

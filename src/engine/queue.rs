@@ -78,12 +78,7 @@ impl<T: Clone> WaitQueue<T> {
     }
 
     pub fn join(&mut self, task: T, want: Want, ticket: &mut Option<Ticket>) -> Key {
-        let key = self.waiters.insert(Waiter {
-            task,
-            want,
-            place: Place::NOWHERE,
-            verdict: Verdict::Pending,
-        });
+        let key = self.waiters.insert(Waiter { task, want, place: Place::NOWHERE, verdict: Verdict::Pending });
         self.wanting_connections += u32::from(want == Want::Connection);
         self.last_ticket += 1;
         let next = Ticket(self.last_ticket);
@@ -163,13 +158,7 @@ impl<T: Clone> WaitQueue<T> {
             return;
         };
         self.granted -= u32::from(waiter.holds_grant());
-        if let Waiter {
-            verdict: Verdict::Pending,
-            want,
-            place,
-            ..
-        } = *waiter
-        {
+        if let Waiter { verdict: Verdict::Pending, want, place, .. } = *waiter {
             self.wanting_connections -= u32::from(want == Want::Connection);
             self.line_for(want).remove(place);
         }

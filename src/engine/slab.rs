@@ -14,10 +14,7 @@ impl Key {
     }
 
     pub fn from_bits(bits: u64) -> Option<Self> {
-        Some(Self {
-            index: (bits >> 32) as u32,
-            generation: NonZeroU32::new(bits as u32)?,
-        })
+        Some(Self { index: (bits >> 32) as u32, generation: NonZeroU32::new(bits as u32)? })
     }
 }
 
@@ -37,11 +34,7 @@ pub struct Slab<T> {
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self {
-            entries: Vec::new(),
-            first_vacant: NO_VACANCY,
-            len: 0,
-        }
+        Self { entries: Vec::new(), first_vacant: NO_VACANCY, len: 0 }
     }
 }
 
@@ -53,21 +46,14 @@ impl<T> Slab<T> {
     pub fn insert(&mut self, value: T) -> Key {
         if self.first_vacant == NO_VACANCY {
             self.first_vacant = self.entries.len() as u32;
-            self.entries.push(Entry {
-                generation: NonZeroU32::MIN,
-                next_vacant: NO_VACANCY,
-                value: None,
-            });
+            self.entries.push(Entry { generation: NonZeroU32::MIN, next_vacant: NO_VACANCY, value: None });
         }
         let index = self.first_vacant;
         let entry = &mut self.entries[index as usize];
         entry.value = Some(value);
         self.first_vacant = entry.next_vacant;
         self.len += 1;
-        Key {
-            index,
-            generation: entry.generation,
-        }
+        Key { index, generation: entry.generation }
     }
 
     pub fn remove(&mut self, key: Key) -> Option<T> {
@@ -99,10 +85,7 @@ impl<T> Slab<T> {
         let start = after.map_or(0, |key| key.index as usize + 1);
         let mut rest = self.entries.iter().enumerate().skip(start);
         let (index, entry) = rest.find(|(_, entry)| entry.value.is_some())?;
-        Some(Key {
-            index: index as u32,
-            generation: entry.generation,
-        })
+        Some(Key { index: index as u32, generation: entry.generation })
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {

@@ -42,16 +42,7 @@ pub struct Slot<N> {
 
 impl<N> Slot<N> {
     pub(super) fn new(phase: Phase, note: N) -> Self {
-        Self {
-            phase,
-            claimed: false,
-            stacked: false,
-            fate: None,
-            fresh: false,
-            leak_counted: false,
-            stamp: 0,
-            note,
-        }
+        Self { phase, claimed: false, stacked: false, fate: None, fresh: false, leak_counted: false, stamp: 0, note }
     }
 
     pub fn phase(&self) -> Phase {

@@ -95,6 +95,10 @@ impl<N> Ledger<N> {
         self.tally.stacked.into()
     }
 
+    pub fn idle(&self) -> i64 {
+        self.tally.idle.into()
+    }
+
     /// Whether no connection is left that could still come back.
     pub fn is_drained(&self) -> bool {
         self.slots.len() as usize == self.vanished.len()
@@ -163,8 +167,9 @@ impl<N> Ledger<N> {
         }
     }
 
-    pub fn mark_published(&mut self, total: i64) {
-        self.published = total;
+    /// Returns the total that was published before.
+    pub fn mark_published(&mut self, total: i64) -> i64 {
+        std::mem::replace(&mut self.published, total)
     }
 
     /// Forgets a slot that a subclass has already taken off the total. False if none has.
@@ -201,6 +206,12 @@ impl<N> Ledger<N> {
     pub fn doom_all(&mut self, reason: Reason) {
         self.shut_down |= reason == Reason::Shutdown;
         for slot in self.slots.values_mut() {
+            slot.fate.get_or_insert(reason);
+        }
+    }
+
+    pub fn doom_idle(&mut self, reason: Reason) {
+        for slot in self.slots.values_mut().filter(|slot| slot.phase == Phase::Idle) {
             slot.fate.get_or_insert(reason);
         }
     }

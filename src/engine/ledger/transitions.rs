@@ -36,6 +36,15 @@ impl<N: Default> Ledger<N> {
         has_room
     }
 
+    /// Reserves a slot below `limit` that no turn, under way or `granted`, is counting on.
+    pub fn reserve_spare(&mut self, limit: i64, granted: i64, turn: &mut Turn) -> bool {
+        let has_room = self.occupied() < limit && self.spare(self.stacked(), limit) > granted;
+        if has_room {
+            self.reserve(turn);
+        }
+        has_room
+    }
+
     #[inline]
     fn reservation(&self, turn: &Turn) -> Option<Key> {
         let reserved = |key: &Key| self.phase(*key) == Some(Phase::Reserved);
@@ -53,7 +62,8 @@ impl<N: Default> Ledger<N> {
     }
 
     /// Begins a build on the turn's reservation. Without one the build is explicit: no limit holds.
-    pub fn open(&mut self, turn: &mut Turn) -> Key {
+    /// A `fresh` connection is for a waiter, which lends it without a check.
+    pub fn open(&mut self, turn: &mut Turn, fresh: bool) -> Key {
         let is_served = turn.claim.and_then(|key| self.phase(key)) == Some(Phase::Ready);
         let key = match self.reservation(turn) {
             Some(key) => key,
@@ -62,7 +72,10 @@ impl<N: Default> Ledger<N> {
         };
         if let Some(slot) = self.slots.get_mut(key) {
             self.tally.shift(slot, Phase::Opening);
+            slot.fresh = fresh;
         }
+        // Only a borrower has a claim on what it builds.
+        turn.claim = turn.claim.filter(|_| turn.admitted);
         key
     }
 
@@ -89,12 +102,6 @@ impl<N> Ledger<N> {
         }
     }
 
-    pub fn mark_fresh(&mut self, key: Key) {
-        if let Some(slot) = self.slots.get_mut(key) {
-            slot.fresh = true;
-        }
-    }
-
     /// Takes a connection back for judging. `None` when it is not out: the release is a repeat.
     #[inline]
     pub fn take_back(&mut self, key: Key) -> Option<Returned> {
@@ -107,6 +114,18 @@ impl<N> Ledger<N> {
         };
         slot.phase = Phase::Checking;
         Some(returned)
+    }
+
+    /// Makes idle a lent connection that userland pushed into the stack by itself.
+    pub fn take_back_from_stack(&mut self, key: Key) -> bool {
+        match self.slots.get_mut(key) {
+            Some(slot) if slot.phase == Phase::Lent => {
+                self.tally.stack(slot);
+                self.tally.shift(slot, Phase::Idle);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Keeps a new connection for its borrower. `stacked` if it goes by way of the stack.
@@ -147,11 +166,15 @@ impl<N> Ledger<N> {
             return Taken::Unavailable;
         }
         self.tally.shift(slot, Phase::Checking);
+        let taken = [Taken::Used, Taken::Fresh][usize::from(slot.fresh)];
         if turn.admitted {
             self.tally.claim(slot);
+            if turn.claim.is_some() {
+                self.drop_claim(turn);
+            }
             turn.claim = Some(key);
         }
-        [Taken::Used, Taken::Fresh][usize::from(slot.fresh)]
+        taken
     }
 
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.

@@ -1,0 +1,216 @@
+//! Calls into PHP.
+
+use std::ffi::CStr;
+use std::ptr;
+
+use super::declare::{Class, ERROR, Signature, TYPE_ERROR};
+use super::sys::{self, zend_fcall_info_cache, zend_function};
+use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request};
+
+impl Object {
+    /// Calls a method that this library declares, or whatever overrides it.
+    pub fn call(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
+        let class = self.class();
+        let function = class.method(signature).ok_or_else(|| undefined(class, signature.name))?;
+        // SAFETY: the function is a method of this object's class.
+        unsafe { invoke(function, Some(self), class, arguments, None) }
+    }
+
+    /// As [`Self::call`], for a method that returns an object and never null.
+    pub fn call_for_object(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Self> {
+        let result = self.call(signature, arguments)?;
+        match result.as_object() {
+            Some(_) => result.into_object().ok_or(Thrown::PENDING),
+            None => Err(wrong_result(self.class(), signature, &result)),
+        }
+    }
+
+    #[inline(never)]
+    pub fn call_for_int(&self, signature: &Signature) -> Outcome<i64> {
+        let result = self.call(signature, &[])?;
+        result.as_int().ok_or_else(|| wrong_result(self.class(), signature, &result))
+    }
+
+    pub fn call_for_bool(&self, signature: &Signature, arguments: &[Value]) -> Outcome<bool> {
+        let result = self.call(signature, arguments)?;
+        result.as_bool().ok_or_else(|| wrong_result(self.class(), signature, &result))
+    }
+
+    /// As [`Self::call`], when the result is of no use.
+    #[inline(never)]
+    pub fn run(&self, signature: &Signature, arguments: &[Value]) -> Outcome {
+        drop(self.call(signature, arguments)?);
+        check()
+    }
+
+    /// Calls a method of somebody else's class. `name` is in lower case.
+    pub fn call_named(&self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+        let function = self.class().method_named(name)?;
+        // SAFETY: the function is a method of this object's class.
+        unsafe { invoke(function, Some(self), self.class(), arguments, None) }
+    }
+}
+
+impl ClassRef {
+    #[inline]
+    pub(super) fn method(self, signature: &Signature) -> Option<*mut zend_function> {
+        // SAFETY: the class is live, the key is permanent, and the table holds functions.
+        unsafe { sys::find_pointer(&raw const (*self.as_ptr()).function_table, signature.key.get()) }
+    }
+
+    fn method_named(self, name: &CStr) -> Outcome<*mut zend_function> {
+        // SAFETY: the class is live, and the table holds functions.
+        unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }.ok_or_else(|| undefined(self, name))
+    }
+
+    /// Calls a static method. `name` is in lower case.
+    pub fn call_named(self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+        let function = self.method_named(name)?;
+        // SAFETY: the function is this class's, and runs only if it has a body and needs no object.
+        unsafe {
+            let flags = (*function).common.fn_flags;
+            if flags & (sys::ZEND_ACC_STATIC | sys::ZEND_ACC_ABSTRACT) != sys::ZEND_ACC_STATIC {
+                return Err(undefined(self, name));
+            }
+            invoke(function, None, self, arguments, None)
+        }
+    }
+}
+
+impl Class {
+    pub fn call_named(&self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+        self.require()?.call_named(name, arguments)
+    }
+}
+
+/// Calls one of PHP's functions.
+pub fn call_function(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+    // SAFETY: the executor's table holds functions, and a zeroed target has no object or class.
+    unsafe {
+        let mut target: zend_fcall_info_cache = std::mem::zeroed();
+        target.function_handler = function_in((*sys::executor()).function_table, name)
+            .ok_or_else(|| ERROR.throw(format_args!("Call to undefined function {name:?}")))?;
+        run(&mut target, arguments, None)
+    }
+}
+
+impl Value {
+    /// Whether code in `scope` could call this.
+    pub fn is_callable_from(&self, scope: ClassRef) -> Outcome<bool> {
+        let target = self.resolve(scope)?;
+        // SAFETY: the engine filled the target in, and it is not used again.
+        let release = |mut target| unsafe { sys::zend_release_fcall_info_cache(&raw mut target) };
+        Ok(target.map(release).is_some())
+    }
+
+    /// Calls this as code in `scope` would.
+    pub fn call_from(&self, scope: ClassRef, arguments: &[Self]) -> Outcome<Self> {
+        let Some(mut target) = self.resolve(scope)? else {
+            let found = self.type_name();
+            return Err(ERROR.throw(format_args!("Value of type {found} is not callable")));
+        };
+        // SAFETY: the engine has just filled the target in. An array can hold its object by
+        // reference, where userland could free it, so the call has a count of its own.
+        unsafe {
+            let _alive = (!target.object.is_null()).then(|| Object::share(target.object));
+            run(&mut target, arguments, None)
+        }
+    }
+
+    fn resolve(&self, scope: ClassRef) -> Outcome<Option<zend_fcall_info_cache>> {
+        check()?;
+        // SAFETY: the engine reads only the function's type and scope, and the frame's receiver and
+        // predecessor, all of which may be zero. It needs no frame for an object.
+        let target = unsafe {
+            let mut target: zend_fcall_info_cache = std::mem::zeroed();
+            let mut resolve_at = |frame| {
+                let (object, error) = (ptr::null_mut(), ptr::null_mut());
+                sys::zend_is_callable_at_frame(self.as_ptr(), object, frame, 0, &raw mut target, error)
+            };
+            let is_callable = if self.as_object().is_some() {
+                resolve_at(ptr::null_mut())
+            } else {
+                let mut function: zend_function = std::mem::zeroed();
+                function.type_ = sys::ZEND_INTERNAL_FUNCTION as u8;
+                function.common.scope = scope.as_ptr();
+                let mut frame = std::mem::MaybeUninit::<sys::zend_execute_data>::zeroed();
+                (*frame.as_mut_ptr()).func = &raw mut function;
+                resolve_at(frame.as_mut_ptr())
+            };
+            is_callable.then_some(target)
+        };
+        // With a target in hand, the call is what releases it and notices an exception.
+        target.map_or_else(|| check().map(|()| None), |target| Ok(Some(target)))
+    }
+}
+
+unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut zend_function> {
+    // SAFETY: the caller passes a live table of functions.
+    unsafe {
+        let found = sys::zend_hash_str_find(table, name.as_ptr(), name.count_bytes());
+        Some(found.cast::<sys::Raw>().as_ref()?.payload.counted.cast())
+    }
+}
+
+/// # Safety
+/// `function` is a method of `class` with a body, and `this` is an instance unless it is static.
+#[inline]
+pub(super) unsafe fn invoke(
+    function: *mut zend_function,
+    this: Option<&Object>,
+    class: ClassRef,
+    arguments: &[Value],
+    named: Option<&Array>,
+) -> Outcome<Value> {
+    // SAFETY: these are the fields that `zend_call_known_function` fills in.
+    unsafe {
+        let mut target: zend_fcall_info_cache = std::mem::zeroed();
+        target.function_handler = function;
+        target.object = this.map_or(ptr::null_mut(), Object::as_ptr);
+        target.called_scope = class.as_ptr();
+        run(&mut target, arguments, named)
+    }
+}
+
+#[inline]
+unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
+    let mut result = Value::UNDEFINED;
+    let mut call = sys::CallInfo {
+        size: size_of::<sys::CallInfo>(),
+        callable: Value::UNDEFINED.into_raw(),
+        result: result.as_mut_ptr(),
+        arguments: arguments.as_ptr().cast(),
+        object: target.object,
+        argument_count: arguments.len() as u32,
+        named_arguments: named.map_or(ptr::null_mut(), Array::as_ptr),
+    };
+    if request::begin_call() > frames::MAX_NESTING {
+        frames::refuse_deep_nesting();
+    }
+    // SAFETY: the caller vouches for the target. The engine copies the arguments, and does nothing
+    // if an exception is pending.
+    unsafe { sys::zend_call_function(&raw mut call, target) };
+    request::end_call();
+    check()?;
+    match result.kind() {
+        // The executor has shut down.
+        sys::IS_UNDEF => Err(Thrown::PENDING),
+        _ => Ok(result.into_dereferenced()),
+    }
+}
+
+#[cold]
+fn undefined(class: ClassRef, name: &CStr) -> Thrown {
+    let name = name.to_string_lossy();
+    ERROR.throw(format_args!("Call to undefined method {class}::{name}()"))
+}
+
+#[cold]
+fn wrong_result(class: ClassRef, signature: &Signature, result: &Value) -> Thrown {
+    TYPE_ERROR.throw(format_args!(
+        "{class}::{}(): Return value must be of type {}, {} returned",
+        signature.name.to_string_lossy(),
+        signature.returns,
+        result.type_name(),
+    ))
+}

@@ -1,0 +1,137 @@
+//! Classes at run time.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::declare::{Class, ERROR};
+use super::sys::{self, zend_class_entry};
+use super::{Array, Object, Outcome, Text, Thrown, Value, check};
+
+/// A linked class. A userland class lasts one request, so only objects and request state keep one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClassRef(NonNull<zend_class_entry>);
+
+impl ClassRef {
+    /// # Safety
+    /// `class` is a linked class.
+    #[inline]
+    pub(super) unsafe fn from_ptr(class: *mut zend_class_entry) -> Self {
+        // SAFETY: a class is not null.
+        Self(unsafe { NonNull::new_unchecked(class) })
+    }
+
+    #[inline]
+    pub(super) fn as_ptr(self) -> *mut zend_class_entry {
+        self.0.as_ptr()
+    }
+
+    pub fn name(self) -> Text {
+        // SAFETY: a class owns its name.
+        unsafe { Text::share((*self.as_ptr()).name) }
+    }
+
+    #[inline]
+    pub fn is_a(self, other: Self) -> bool {
+        // SAFETY: both classes are linked.
+        self == other || unsafe { sys::instanceof_function_slow(self.as_ptr(), other.as_ptr()) }
+    }
+
+    /// Whether this is that very class, and not a subclass.
+    pub fn is(self, class: &Class) -> bool {
+        class.loaded() == Some(self)
+    }
+
+    pub(super) fn slot_count(self) -> usize {
+        // SAFETY: the class is live.
+        unsafe { (*self.as_ptr()).default_properties_count as usize }
+    }
+
+    pub(super) fn has_property_hooks(self) -> bool {
+        #[cfg(php84)]
+        // SAFETY: the class is live.
+        return unsafe { (*self.as_ptr()).num_hooked_props > 0 };
+        #[cfg(not(php84))]
+        false
+    }
+
+    /// Makes an object without calling its constructor.
+    pub fn allocate(self) -> Outcome<Object> {
+        check()?;
+        let mut value = Value::UNDEFINED;
+        // SAFETY: the engine stores a new object, or else null and throws.
+        unsafe { sys::object_init_ex(value.as_mut_ptr(), self.as_ptr()) };
+        value.into_object().ok_or(Thrown::PENDING)
+    }
+
+    /// PHP's `new`.
+    pub fn construct(self, arguments: &[Value], named: Option<&Array>) -> Outcome<Object> {
+        let object = self.allocate()?;
+        // SAFETY: the class is live.
+        let constructor = unsafe { (*self.as_ptr()).constructor };
+        if !constructor.is_null() {
+            // SAFETY: the function is a method of this object's class.
+            unsafe { super::call::invoke(constructor, Some(&object), self, arguments, named) }?;
+        }
+        Ok(object)
+    }
+
+    pub fn has_constructor_parameter(self, wanted: &Text) -> bool {
+        // SAFETY: a function has `num_args` entries of argument info. Those of a userland function
+        // are named by PHP strings, and those of an internal one by C strings.
+        unsafe {
+            let Some(constructor) = (*self.as_ptr()).constructor.as_ref() else {
+                return false;
+            };
+            (0..constructor.common.num_args as usize).any(|index| {
+                let name = (*constructor.common.arg_info.add(index)).name;
+                if u32::from(constructor.type_) == sys::ZEND_INTERNAL_FUNCTION {
+                    CStr::from_ptr(name.cast()).to_bytes() == wanted.as_bytes()
+                } else {
+                    Text::share(name).as_bytes() == wanted.as_bytes()
+                }
+            })
+        }
+    }
+}
+
+impl fmt::Display for ClassRef {
+    /// The name of an anonymous class ends at its NUL, as in PHP's messages.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let name = self.name().to_string();
+        formatter.write_str(name.split('\0').next().unwrap_or_default())
+    }
+}
+
+impl Class {
+    /// The class, if it exists by now. No autoloader runs.
+    #[inline]
+    pub fn loaded(&self) -> Option<ClassRef> {
+        match NonNull::new(self.link.entry.load(Relaxed)) {
+            Some(entry) => Some(ClassRef(entry)),
+            None => self.look_up(sys::FETCH_CLASS_NO_AUTOLOAD),
+        }
+    }
+
+    /// The class, if it exists or an autoloader has it.
+    pub fn load(&self) -> Outcome<Option<ClassRef>> {
+        check()?;
+        let class = self.loaded().or_else(|| self.look_up(0));
+        check().map(|()| class)
+    }
+
+    pub fn require(&self) -> Outcome<ClassRef> {
+        self.load()?.ok_or_else(|| ERROR.throw(format_args!("Class \"{}\" not found", self.name())))
+    }
+
+    pub fn construct(&self, arguments: &[Value]) -> Outcome<Object> {
+        self.require()?.construct(arguments, None)
+    }
+
+    fn look_up(&self, flags: u32) -> Option<ClassRef> {
+        let (name, key) = (self.link.name.get(), self.link.key.get());
+        // SAFETY: both strings are permanent, and the engine returns only linked classes.
+        NonNull::new(unsafe { sys::zend_lookup_class_ex(name, key, flags) }).map(ClassRef)
+    }
+}

@@ -1,0 +1,86 @@
+//! The time, and forks, both without a system call.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{LazyLock, Once};
+use std::time::Instant;
+
+use super::request;
+
+#[cfg(target_os = "linux")]
+const COARSE: libc::clockid_t = libc::CLOCK_REALTIME_COARSE;
+#[cfg(not(target_os = "linux"))]
+const COARSE: libc::clockid_t = libc::CLOCK_REALTIME;
+
+/// The coarse clock trails by a few milliseconds. From here on that could be a second behind `time()`.
+const NEAR_NEXT_SECOND: i64 = 950_000_000;
+
+/// A reading of the wall clock, good to a few milliseconds.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// Never behind what PHP's `time()` said before the reading.
+    pub unix: i64,
+    nanoseconds: u32,
+    calls: u32,
+}
+
+impl Moment {
+    #[inline]
+    pub fn now() -> Self {
+        let mut time = read(COARSE);
+        if time.tv_nsec >= NEAR_NEXT_SECOND {
+            time = read(libc::CLOCK_REALTIME);
+        }
+        Self { unix: time.tv_sec, nanoseconds: time.tv_nsec as u32, calls: request::calls_ended() }
+    }
+
+    /// Reads the clock again if PHP code has run since, which is all that can take time.
+    #[inline]
+    pub fn refresh(&mut self) -> Self {
+        if self.calls != request::calls_ended() {
+            *self = Self::now();
+        }
+        *self
+    }
+
+    #[inline]
+    pub fn as_nanoseconds(self) -> i64 {
+        self.unix.wrapping_mul(1_000_000_000).wrapping_add(self.nanoseconds.into())
+    }
+
+    pub fn seconds_since(self, nanoseconds: i64) -> f64 {
+        self.as_nanoseconds().saturating_sub(nanoseconds).max(0) as f64 / 1e9
+    }
+}
+
+#[inline]
+fn read(clock: libc::clockid_t) -> libc::timespec {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: writes only to `time`.
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
+    time
+}
+
+/// Seconds on a precise clock that never steps.
+pub fn monotonic() -> f64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64()
+}
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Changes when this process is a new fork.
+#[inline]
+pub fn forks() -> u32 {
+    FORKS.load(Relaxed)
+}
+
+pub(super) fn watch_forks() {
+    extern "C" fn count_fork() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: the handler only bumps an atomic, which a child may do straight after a fork.
+    WATCHING.call_once(|| unsafe {
+        libc::pthread_atfork(None, None, Some(count_fork));
+    });
+}

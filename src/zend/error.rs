@@ -1,0 +1,127 @@
+//! Exceptions stay pending in the engine while `Err(Thrown)` travels up through Rust.
+
+use std::ffi::CString;
+use std::fmt::Display;
+use std::ptr;
+
+use super::declare::{Class, THROWABLE};
+use super::{Object, Text, sys};
+
+/// An exception, an `exit()` or the destruction of a Fiber is under way.
+#[derive(Debug)]
+pub struct Thrown(());
+
+impl Thrown {
+    pub(super) const PENDING: Self = Self(());
+}
+
+pub type Outcome<T = ()> = Result<T, Thrown>;
+
+#[inline(always)]
+fn pending() -> *mut sys::zend_object {
+    // SAFETY: the executor globals are this thread's.
+    unsafe { (*sys::executor()).exception }
+}
+
+/// Fails if an exception is pending, as one can be after any value was dropped.
+#[inline(always)]
+pub fn check() -> Outcome {
+    if pending().is_null() {
+        Ok(())
+    } else {
+        std::hint::cold_path();
+        Err(Thrown::PENDING)
+    }
+}
+
+impl Class {
+    #[cold]
+    pub fn throw(&self, message: impl Display) -> Thrown {
+        let message = c_string(message);
+        let class = self.loaded().expect("exception classes are built in");
+        // SAFETY: the engine copies the message.
+        unsafe { sys::zend_throw_exception(class.as_ptr(), message.as_ptr(), 0) };
+        Thrown::PENDING
+    }
+}
+
+pub(super) fn c_string(message: impl Display) -> CString {
+    CString::new(message.to_string().replace('\0', "\\0")).expect("no NUL is left")
+}
+
+#[cold]
+pub fn rethrow(exception: Object) -> Thrown {
+    assert!(exception.is_a(&THROWABLE));
+    // SAFETY: the object is a Throwable, and the engine takes over its count.
+    unsafe { sys::zend_throw_exception_internal(exception.into_ptr()) };
+    Thrown::PENDING
+}
+
+/// Catches a Throwable. Like PHP's `catch`, it lets `exit()` and a dying Fiber unwind on.
+#[cold]
+pub fn catch(thrown: Thrown) -> Outcome<Object> {
+    take_if(|exception| exception.is_a(&THROWABLE)).ok_or(thrown)
+}
+
+/// Runs `cleanup` whatever the outcome was. If both throw, the first exception is the one thrown.
+///
+/// PHP runs no `finally` block during `exit()`, so then every call that `cleanup` makes fails.
+#[inline(always)]
+pub fn finally<T>(outcome: Outcome<T>, cleanup: impl FnOnce() -> Outcome) -> Outcome<T> {
+    let first = check().err().and_then(|_| set_aside());
+    let cleaned = cleanup();
+    if let Some(first) = first {
+        return Err(restore(first));
+    }
+    cleaned.and(outcome)
+}
+
+#[cold]
+fn set_aside() -> Option<Object> {
+    take_if(|exception| exception.class().name().as_bytes() != b"UnwindExit")
+}
+
+#[cold]
+fn restore(first: Object) -> Thrown {
+    // Dropping an exception can run a destructor that throws another.
+    while take_if(|later| later.is_a(&THROWABLE)).is_some() {}
+    if check().is_ok() {
+        // SAFETY: nothing is pending, and the engine gets back the count that was taken from it.
+        unsafe { (*sys::executor()).exception = first.into_ptr() };
+    }
+    Thrown::PENDING
+}
+
+/// Only for use inside a native method. Its frame has no opline for a throw to redirect, so the
+/// pending pointer is all the state there is.
+fn take_if(wanted: impl FnOnce(&Object) -> bool) -> Option<Object> {
+    check().err()?;
+    // SAFETY: the engine owns one count of a pending exception, which moves here and maybe back.
+    unsafe {
+        let exception = Object::from_owned(pending());
+        if !wanted(&exception) {
+            exception.into_ptr();
+            return None;
+        }
+        (*sys::executor()).exception = ptr::null_mut();
+        Some(exception)
+    }
+}
+
+/// Raises an `E_USER_WARNING`.
+pub fn warn(message: String) -> Outcome {
+    raise(sys::E_USER_WARNING, message)
+}
+
+pub fn deprecate(message: String) -> Outcome {
+    raise(sys::E_DEPRECATED, message)
+}
+
+fn raise(level: u32, message: String) -> Outcome {
+    check()?;
+    // A fatal error in the handler would skip a Rust string's destructor.
+    let message = Text::new(message);
+    // SAFETY: a PHP string ends in NUL, and the format takes it as data.
+    unsafe { sys::zend_error(level as i32, c"%s".as_ptr(), message.as_bytes().as_ptr()) };
+    check()
+}

@@ -1,0 +1,46 @@
+//! Safe wrappers over the Zend engine. All of the crate's unsafe code is here, and none of it knows
+//! what a pool is.
+//!
+//! Whatever calls PHP, or drops a [`Value`] or an [`Object`], can run any userland code. Hold no
+//! `RefCell` borrow across it.
+
+mod arguments;
+mod array;
+mod call;
+mod callback;
+mod class;
+pub mod clock;
+pub mod declare;
+mod dynamic;
+mod entry;
+mod enums;
+mod error;
+pub mod frames;
+mod handlers;
+pub mod module;
+mod native;
+mod object;
+mod property;
+mod register;
+pub mod request;
+mod sys;
+mod text;
+mod value;
+mod weak;
+
+pub use arguments::Args;
+pub use array::Array;
+pub use call::call_function;
+pub use callback::{CALLBACK, Callback};
+pub use class::ClassRef;
+pub use dynamic::Field;
+pub use entry::{Frame, ReturnSlot, dispatch};
+pub use enums::Enum;
+pub use error::{Outcome, Thrown, catch, check, deprecate, finally, rethrow, warn};
+pub use handlers::{Handlers, Tracer};
+pub(crate) use native::own_handlers;
+pub use native::{Handle, Instance, Native};
+pub use object::Object;
+pub use text::Text;
+pub use value::Value;
+pub use weak::{ObjectId, WeakMap};

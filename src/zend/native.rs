@@ -1,0 +1,197 @@
+//! Objects that carry Rust data.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::declare::Signature;
+use super::sys::zend_object;
+use super::{Handlers, Object, ObjectId, Outcome, Text, Tracer, Value};
+
+/// Data inside a PHP object. It is only ever shared, so what changes sits in cells.
+///
+/// The default value must own no memory: it is what a freed object is left with.
+pub trait Native: Default + 'static {
+    /// The methods that [`Instance::is_stock`] can be asked about. At most 32.
+    const OVERRIDABLE: &'static [&'static Signature] = &[];
+    const CLONEABLE: bool = true;
+    /// Whether [`Self::destructed`] is called.
+    const WATCHES_DESTRUCTION: bool = false;
+    /// Whether [`Self::check_write`] is called.
+    const CHECKS_WRITES: bool = false;
+    /// Whether [`Self::expose`] is called.
+    const HIDES_STATE: bool = false;
+
+    /// Write `own_handlers!(Type);` for this.
+    fn handlers() -> &'static Handlers<Self>;
+
+    /// Must not call PHP.
+    fn created(_this: &Instance<Self>) {}
+
+    /// Moves into properties whatever a clone or a serialized copy needs.
+    fn expose(_this: &Instance<Self>) -> Outcome {
+        Ok(())
+    }
+
+    /// Runs on a clone, before its properties are copied. Must not call PHP.
+    fn cloned(&self, _original: &Self) {}
+
+    fn check_write(_name: &Text, _value: &Value) -> Outcome {
+        Ok(())
+    }
+
+    /// Shows the cycle collector each object that the data holds a count of, once per count.
+    fn trace(&self, _tracer: &mut Tracer) {}
+
+    /// Runs after `__destruct`, whoever defines it. Must call PHP only through a `Callback`.
+    fn destructed(_this: &Instance<Self>) {}
+
+    /// Runs when the object is gone. Must call PHP only through a `Callback`.
+    fn freed(self, _id: ObjectId) {}
+}
+
+macro_rules! own_handlers {
+    ($native:ty) => {
+        #[inline(always)]
+        fn handlers() -> &'static $crate::zend::Handlers<Self> {
+            static HANDLERS: $crate::zend::Handlers<$native> = $crate::zend::Handlers::unset();
+            &HANDLERS
+        }
+    };
+}
+
+pub(crate) use own_handlers;
+
+#[repr(C)]
+pub(super) struct Shell<T> {
+    pub data: T,
+    /// A bit for each overridable method that the class leaves alone.
+    pub stock_methods: u32,
+    /// How many slots may be used directly: none if the class has property hooks.
+    pub direct_slots: u32,
+    /// Last, because its property slots follow it.
+    pub object: zend_object,
+}
+
+impl<T> Shell<T> {
+    pub const OFFSET: usize = std::mem::offset_of!(Self, object);
+
+    #[inline(always)]
+    pub fn around(object: *mut zend_object) -> *mut Self {
+        object.wrapping_byte_sub(Self::OFFSET).cast()
+    }
+}
+
+/// An object known to carry a `T`.
+#[repr(transparent)]
+pub struct Instance<T>(Object, PhantomData<T>);
+
+impl Object {
+    #[inline(always)]
+    fn carries<T: Native>(&self) -> bool {
+        std::ptr::eq(self.handlers(), T::handlers().as_ptr())
+    }
+
+    #[inline(always)]
+    pub fn as_native<T: Native>(&self) -> Option<&Instance<T>> {
+        // SAFETY: `Instance` is a transparent `Object`.
+        self.carries::<T>().then(|| unsafe { &*std::ptr::from_ref(self).cast() })
+    }
+
+    #[inline(always)]
+    pub fn into_native<T: Native>(self) -> Option<Instance<T>> {
+        self.carries::<T>().then_some(Instance(self, PhantomData))
+    }
+}
+
+impl<T: Native> Instance<T> {
+    #[inline(always)]
+    pub fn data(&self) -> &T {
+        // SAFETY: only `handlers::create` gives an object `T`'s handlers, and it makes a `Shell<T>`.
+        unsafe { &(*Shell::<T>::around(self.as_ptr())).data }
+    }
+
+    #[inline(always)]
+    pub(super) fn direct_slots(&self) -> u32 {
+        // SAFETY: as in `data`.
+        unsafe { (*Shell::<T>::around(self.as_ptr())).direct_slots }
+    }
+
+    /// Whether nobody overrides the method, so that its work may be done without a call.
+    #[inline(always)]
+    pub fn is_stock(&self, method: &Signature) -> bool {
+        // SAFETY: as in `data`.
+        let stock = unsafe { (*Shell::<T>::around(self.as_ptr())).stock_methods };
+        stock & 1 << method.position != 0
+    }
+}
+
+/// An object of an interface that a class with `T` implements, and that userland can implement too.
+#[repr(transparent)]
+pub struct Handle<T>(Object, PhantomData<T>);
+
+impl<T: Native> Handle<T> {
+    #[inline(always)]
+    pub fn new(object: Object) -> Self {
+        Self(object, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn of(object: &Object) -> &Self {
+        // SAFETY: `Handle` is a transparent `Object`, and promises nothing more.
+        unsafe { &*std::ptr::from_ref(object).cast() }
+    }
+
+    #[inline(always)]
+    pub fn native(&self) -> Option<&Instance<T>> {
+        self.as_native()
+    }
+
+    /// The native object, if it does not override the method.
+    #[inline(always)]
+    pub fn stock(&self, method: &Signature) -> Option<&Instance<T>> {
+        self.native().filter(|native| native.is_stock(method))
+    }
+}
+
+macro_rules! object_wrappers {
+    ($($wrapper:ident),*) => {$(
+        impl<T> Deref for $wrapper<T> {
+            type Target = Object;
+
+            #[inline(always)]
+            fn deref(&self) -> &Object {
+                &self.0
+            }
+        }
+
+        impl<T> Clone for $wrapper<T> {
+            #[inline(always)]
+            fn clone(&self) -> Self {
+                Self(self.0.clone(), PhantomData)
+            }
+        }
+
+        impl<T> From<$wrapper<T>> for Object {
+            #[inline(always)]
+            fn from(wrapper: $wrapper<T>) -> Self {
+                wrapper.0
+            }
+        }
+
+        impl<T> From<$wrapper<T>> for Value {
+            #[inline(always)]
+            fn from(wrapper: $wrapper<T>) -> Self {
+                wrapper.0.into()
+            }
+        }
+
+        impl<T> From<&$wrapper<T>> for Value {
+            #[inline(always)]
+            fn from(wrapper: &$wrapper<T>) -> Self {
+                wrapper.0.clone().into()
+            }
+        }
+    )*};
+}
+
+object_wrappers!(Instance, Handle);

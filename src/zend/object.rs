@@ -1,0 +1,122 @@
+//! A counted handle to a PHP object.
+
+use std::ptr::NonNull;
+
+use super::declare::{Class, ERROR};
+use super::sys::{self, Header, zend_object};
+use super::{ClassRef, Outcome, Value, check};
+
+#[repr(transparent)]
+#[derive(PartialEq, Eq)]
+pub struct Object(NonNull<zend_object>);
+
+impl Object {
+    /// # Safety
+    /// `object` is live, and the caller gives up one count of it.
+    #[inline]
+    pub(super) unsafe fn from_owned(object: *mut zend_object) -> Self {
+        // SAFETY: a live object is not null.
+        Self(unsafe { NonNull::new_unchecked(object) })
+    }
+
+    /// # Safety
+    /// `object` is live.
+    #[inline]
+    pub(super) unsafe fn share(object: *mut zend_object) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe {
+            (*object.cast::<Header>()).refcount += 1;
+            Self::from_owned(object)
+        }
+    }
+
+    #[inline]
+    pub(super) fn as_ptr(&self) -> *mut zend_object {
+        self.0.as_ptr()
+    }
+
+    #[inline]
+    pub(super) fn into_ptr(self) -> *mut zend_object {
+        std::mem::ManuallyDrop::new(self).as_ptr()
+    }
+
+    #[inline]
+    pub(super) fn handlers(&self) -> &sys::zend_object_handlers {
+        // SAFETY: handler tables are static, and do not change after start-up.
+        unsafe { &*(*self.as_ptr()).handlers }
+    }
+
+    #[inline]
+    pub fn class(&self) -> ClassRef {
+        // SAFETY: a live object has a linked class.
+        unsafe { ClassRef::from_ptr((*self.as_ptr()).ce) }
+    }
+
+    #[inline]
+    pub fn is_a(&self, class: &Class) -> bool {
+        class.loaded().is_some_and(|class| self.class().is_a(class))
+    }
+
+    /// Whether its destructor has run. At shutdown that can happen while it is still in use.
+    pub fn is_destructed(&self) -> bool {
+        // SAFETY: `self` keeps the object alive.
+        unsafe { (*self.as_ptr().cast::<Header>()).flags & sys::OBJ_DESTRUCTOR_CALLED != 0 }
+    }
+
+    /// PHP's `clone`.
+    pub fn duplicate(&self) -> Outcome<Self> {
+        check()?;
+        let Some(clone) = self.handlers().clone_obj else {
+            return Err(ERROR.throw(format_args!("{} cannot be cloned", self.class())));
+        };
+        // SAFETY: the handler returns a new object, even when it throws.
+        let copy = unsafe { Self::from_owned(clone(self.as_ptr())) };
+        check().map(|()| copy)
+    }
+
+    /// What the declared properties hold, whatever their visibility. No hook runs.
+    pub fn declared_values(&self) -> impl Iterator<Item = Value> {
+        // SAFETY: the index is below the class's slot count, and each value is copied at once.
+        let read = |index| unsafe { Value::copy_of(sys::slot_at(self.as_ptr(), index)) };
+        (0..self.class().slot_count()).map(read)
+    }
+}
+
+impl Clone for Object {
+    #[inline]
+    fn clone(&self) -> Self {
+        // SAFETY: `self` keeps the object alive.
+        unsafe { Self::share(self.as_ptr()) }
+    }
+}
+
+impl Drop for Object {
+    #[inline]
+    fn drop(&mut self) {
+        let header = self.as_ptr().cast::<Header>();
+        // SAFETY: gives up the one count that `self` owns, as `OBJ_RELEASE` does.
+        unsafe {
+            (*header).refcount -= 1;
+            if (*header).refcount == 0 {
+                sys::zend_objects_store_del(self.as_ptr());
+            } else if (*header).flags & sys::GC_NO_NEW_ROOT == 0 {
+                sys::gc_possible_root(header.cast());
+            }
+        }
+    }
+}
+
+impl From<Object> for Value {
+    #[inline]
+    fn from(object: Object) -> Self {
+        // SAFETY: the count that `object` held moves to the value.
+        unsafe { Self::from_counted(sys::IS_OBJECT_EX, object.into_ptr()) }
+    }
+}
+
+impl From<&Object> for Value {
+    #[inline]
+    fn from(object: &Object) -> Self {
+        object.clone().into()
+    }
+}

@@ -1,0 +1,199 @@
+//! Declared properties of native objects.
+//!
+//! A slot that holds a plain value of the expected type is used directly. One that is unset, a
+//! reference or hooked goes through the standard handlers, and so behaves as it does in userland.
+
+use super::declare::{Property, TYPE_ERROR};
+use super::sys::{self, Raw};
+use super::{Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
+
+impl<T: Native> Instance<T> {
+    #[inline(always)]
+    fn direct_slot(&self, property: &Property) -> Option<*mut Raw> {
+        // SAFETY: the position is below the class's slot count.
+        (property.position < self.direct_slots())
+            .then(|| unsafe { sys::slot_at(self.as_ptr(), property.position as usize) })
+    }
+
+    /// Looks at a slot in place. `look` must not run userland code, so this stays private.
+    #[inline(always)]
+    fn glance<R>(&self, property: &Property, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+        // SAFETY: a slot holds a valid value, and nothing can change it during `look`.
+        look(unsafe { &*self.direct_slot(property)?.cast() })
+    }
+
+    fn field(&self, property: &Property) -> Field<'_> {
+        // SAFETY: the name is permanent.
+        self.field_from(self.class(), unsafe { Text::share(property.key.get()) })
+    }
+
+    #[inline(always)]
+    fn read_as<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R>) -> Outcome<R> {
+        match self.glance(property, &look) {
+            Some(found) => Ok(found),
+            None => {
+                let value = self.get(property)?;
+                look(&value).ok_or_else(|| wrong_type(property, &value))
+            }
+        }
+    }
+
+    #[cold]
+    pub fn get(&self, property: &Property) -> Outcome<Value> {
+        self.stored(property).map_or_else(|| self.field(property).read(), Ok)
+    }
+
+    /// As `$this->property ?? null`.
+    pub fn get_or_null(&self, property: &Property) -> Outcome<Value> {
+        self.stored(property).map_or_else(|| self.field(property).read_or_null(), Ok)
+    }
+
+    /// The value, if it can be had without running any code.
+    #[inline]
+    pub fn stored(&self, property: &Property) -> Option<Value> {
+        // SAFETY: a slot holds a valid value.
+        let value = unsafe { Value::copy_of(self.direct_slot(property)?) };
+        (value.kind() != sys::IS_UNDEF).then_some(value)
+    }
+
+    #[inline(always)]
+    pub fn int(&self, property: &Property) -> Outcome<i64> {
+        self.read_as(property, Value::as_int)
+    }
+
+    #[inline(always)]
+    pub fn number(&self, property: &Property) -> Outcome<f64> {
+        self.read_as(property, Value::as_number)
+    }
+
+    #[inline(always)]
+    pub fn flag(&self, property: &Property) -> Outcome<bool> {
+        self.read_as(property, Value::as_bool)
+    }
+
+    #[inline(always)]
+    pub fn object(&self, property: &Property) -> Outcome<Object> {
+        self.read_as(property, |value| value.as_object().cloned())
+    }
+
+    #[inline(always)]
+    pub fn optional_object(&self, property: &Property) -> Outcome<Option<Object>> {
+        self.read_as(property, |value| match value.as_object() {
+            Some(object) => Some(Some(object.clone())),
+            None => (value.kind() == sys::IS_NULL).then_some(None),
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_null(&self, property: &Property) -> Outcome<bool> {
+        self.read_as(property, |value| match value.kind() {
+            sys::IS_UNDEF | sys::IS_REFERENCE => None,
+            kind => Some(kind == sys::IS_NULL),
+        })
+    }
+
+    /// Whether it can be seen, without running any code, that the property is null.
+    #[inline(always)]
+    pub fn holds_null(&self, property: &Property) -> bool {
+        self.glance(property, |value| Some(value.kind() == sys::IS_NULL)) == Some(true)
+    }
+
+    #[inline(always)]
+    pub fn native<U: Native>(&self, property: &Property) -> Outcome<Instance<U>> {
+        self.read_as(property, |value| value.as_object()?.as_native().cloned())
+    }
+
+    /// What the `WeakReference` in a property points to. `None` if the property is null.
+    #[inline(always)]
+    pub fn referent(&self, property: &Property) -> Outcome<Option<Option<Object>>> {
+        self.read_as(property, |value| match value.as_object() {
+            Some(reference) => Some(Some(reference.referent())),
+            None => (value.kind() == sys::IS_NULL).then_some(None),
+        })
+    }
+
+    #[inline(always)]
+    pub fn case<E: super::Enum>(&self, property: &Property) -> Outcome<E> {
+        self.read_as(property, |value| E::of(value.as_object()?))
+    }
+
+    /// The caller vouches that the value has the property's type.
+    #[inline(always)]
+    pub fn set(&self, property: &Property, value: impl Into<Value>) -> Outcome {
+        let value = value.into();
+        let is_plain = |old: &Value| Some(!matches!(old.kind(), sys::IS_UNDEF | sys::IS_REFERENCE));
+        match self.direct_slot(property) {
+            Some(slot) if self.glance(property, is_plain) == Some(true) => {
+                // SAFETY: the slot is this object's. The old value goes only after the new one is
+                // in, because its destructor can look.
+                unsafe { drop(exchange(slot, value)) };
+                Ok(())
+            }
+            _ => self.set_through_handler(property, value),
+        }
+    }
+
+    /// For a value whose type PHP has to check.
+    pub fn set_checked(&self, property: &Property, value: impl Into<Value>) -> Outcome {
+        let value = value.into();
+        match property.holds.admits(&value) {
+            true => self.set(property, value),
+            false => self.field(property).write(value),
+        }
+    }
+
+    /// As [`Self::set`], and returns what the property held.
+    #[inline]
+    pub fn swap(&self, property: &Property, value: Value) -> Outcome<Value> {
+        let old = self.stored(property).map_or_else(|| self.get(property), Ok)?;
+        self.set(property, value).map(|()| old)
+    }
+
+    #[cold]
+    fn set_through_handler(&self, property: &Property, value: Value) -> Outcome {
+        // SAFETY: the slot is this object's.
+        let is_new = |slot: *mut Raw| unsafe {
+            (*slot).type_info == sys::IS_UNDEF && (*slot).extra & sys::PROPERTY_NEVER_SET != 0
+        };
+        if self.direct_slot(property).is_some_and(is_new) {
+            self.initialize(property, value);
+            return Ok(());
+        }
+        self.field(property).write(value)
+    }
+
+    /// Gives a property that was never set its first value. No hook or magic method runs.
+    ///
+    /// The caller vouches that the value has the property's type.
+    pub fn initialize(&self, property: &Property, value: impl Into<Value>) {
+        let position = property.position as usize;
+        assert!(position < self.class().slot_count());
+        let value = value.into();
+        // SAFETY: the position is in range, and an undefined slot owns nothing. Its `extra` holds
+        // the flag that says it was never set.
+        unsafe {
+            let slot = sys::slot_at(self.as_ptr(), position);
+            if (*slot).type_info == sys::IS_UNDEF {
+                *slot = Raw { extra: 0, ..value.into_raw() };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn exchange(slot: *mut Raw, value: Value) -> Value {
+    let new = value.into_raw();
+    // SAFETY: the caller passes a live slot, whose count of the old value moves to the result.
+    unsafe {
+        let old = *slot;
+        (*slot).payload = new.payload;
+        (*slot).type_info = new.type_info;
+        Value::from_raw(old)
+    }
+}
+
+#[cold]
+fn wrong_type(property: &Property, value: &Value) -> Thrown {
+    let (name, found) = (property.name.to_string_lossy(), value.type_name());
+    TYPE_ERROR.throw(format_args!("Property ${name} cannot be used while it holds {found}"))
+}

@@ -1,0 +1,111 @@
+//! State that lasts one request, in one thread.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
+
+use super::enums::{MAX_CASES, MAX_ENUMS};
+use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
+
+#[derive(Default)]
+pub(super) struct State {
+    pub cases: [Cell<[*mut sys::zend_object; MAX_CASES]>; MAX_ENUMS],
+    /// Calls into PHP, over all tasks. Both wrap around.
+    calls_begun: Cell<u32>,
+    calls_ended: Cell<u32>,
+    stock_methods: RefCell<BTreeMap<ClassRef, u32>>,
+    serials: RefCell<BTreeMap<ClassRef, i64>>,
+    kept: RefCell<Vec<Object>>,
+    attachments: RefCell<Option<WeakMap>>,
+}
+
+impl ModuleGlobal for State {}
+
+pub(super) static GLOBALS: ModuleGlobals<State> = ModuleGlobals::new();
+
+#[inline(always)]
+pub(super) fn state() -> &'static State {
+    GLOBALS.get()
+}
+
+/// Returns how many calls are under way.
+#[inline]
+pub(super) fn begin_call() -> u32 {
+    let state = state();
+    state.calls_begun.update(|calls| calls.wrapping_add(1));
+    state.calls_begun.get().wrapping_sub(state.calls_ended.get())
+}
+
+#[inline]
+pub(super) fn end_call() {
+    state().calls_ended.update(|calls| calls.wrapping_add(1));
+}
+
+#[inline]
+pub(super) fn calls_ended() -> u32 {
+    state().calls_ended.get()
+}
+
+pub(super) fn stock_methods(class: ClassRef, find: fn(ClassRef) -> u32) -> u32 {
+    let mut known = state().stock_methods.borrow_mut();
+    *known.entry(class).or_insert_with(|| find(class))
+}
+
+/// Counts up from 1 for each class.
+pub fn next_serial(class: ClassRef) -> i64 {
+    let mut serials = state().serials.borrow_mut();
+    let serial = serials.entry(class).or_default();
+    *serial += 1;
+    *serial
+}
+
+/// Keeps an object from being destroyed before the request ends.
+pub fn keep(object: Object) {
+    state().kept.borrow_mut().push(object);
+}
+
+/// Ties a value to an object that has no room for one. It is released when the object is freed.
+pub fn attach(object: &Object, value: Value) -> Outcome {
+    let known = state().attachments.borrow().clone();
+    let map = known.map_or_else(WeakMap::new, Ok)?;
+    state().attachments.replace(Some(map.clone()));
+    map.insert(object, value)
+}
+
+pub fn attachment(object: &Object) -> Option<Value> {
+    let map = state().attachments.borrow().clone();
+    map?.get(object)
+}
+
+fn has_flag(flag: u8) -> bool {
+    // SAFETY: the executor globals are this thread's.
+    unsafe { (*sys::executor()).flags & flag != 0 }
+}
+
+/// Whether the script has ended. Shutdown functions run after that.
+pub fn is_shutting_down() -> bool {
+    has_flag(sys::EG_IN_SHUTDOWN)
+}
+
+/// Whether PHP is destroying objects that are still in use, in no useful order.
+pub fn is_tearing_down() -> bool {
+    has_flag(sys::EG_OBJECT_STORE_NO_REUSE)
+}
+
+/// Lets go of objects while PHP can still free them.
+pub(super) fn release_objects() {
+    drop(state().kept.take());
+    drop(state().attachments.take());
+}
+
+/// Runs when the request's memory is gone, so objects that came too late are only forgotten.
+pub(super) fn reset() {
+    let state = state();
+    state.kept.take().into_iter().for_each(std::mem::forget);
+    std::mem::forget(state.attachments.take());
+    state.stock_methods.take();
+    state.serials.take();
+    state.cases.iter().for_each(|row| row.set(Default::default()));
+    state.calls_begun.set(state.calls_ended.get());
+}
