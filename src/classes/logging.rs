@@ -1,0 +1,31 @@
+//! PSR-3 loggers.
+
+use super::peers::NULL_LOGGER;
+use crate::zend::{Array, Object, Outcome, Text, Value, call_function};
+
+/// A logger that listens. With none, no message is even formatted.
+pub struct Logger(Object);
+
+impl Logger {
+    pub fn of(value: Value) -> Option<Self> {
+        let logger = value.into_object();
+        logger.filter(|logger| !logger.class().is(&NULL_LOGGER)).map(Self)
+    }
+
+    pub fn info(&self, message: String) -> Outcome {
+        self.0.call_named(c"info", &[message.into()]).map(drop)
+    }
+
+    pub fn warning(&self, message: String) -> Outcome {
+        self.0.call_named(c"warning", &[message.into()]).map(drop)
+    }
+
+    pub fn warning_with(&self, message: String, context: Array) -> Outcome {
+        self.0.call_named(c"warning", &[message.into(), context.into()]).map(drop)
+    }
+}
+
+/// A Unix time, in PHP's time zone.
+pub fn local_time(time: i64) -> Outcome<Text> {
+    Text::cast(&call_function(c"date", &["Y-m-d H:i:s".into(), time.into()])?)
+}

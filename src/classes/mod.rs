@@ -1,0 +1,53 @@
+//! The PHP classes. Each asks the engine, calls PHP, and tells the engine the outcome.
+
+#![forbid(unsafe_code)]
+
+mod connection;
+mod enums;
+mod exceptions;
+mod logging;
+mod options;
+mod peers;
+mod pool;
+mod stack;
+mod stats;
+mod totals;
+
+use crate::zend::declare::Class;
+use crate::zend::module::Extension;
+
+pub struct WindwalkerPool;
+
+static CLASSES: &[&Class] = &[
+    &enums::CONNECTION_STATE,
+    &enums::HEARTBEAT,
+    &exceptions::POOL_EXCEPTION,
+    &exceptions::WAIT_TIMEOUT_EXCEPTION,
+    &options::POOL_OPTIONS,
+    &stats::POOL_STATS,
+    &connection::CONNECTION_INTERFACE,
+    &connection::RESETTABLE_INTERFACE,
+    &connection::ABSTRACT_CONNECTION,
+    &connection::TRACKER,
+    &stack::STACK_INTERFACE,
+    &stack::TIMER_SUPPORTED_INTERFACE,
+    &stack::SCHEDULER_INTERFACE,
+    &stack::REVOLT_SCHEDULER,
+    &stack::SINGLE_STACK,
+    &stack::PHP_STACK,
+    &stack::SWOOLE_STACK,
+    &stack::FIBER_STACK,
+    &pool::POOL_INTERFACE,
+    &pool::ABSTRACT_POOL,
+    &pool::CONNECTION_POOL,
+];
+
+impl Extension for WindwalkerPool {
+    fn classes() -> impl Iterator<Item = &'static Class> {
+        peers::PEERS.iter().chain(CLASSES).copied()
+    }
+
+    fn info() -> Vec<(&'static str, String)> {
+        totals::rows()
+    }
+}

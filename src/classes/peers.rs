@@ -1,0 +1,16 @@
+//! Classes of other packages. Any of them may be missing.
+
+use crate::zend::declare::known_classes;
+
+known_classes!(PEERS: Optional {
+    LOGGER_INTERFACE = c"Psr\\Log\\LoggerInterface";
+    NULL_LOGGER = c"Psr\\Log\\NullLogger";
+    EVENT_LOOP = c"Revolt\\EventLoop";
+    SUSPENSION = c"Revolt\\EventLoop\\Suspension";
+    CHANNEL = c"Swoole\\Coroutine\\Channel";
+    COROUTINE = c"Swoole\\Coroutine";
+    EVENT = c"Swoole\\Event";
+    TIMER = c"Swoole\\Timer";
+    RECORD_OPTIONS = c"Windwalker\\Utilities\\Options\\RecordOptions";
+    DUMPABLE = c"Windwalker\\Utilities\\Contract\\DumpableInterface";
+});

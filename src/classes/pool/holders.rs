@@ -1,0 +1,90 @@
+//! Who has the connections: recording a loan, `stats()`, and the warning on a wait time-out.
+
+use super::visit::Visit;
+use super::{BorrowSite, Pool};
+use crate::classes::options::{BORROW_TRACE_DEPTH, MAX_SIZE, MAX_TRACE_DEPTH, MIN_SIZE, NAME};
+use crate::classes::stats::{Snapshot, Stats};
+use crate::engine::{Key, Slot};
+use crate::zend::clock::Moment;
+use crate::zend::{Array, Outcome, Text};
+
+/// A time-out comes in bursts, so its warning names only those who have held on longest.
+const HOLDERS_IN_A_WARNING: usize = 10;
+
+impl Pool {
+    #[inline(always)]
+    pub(super) fn record_loan(&self, visit: &mut Visit, key: Key) -> Outcome {
+        let depth = self.options()?.int(&BORROW_TRACE_DEPTH)?.clamp(0, MAX_TRACE_DEPTH);
+        self.refuse_if_shut_down()?;
+        let now = visit.now().as_nanoseconds();
+        self.ledger(|ledger| {
+            if let Some(note) = ledger.lend(key, &mut visit.turn) {
+                note.since = now;
+                note.site.record(self, depth);
+            }
+        });
+        Ok(())
+    }
+
+    pub fn borrow_site(&self, key: Key) -> BorrowSite {
+        self.slot(key, |slot| slot.note.site.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn borrowed(&self) -> i64 {
+        self.ledger(|ledger| ledger.slots().filter(|slot| slot.is_borrowed()).count() as i64)
+    }
+
+    fn borrowed_keys(&self) -> impl Iterator<Item = Key> {
+        self.keys().filter(|key| self.slot(*key, Slot::is_borrowed) == Some(true))
+    }
+
+    fn holder(&self, key: Key, now: Moment) -> Array {
+        let (serial, since) = self.slot(key, |slot| (slot.note.serial, slot.note.since)).unwrap_or_default();
+        Array::of([
+            ("id", serial.into()),
+            ("heldSeconds", now.seconds_since(since).into()),
+            ("borrowedAt", self.borrow_site(key).to_list().into()),
+        ])
+    }
+
+    pub(super) fn stats(&self) -> Outcome<Stats> {
+        self.notice_fork()?;
+        let (options, stack) = (self.options()?, self.stack()?);
+        // Whatever can run userland code comes first, so that the counts are of one moment.
+        let name = Text::cast(&options.get(&NAME)?)?;
+        let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
+        let waiting = stack.waiting_count()?;
+        let idle = stack.supply()?.saturating_sub(self.data().stale.get());
+        let (total, now) = (self.total()?, Moment::now());
+        let snapshot = Snapshot {
+            name,
+            max_size,
+            min_size,
+            total,
+            idle,
+            waiting,
+            borrowed: self.borrowed(),
+            counters: self.counters(),
+            holders: self.borrowed_keys().map(|key| self.holder(key, now)).collect(),
+        };
+        snapshot.into_stats()
+    }
+
+    pub(super) fn log_timeout(&self) -> Outcome {
+        let Some(logger) = self.logger()? else {
+            return Ok(());
+        };
+        let now = Moment::now();
+        let mut keys: Vec<_> = self.borrowed_keys().collect();
+        let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", keys.len());
+        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
+        keys.truncate(HOLDERS_IN_A_WARNING);
+        let sites: Vec<_> = keys.iter().filter_map(|key| self.borrow_site(*key).describe()).collect();
+        if !sites.is_empty() {
+            message = format!("{message} Held longest at {}", sites.join("; "));
+        }
+        let holders: Array = keys.into_iter().map(|key| self.holder(key, now)).collect();
+        drop(sites);
+        logger.warning_with(message, Array::of([("holders", holders.into())]))
+    }
+}

@@ -1,0 +1,80 @@
+//! The pool's side of waiting: whatever frees a connection or a slot ends here.
+
+use super::Pool;
+use super::visit::Visit;
+use crate::classes::options::MAX_SIZE;
+use crate::classes::stack::Stack;
+use crate::zend::frames::current_task;
+use crate::zend::{Outcome, catch, finally, request};
+
+impl Pool {
+    /// After a slot was freed.
+    #[inline(never)]
+    pub(super) fn serve_waiters(&self) -> Outcome {
+        match self.optional_stack()? {
+            Some(stack) => finally(self.serve_queue(), || self.restock(&stack)),
+            None => Ok(()),
+        }
+    }
+
+    /// After a connection was stored. A custom stack has woken its own waiter by then.
+    #[inline(always)]
+    pub(super) fn serve_queue(&self) -> Outcome {
+        if self.has_queue()? { self.grant_turns() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn grant_turns(&self) -> Outcome {
+        let stack = self.stack()?;
+        if let Some(native) = stack.transparent() {
+            while native.grant_first(self.spare_turns(&stack)?, self.ledger(|ledger| ledger.idle()))? {}
+        }
+        match stack.native() {
+            Some(native) if self.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained()) => {
+                native.wake_drain_watchers()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Builds connections for waiters that cannot build their own.
+    fn restock(&self, stack: &Stack) -> Outcome {
+        let restocking = &self.data().restocking;
+        // A build that fails frees its slot, which leads back here.
+        if restocking.borrow().contains(&current_task()) {
+            return Ok(());
+        }
+        let mut tries_left = self.unserved_waiters(stack)?;
+        while tries_left > 0 && self.unserved_waiters(stack)? > 0 {
+            let max_size = self.options()?.int(&MAX_SIZE)?;
+            restocking.borrow_mut().push(current_task());
+            let built = self.build_spare(max_size, Visit::restocking());
+            restocking.borrow_mut().retain(|task| *task != current_task());
+            let error = match built {
+                Ok(true) => continue,
+                Ok(false) => break,
+                Err(thrown) => catch(thrown)?,
+            };
+            if !stack.fail_first_waiter(&error)? {
+                tries_left -= 1;
+                self.log_error("Error while creating a connection for a waiter", &error)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn unserved_waiters(&self, stack: &Stack) -> Outcome<i64> {
+        let waiting = match stack.transparent() {
+            _ if self.is_shut_down() || request::is_tearing_down() => 0,
+            Some(native) => native.wanting_connections(),
+            None if stack.is_out_of_reach()? => 0,
+            None => stack.waiting_count()?,
+        };
+        if waiting <= 0 {
+            return Ok(0);
+        }
+        // Some stacks count a waiter until it has run, so what they hold is set against them.
+        let held = stack.count()?.saturating_sub(self.data().stale.get()).max(0);
+        Ok((waiting - self.data().restocking.borrow().len() as i64).saturating_sub(held))
+    }
+}

@@ -1,0 +1,50 @@
+//! Where in userland a connection was borrowed.
+
+use crate::zend::frames::{Site, walk_callers};
+use crate::zend::{Array, Object, Text};
+
+/// Innermost first. The first frame is held inline, so the default depth allocates nothing.
+#[derive(Clone, Default)]
+pub struct BorrowSite {
+    first: Option<Site>,
+    #[expect(clippy::box_collection, reason = "every connection has one, and few use it")]
+    deeper: Option<Box<Vec<Site>>>,
+}
+
+impl BorrowSite {
+    #[inline(always)]
+    pub fn record(&mut self, pool: &Object, depth: i64) {
+        let mut callers = walk_callers(pool);
+        self.first = if depth > 0 { callers.next() } else { None };
+        if depth > 1 || self.deeper.is_some() {
+            self.record_deeper(callers.take((depth - 1).max(0) as usize));
+        }
+    }
+
+    #[cold]
+    fn record_deeper(&mut self, callers: impl Iterator<Item = Site>) {
+        let deeper = self.deeper.get_or_insert_default();
+        deeper.clear();
+        deeper.extend(callers);
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        let deeper = self.deeper.iter().flat_map(|deeper| deeper.iter());
+        self.first.iter().chain(deeper).map(Site::to_string)
+    }
+
+    pub fn to_list(&self) -> Array {
+        self.lines().collect()
+    }
+
+    pub fn describe(&self) -> Option<String> {
+        self.lines().reduce(|inner, outer| format!("{inner}, from {outer}"))
+    }
+
+    pub fn appended_to(&self, sentence: &Text) -> String {
+        match self.describe() {
+            Some(site) => format!("{sentence} Borrowed at {site}"),
+            None => sentence.to_string(),
+        }
+    }
+}

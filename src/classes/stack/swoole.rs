@@ -1,0 +1,122 @@
+//! Parking, waking and timers on Swoole.
+//!
+//! Each waiter parks on a channel of its own, which gives it a time-out and cancellation. Closing
+//! the channel wakes it, and unlike a push is allowed outside a coroutine.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+
+use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK, SWOOLE_TIMER};
+use crate::classes::exceptions::refuse;
+use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
+use crate::engine::Refusal;
+use crate::zend::declare::ERROR;
+use crate::zend::{Args, Callback, Object, Outcome, Tracer, Value, clock, finally};
+
+const CHANNEL_CANCELLED: i64 = -3;
+/// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
+const TIMER_GRAIN: f64 = 0.001;
+
+#[derive(Default)]
+pub struct State {
+    /// Channels to close when the event loop next has its turn.
+    to_wake: RefCell<VecDeque<Object>>,
+    /// The fork in which the timer was started. In a child its id may be another timer's.
+    timer_fork: Cell<u32>,
+}
+
+impl State {
+    pub fn trace(&self, tracer: &mut Tracer) {
+        self.to_wake.borrow().iter().for_each(|channel| tracer.visit(channel));
+    }
+}
+
+pub fn is_in_coroutine() -> Outcome<bool> {
+    Ok(COROUTINE.call_named(c"getcid", &[])?.as_int() > Some(0))
+}
+
+pub fn current_task() -> Outcome<Object> {
+    if !is_in_coroutine()? {
+        return Err(refuse(Refusal::OutsideCoroutine));
+    }
+    CHANNEL.construct(&[])
+}
+
+/// Says why the wait ended, if it was not closed.
+pub fn park(channel: &Object, seconds: Option<f64>) -> Outcome<Option<Refusal>> {
+    pop(channel, seconds).map(Result::err)
+}
+
+pub fn pop(channel: &Object, seconds: Option<f64>) -> Outcome<Result<Value, Refusal>> {
+    let timeout = seconds.map_or(-1.0, |seconds| seconds + TIMER_GRAIN);
+    let popped = channel.call_named(c"pop", &[timeout.into()])?;
+    if popped.as_bool() != Some(false) {
+        return Ok(Ok(popped));
+    }
+    Ok(Err(match channel.field_named("errCode").read()?.as_int() {
+        Some(CHANNEL_CANCELLED) => Refusal::Cancelled,
+        _ => Refusal::TimedOut,
+    }))
+}
+
+/// Using a channel is fatal once shutdown has destroyed it.
+pub fn close(channel: &Object) -> Outcome {
+    if channel.is_destructed() { Ok(()) } else { channel.call_named(c"close", &[]).map(drop) }
+}
+
+pub fn defer(callback: Value) -> Outcome {
+    EVENT.call_named(c"defer", &[callback]).map(drop)
+}
+
+impl NativeStack {
+    pub(super) fn construct_swoole(&self, args: &Args) -> Outcome {
+        if CHANNEL.load()?.is_none() {
+            return Err(ERROR.throw("SwooleStack needs the swoole extension. Load it, or use FiberStack or PhpStack."));
+        }
+        let capacity = args.int(0).unwrap_or(10);
+        self.set(&SWOOLE_MAX_SIZE, capacity)?;
+        // A subclass can see the property, so it gets the real thing.
+        if !self.class().is(&SWOOLE_STACK) && self.is_null(&SWOOLE_CHANNEL)? {
+            self.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity.into()])?)?;
+        }
+        Ok(())
+    }
+
+    /// Closing a channel runs its waiter there and then, so that is put off until the caller yields.
+    pub(super) fn wake_coroutine(&self, channel: Object) -> Outcome {
+        let to_wake = &self.data().swoole.to_wake;
+        if to_wake.borrow().is_empty() {
+            defer(Callback::closure(close_channels, self, 0)?)?;
+        }
+        to_wake.borrow_mut().push_back(channel);
+        Ok(())
+    }
+
+    pub(super) fn start_swoole_timer(&self, args: &Args) -> Outcome {
+        if self.running_timer()?.is_some() {
+            return Ok(());
+        }
+        let milliseconds = args.int(1).unwrap_or_default().min(i32::MAX.into()).saturating_mul(1000);
+        let timer = TIMER.call_named(c"tick", &[milliseconds.into(), args.value(0)])?;
+        self.data().swoole.timer_fork.set(clock::forks());
+        self.set(&SWOOLE_TIMER, timer.as_int())
+    }
+
+    pub(super) fn stop_swoole_timer(&self) -> Outcome {
+        if let Some(timer) = self.running_timer()? {
+            TIMER.call_named(c"clear", &[timer.into()])?;
+        }
+        self.set(&SWOOLE_TIMER, Value::NULL)
+    }
+
+    fn running_timer(&self) -> Outcome<Option<i64>> {
+        let is_ours = self.data().swoole.timer_fork.get() == clock::forks();
+        Ok(self.get(&SWOOLE_TIMER)?.as_int().filter(|_| is_ours))
+    }
+}
+
+fn close_channels(stack: &Object, _: u64) -> Outcome {
+    let stack: &NativeStack = stack.as_native().expect("deferred by a stack");
+    let due = stack.data().swoole.to_wake.take();
+    due.iter().fold(Ok(()), |so_far, channel| finally(so_far, || close(channel)))
+}
