@@ -1,0 +1,29 @@
+<?php
+
+// One measuring process, started by run.php. Prints JSON.
+//
+//   measure.php time LAPS [DSN]   every timed row
+//   measure.php memory NAMESPACE  resident bytes per idle connection
+//   measure.php spin WORKLOAD N   N rounds of one workload, for a profiler
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Benches;
+
+require dirname(__DIR__) . '/tests/autoload.php';
+
+ini_set('memory_limit', '1G');
+$contenders = new Contenders();
+
+$resident = static fn (): int => 1024 * (int) shell_exec('ps -o rss= -p ' . getmypid());
+
+if ($argv[1] === 'time') {
+    echo json_encode((new Suite(new Stopwatch((int) $argv[2], 20_000_000), $argv[3] ?? ''))->measure());
+} elseif ($argv[1] === 'memory') {
+    ($argv[2] . 'workload')('php');
+    $before = $resident();
+    $pool = ($argv[2] . 'workload')('large');
+    echo json_encode(($resident() - $before) / 100_000);
+} else {
+    (Contenders::NATIVE . 'workload')($argv[2])((int) $argv[3]);
+}

@@ -1,0 +1,78 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Benches;
+
+/** Turns measurements into a Markdown table and an SVG chart. */
+final class Report
+{
+    /**
+     * @param array<string, list<?float>> $plain Rows with the JIT off.
+     * @param array<string, list<?float>> $jit The same rows with it on.
+     * @param list<?float> $bytes Memory per idle connection.
+     */
+    public function __construct(private array $plain, private array $jit, private array $bytes)
+    {
+    }
+
+    public function table(): string
+    {
+        $rows = [['Work', 'This', 'Peer', 'Ratio', 'This, JIT', 'Peer, JIT', 'Ratio, JIT']];
+        foreach ($this->plain as $name => $pair) {
+            $rows[] = [$name, ...self::cells($pair, 'ns'), ...self::cells($this->jit[$name], 'ns')];
+        }
+        $rows[] = ['Memory per idle connection', ...self::cells($this->bytes, 'B'), '', '', ''];
+
+        $widths = array_map(static fn (string ...$column): int => max(array_map(strlen(...), $column)), ...$rows);
+        $rule = array_map(static fn (int $width): string => str_repeat('-', $width - 1) . ':', $widths);
+        array_splice($rows, 1, 0, [[str_repeat('-', $widths[0]), ...array_slice($rule, 1)]]);
+        $widths[0] *= -1;
+        $format = implode('', array_map(static fn (int $width): string => "| %{$width}s ", $widths)) . "|\n";
+
+        return implode('', array_map(static fn (array $row): string => vsprintf($format, $row), $rows));
+    }
+
+    /** One bar for each row that is timed against the original, with the JIT off. */
+    public function chart(): string
+    {
+        $ratios = [];
+        foreach ($this->plain as $name => [$ours, $peer]) {
+            if ($peer !== null && !preg_match('/^(Against|Their|100,000)/', $name)) {
+                $ratios[$name] = $peer / $ours;
+            }
+        }
+        [$left, $scale, $y, $shapes] = [240, 400 / max([1, ...$ratios]), 44, ''];
+        foreach ($ratios as $name => $ratio) {
+            $width = round($ratio * $scale);
+            $label = htmlspecialchars($name);
+            $shapes .= sprintf('<text x="%d" y="%d" text-anchor="end">%s</text>', $left - 8, $y + 13, $label)
+                . "<rect x=\"$left\" y=\"$y\" width=\"$width\" height=\"18\" fill=\"#2f6fb3\"/>"
+                . sprintf('<text x="%d" y="%d">%.1fx</text>', $left + $width + 6, $y + 13, $ratio) . "\n";
+            $y += 26;
+        }
+        [$par, $height] = [$left + round($scale), $y + 8];
+
+        return <<<SVG
+            <svg xmlns="http://www.w3.org/2000/svg" width="700" height="$height" font-family="sans-serif"
+              font-size="13" fill="#222">
+            <rect width="100%" height="100%" fill="#fff"/>
+            <text x="12" y="24" font-weight="bold">Times as fast as windwalker/pool (dashed line: the same speed)</text>
+            $shapes<line x1="$par" y1="38" x2="$par" y2="$y" stroke="#c44" stroke-dasharray="3"/>
+            </svg>
+
+            SVG;
+    }
+
+    /**
+     * @param list<?float> $pair
+     * @return list<string>
+     */
+    private static function cells(array $pair, string $unit): array
+    {
+        [$ours, $peer] = $pair;
+        $amount = static fn (float $amount): string => number_format($amount) . " $unit";
+
+        return [$amount($ours), ...($peer === null ? ['-', '-'] : [$amount($peer), sprintf('%.2fx', $peer / $ours)])];
+    }
+}

@@ -1,0 +1,50 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Benches;
+
+use Closure;
+
+final class Stopwatch
+{
+    /**
+     * @param int $laps How often each side is timed. The best lap counts.
+     * @param int $lapNanoseconds About how long one lap lasts.
+     */
+    public function __construct(private int $laps, private int $lapNanoseconds)
+    {
+    }
+
+    /**
+     * Nanoseconds per round for each side. The sides take turns, so that noise falls on all alike.
+     *
+     * @param list<?Closure> $sides
+     * @return list<?float>
+     */
+    public function race(array $sides, int $minimumRounds = 100): array
+    {
+        $runners = array_filter($sides);
+        $rounds = [];
+        foreach ($runners as $side => $run) {
+            $estimate = min(self::time($run, $minimumRounds), self::time($run, $minimumRounds));
+            $rounds[$side] = $minimumRounds * (int) ceil($this->lapNanoseconds / $estimate / $minimumRounds);
+        }
+        $best = array_fill(0, count($sides), null);
+        for ($lap = 0; $lap < $this->laps; $lap++) {
+            foreach ($runners as $side => $run) {
+                $best[$side] = min($best[$side] ?? INF, self::time($run, $rounds[$side]));
+            }
+        }
+
+        return $best;
+    }
+
+    private static function time(Closure $run, int $rounds): float
+    {
+        $start = hrtime(true);
+        $run($rounds);
+
+        return (hrtime(true) - $start) / $rounds;
+    }
+}

@@ -1,0 +1,129 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Benches;
+
+use Closure;
+use SplFixedArray;
+use Swoole\ConnectionPool as SwoolePool;
+use Swoole\Coroutine;
+use stdClass;
+
+/** Every row of the table. A row is [this pool, its peer], in nanoseconds; a missing side is null. */
+final class Suite
+{
+    private bool $hasOriginal;
+
+    public function __construct(private Stopwatch $stopwatch, private string $postgres)
+    {
+        $this->hasOriginal = Contenders::whyNoOriginal() === null;
+    }
+
+    /** @return array<string, list<?float>> */
+    public function measure(): array
+    {
+        $hasSwoole = extension_loaded('swoole');
+        $swoole = $hasSwoole ? self::inCoroutine($this->measureSwoole(...)) : [];
+
+        return array_filter([
+            'SingleStack' => $this->versusOriginal('single'),
+            'PhpStack' => $this->versusOriginal('php'),
+            'SwooleStack' => array_shift($swoole),
+            'FiberStack, against PhpStack' => $this->race($this->native('fiber'), $this->original('php')),
+            'LAZY heartbeat' => $this->versusOriginal('lazy'),
+            'withConnection()' => $this->versusOriginal('with'),
+            'Overridden getter' => $this->versusOriginal('getter'),
+            'Overridden pool method' => $this->versusOriginal('subclass'),
+            'Connection and stack from scratch' => $this->versusOriginal('scratch'),
+            'New pool, one borrow, destroy' => $this->versusOriginal('request'),
+            'Query on SQLite' => $this->versusOriginal('query', 'sqlite::memory:'),
+            'Query on PostgreSQL' => $this->postgres ? $this->versusOriginal('query', $this->postgres) : null,
+            ...$swoole,
+            'Against two empty native calls' => $this->race($this->native('php'), self::emptyCalls()),
+            '100,000 connections, against 10' => $this->race($this->native('large'), $this->native('php')),
+        ]);
+    }
+
+    /** @return array<string, list<?float>> */
+    private function measureSwoole(): array
+    {
+        $ours = self::waits(Contenders::NATIVE);
+        $theirs = $this->hasOriginal ? self::waits(Contenders::ORIGINAL) : [null, null];
+
+        return [
+            'SwooleStack' => $this->versusOriginal('swoole'),
+            '200 coroutines on 10 connections' =>
+                $this->stopwatch->race([$this->native('contended'), $this->original('contended')], 10_000),
+            'Their median wait' => [$ours[0], $theirs[0]],
+            'Their 99th-percentile wait' => [$ours[1], $theirs[1]],
+            'Against Swoole\ConnectionPool' => $this->race($this->native('swoole'), self::swoolePool()),
+        ];
+    }
+
+    /** @return list<?float> */
+    private function versusOriginal(string $workload, string $dsn = ''): array
+    {
+        return $this->race($this->native($workload, $dsn), $this->original($workload, $dsn));
+    }
+
+    /** @return list<?float> */
+    private function race(Closure $ours, ?Closure $peer): array
+    {
+        return $this->stopwatch->race([$ours, $peer]);
+    }
+
+    private function native(string $workload, string $dsn = ''): Closure
+    {
+        return (Contenders::NATIVE . 'workload')($workload, $dsn);
+    }
+
+    private function original(string $workload, string $dsn = ''): ?Closure
+    {
+        return $this->hasOriginal ? (Contenders::ORIGINAL . 'workload')($workload, $dsn) : null;
+    }
+
+    /** @return array{float, float} The median and the 99th percentile. */
+    private static function waits(string $contender): array
+    {
+        $waits = [];
+        ($contender . 'contending')(100_000, $waits);
+        sort($waits);
+
+        return [(float) $waits[intdiv(count($waits), 2)], (float) $waits[(int) (count($waits) * 0.99)]];
+    }
+
+    private static function swoolePool(): Closure
+    {
+        $pool = new SwoolePool(static fn (): object => new stdClass(), 10);
+        $pool->fill();
+
+        return static function (int $n) use ($pool): void {
+            for ($i = 0; $i < $n; $i++) {
+                $pool->put($pool->get());
+            }
+        };
+    }
+
+    private static function emptyCalls(): Closure
+    {
+        $object = new SplFixedArray();
+
+        return static function (int $n) use ($object): void {
+            for ($i = 0; $i < $n; $i++) {
+                $object->getSize();
+                $object->getSize();
+            }
+        };
+    }
+
+    private static function inCoroutine(Closure $work): mixed
+    {
+        Coroutine::set(['hook_flags' => 0]);
+        Coroutine\run(static function () use ($work, &$result): void {
+            $result = $work();
+        });
+
+        return $result;
+    }
+}

@@ -1,0 +1,138 @@
+<?php
+
+// What is timed. This file is loaded twice, once with each pool's namespace written into it, so
+// that both run the very same code. Each workload sets up, and returns a closure that does $n rounds.
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Benches\Native;
+
+use Closure;
+use PDO;
+use Swoole\Coroutine;
+use Throwable;
+use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Enum\Heartbeat;
+use Windwalker\Pool\PoolOptions;
+use Windwalker\Pool\Stack;
+
+function pool(
+    Stack\StackInterface $stack,
+    array $options = [],
+    string $connection = PlainConnection::class,
+    string $class = ConnectionPool::class,
+): ConnectionPool {
+    $pool = new $class(new PoolOptions(...$options + ['maxSize' => 10]), $stack);
+    $pool->setConnectionBuilder(static fn (): object => new $connection());
+    $pool->init();
+
+    return $pool;
+}
+
+function borrowing(ConnectionPool $pool): Closure
+{
+    return static function (int $n) use ($pool): void {
+        for ($i = 0; $i < $n; $i++) {
+            $pool->getConnection()->release();
+        }
+    };
+}
+
+function withConnection(ConnectionPool $pool): Closure
+{
+    $work = static fn (object $connection): bool => true;
+    if (method_exists($pool, 'withConnection')) {
+        return static function (int $n) use ($pool, $work): void {
+            for ($i = 0; $i < $n; $i++) {
+                $pool->withConnection($work);
+            }
+        };
+    }
+
+    return static function (int $n) use ($pool, $work): void {
+        for ($i = 0; $i < $n; $i++) {
+            $connection = $pool->getConnection();
+            try {
+                $connection->isConnected() || $connection->connect();
+                $work($connection);
+                $connection->release();
+            } catch (Throwable $error) {
+                $pool->dropConnection($connection);
+                throw $error;
+            }
+        }
+    };
+}
+
+function requests(int $n): void
+{
+    for ($i = 0; $i < $n; $i++) {
+        $pool = new ConnectionPool(new PoolOptions(maxSize: 4), new Stack\PhpStack());
+        $pool->setConnectionBuilder(static fn (): object => new PlainConnection());
+        $pool->getConnection()->release();
+        // Under Swoole the original's destructor skips this.
+        $pool->close();
+    }
+}
+
+/** 200 coroutines share 10 connections, and yield once while they hold one. */
+function contending(int $n, ?array &$waits = null): void
+{
+    $pool = pool(new Stack\SwooleStack(10));
+    $group = new Coroutine\WaitGroup();
+    for ($task = 0; $task < 200; $task++) {
+        $group->add();
+        Coroutine::create(static function () use ($pool, $n, $group, &$waits): void {
+            $id = Coroutine::getCid();
+            $resume = static fn (): bool => Coroutine::resume($id);
+            for ($i = 0; $i < $n; $i += 200) {
+                $asked = hrtime(true);
+                $connection = $pool->getConnection();
+                $waits === null || $waits[] = hrtime(true) - $asked;
+                \Swoole\Event::defer($resume);
+                Coroutine::yield();
+                $connection->release();
+            }
+            $group->done();
+        });
+    }
+    $group->wait();
+}
+
+function querying(string $dsn): Closure
+{
+    $pool = new ConnectionPool(new PoolOptions(), new Stack\PhpStack());
+    $pool->setConnectionBuilder(static fn (): object => new QueryConnection($dsn));
+    $connection = $pool->getConnection();
+    $connection->connect()->exec(
+        "CREATE TEMPORARY TABLE users (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO users VALUES (1, 'Ada')"
+    );
+    $connection->release();
+
+    return static function (int $n) use ($pool): void {
+        for ($i = 0; $i < $n; $i++) {
+            $connection = $pool->getConnection();
+            $connection->pdo->query('SELECT name FROM users WHERE id = 1')->fetch(PDO::FETCH_NUM);
+            $connection->release();
+        }
+    };
+}
+
+function workload(string $name, string $dsn = ''): Closure
+{
+    return match ($name) {
+        'single' => borrowing(pool(new Stack\SingleStack(), ['maxSize' => 1])),
+        'php' => borrowing(pool(new Stack\PhpStack())),
+        'swoole' => borrowing(pool(new Stack\SwooleStack())),
+        'fiber' => borrowing(pool(new Stack\FiberStack(new Stack\RevoltScheduler()))),
+        'large' => borrowing(pool(new Stack\PhpStack(), ['maxSize' => 100_000])),
+        'lazy' => borrowing(pool(new Stack\PhpStack(), ['heartbeat' => Heartbeat::LAZY])),
+        'with' => withConnection(pool(new Stack\PhpStack())),
+        'getter' => borrowing(pool(new Stack\PhpStack(), connection: GetterConnection::class)),
+        'subclass' => borrowing(pool(new Stack\PhpStack(), class: ReleasingPool::class)),
+        'scratch' => borrowing(pool(new ScratchStack(), connection: ScratchConnection::class)),
+        'contended' => contending(...),
+        'request' => requests(...),
+        'query' => querying($dsn),
+    };
+}

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: finds the chosen PHP, its headers, and the library built for it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+PHP=$(command -v "${PHP:-php}") || fail "PHP was not found. Install PHP 8.2 to 8.5, or name one with PHP=/path/to/php."
+
+# php8.4 goes with php-config8.4, in the same folder.
+if [ -z "${PHP_CONFIG:-}" ]; then
+    binary=$("$PHP" -n -r 'echo PHP_BINARY;')
+    name=$(basename "$binary")
+    PHP_CONFIG=$(dirname "$binary")/php-config${name#php}
+fi
+export PHP PHP_CONFIG
+
+flavour=$("$PHP" -n -r 'echo PHP_VERSION, PHP_ZTS ? "-zts" : "", PHP_DEBUG ? "-debug" : "";')
+target=${CARGO_TARGET_DIR:-$root/target}/php-$flavour
+export CARGO_TARGET_DIR=$target
+
+library=$target/release/libwindwalker_pool.so
+[ "$(uname)" != Darwin ] || library=${library%.so}.dylib
