@@ -36,12 +36,12 @@ impl<T> Default for Line<T> {
 }
 
 impl<T> Line<T> {
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> u32 {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, place: Place) -> Option<&T> {
         self.nodes.get(place.0 as usize)?.value.as_ref()
     }
@@ -50,7 +50,7 @@ impl<T> Line<T> {
         self.get(self.front)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_back(&mut self, value: T) -> Place {
         self.link(value, self.back, Place::NOWHERE)
     }
@@ -63,26 +63,23 @@ impl<T> Line<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop_front(&mut self) -> Option<T> {
-        self.remove(self.front)
+        let (value, _, next) = self.vacate(self.front)?;
+        self.join(Place::NOWHERE, next);
+        Some(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop_back(&mut self) -> Option<T> {
-        self.remove(self.back)
+        let (value, previous, _) = self.vacate(self.back)?;
+        self.join(previous, Place::NOWHERE);
+        Some(value)
     }
 
-    #[inline]
     pub fn remove(&mut self, place: Place) -> Option<T> {
-        let node = self.nodes.get_mut(place.0 as usize)?;
-        let value = node.value.take()?;
-        let (previous, next) = (node.previous, node.next);
-        node.next = self.first_vacant;
-        self.first_vacant = place;
-        *self.link_after(previous) = next;
-        *self.link_before(next) = previous;
-        self.len -= 1;
+        let (value, previous, next) = self.vacate(place)?;
+        self.join(previous, next);
         Some(value)
     }
 
@@ -105,32 +102,58 @@ impl<T> Line<T> {
         })
     }
 
-    #[inline]
+    /// Returns the value and its neighbours, which the caller joins.
+    #[inline(always)]
+    fn vacate(&mut self, place: Place) -> Option<(T, Place, Place)> {
+        let node = self.nodes.get_mut(place.0 as usize)?;
+        let value = node.value.take()?;
+        let next = std::mem::replace(&mut node.next, self.first_vacant);
+        self.first_vacant = place;
+        self.len -= 1;
+        Some((value, node.previous, next))
+    }
+
+    #[inline(always)]
     fn link(&mut self, value: T, previous: Place, next: Place) -> Place {
-        let node = Node { value: Some(value), previous, next };
-        let mut place = self.first_vacant;
-        if let Some(vacant) = self.nodes.get_mut(place.0 as usize) {
-            self.first_vacant = vacant.next;
-            *vacant = node;
-        } else {
-            place = Place(self.nodes.len() as u32);
-            self.nodes.push(node);
+        if self.first_vacant == Place::NOWHERE {
+            self.grow();
         }
-        *self.link_after(previous) = place;
-        *self.link_before(next) = place;
+        let place = self.first_vacant;
+        let node = &mut self.nodes[place.0 as usize];
+        self.first_vacant = node.next;
+        // A vacant node has nothing to drop.
+        std::mem::forget(std::mem::replace(node, Node { value: Some(value), previous, next }));
+        self.set_next(previous, place);
+        self.set_previous(next, place);
         self.len += 1;
         place
     }
 
-    #[inline]
-    fn link_after(&mut self, place: Place) -> &mut Place {
-        let node = self.nodes.get_mut(place.0 as usize);
-        node.map_or(&mut self.front, |node| &mut node.next)
+    #[cold]
+    fn grow(&mut self) {
+        self.first_vacant = Place(self.nodes.len() as u32);
+        self.nodes.push(Node { value: None, previous: Place::NOWHERE, next: Place::NOWHERE });
     }
 
-    #[inline]
-    fn link_before(&mut self, place: Place) -> &mut Place {
-        let node = self.nodes.get_mut(place.0 as usize);
-        node.map_or(&mut self.back, |node| &mut node.previous)
+    #[inline(always)]
+    fn join(&mut self, previous: Place, next: Place) {
+        self.set_next(previous, next);
+        self.set_previous(next, previous);
+    }
+
+    #[inline(always)]
+    fn set_next(&mut self, place: Place, next: Place) {
+        match place {
+            Place::NOWHERE => self.front = next,
+            _ => self.nodes[place.0 as usize].next = next,
+        }
+    }
+
+    #[inline(always)]
+    fn set_previous(&mut self, place: Place, previous: Place) {
+        match place {
+            Place::NOWHERE => self.back = previous,
+            _ => self.nodes[place.0 as usize].previous = previous,
+        }
     }
 }

@@ -15,7 +15,7 @@ mod slot;
 mod tests;
 
 pub use counters::{Counters, Reason};
-pub use ledger::{Ledger, Returned, Taken, Turn};
+pub use ledger::{Ledger, Returned, Turn};
 pub use line::{Line, Place};
 pub use policy::{Deadline, MAX_FILL, fill_gap, is_idle_too_long, is_too_old, is_worn_out};
 pub use prometheus::{Reading, exposition};

@@ -13,9 +13,9 @@ pub fn fill_gap(target: i64, occupied: i64) -> Result<i64, Refusal> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn is_idle_too_long(now: i64, last_time: i64, timeout: i64) -> bool {
-    timeout > 0 && now.saturating_sub(last_time) > timeout
+    timeout > 0 && last_time < now.wrapping_sub(timeout)
 }
 
 /// `shortening` is the fraction that jitter takes off this connection's lifetime.
@@ -24,7 +24,7 @@ pub fn is_too_old(now: i64, created_time: i64, max_lifetime: i64, shortening: f6
     max_lifetime > 0 && now.saturating_sub(created_time) as f64 > lifetime
 }
 
-#[inline]
+#[inline(always)]
 pub fn is_worn_out(uses: i64, max_uses: i64) -> bool {
     uses == i64::MAX || (max_uses > 0 && uses >= max_uses)
 }

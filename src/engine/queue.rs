@@ -59,7 +59,7 @@ impl<T> Default for WaitQueue<T> {
 }
 
 impl<T: Clone> WaitQueue<T> {
-    #[inline]
+    #[inline(always)]
     pub fn is_unused(&self) -> bool {
         self.waiters.len() == 0
     }
@@ -68,7 +68,7 @@ impl<T: Clone> WaitQueue<T> {
         self.line.len().into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn granted(&self) -> i64 {
         self.granted.into()
     }

@@ -1,25 +1,37 @@
 //! A vector with stable keys. A key outlives its value harmlessly: it just finds nothing.
 
-use std::num::NonZeroU32;
+use std::num::NonZeroU64;
 
+/// A generation, which is never zero, above an index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key {
-    index: u32,
-    generation: NonZeroU32,
-}
+pub struct Key(NonZeroU64);
 
 impl Key {
+    fn new(index: u32, generation: u32) -> Self {
+        Self::from_bits(u64::from(generation) << 32 | u64::from(index)).expect("generations start at one")
+    }
+
     pub fn to_bits(self) -> u64 {
-        u64::from(self.index) << 32 | u64::from(self.generation.get())
+        self.0.get()
     }
 
     pub fn from_bits(bits: u64) -> Option<Self> {
-        Some(Self { index: (bits >> 32) as u32, generation: NonZeroU32::new(bits as u32)? })
+        NonZeroU64::new(bits).map(Self)
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0.get() as u32 as usize
+    }
+
+    #[inline(always)]
+    fn generation(self) -> u32 {
+        (self.0.get() >> 32) as u32
     }
 }
 
 struct Entry<T> {
-    generation: NonZeroU32,
+    generation: u32,
     next_vacant: u32,
     value: Option<T>,
 }
@@ -46,46 +58,44 @@ impl<T> Slab<T> {
     pub fn insert(&mut self, value: T) -> Key {
         if self.first_vacant == NO_VACANCY {
             self.first_vacant = self.entries.len() as u32;
-            self.entries.push(Entry { generation: NonZeroU32::MIN, next_vacant: NO_VACANCY, value: None });
+            self.entries.push(Entry { generation: 1, next_vacant: NO_VACANCY, value: None });
         }
         let index = self.first_vacant;
         let entry = &mut self.entries[index as usize];
         entry.value = Some(value);
         self.first_vacant = entry.next_vacant;
         self.len += 1;
-        Key { index, generation: entry.generation }
+        Key::new(index, entry.generation)
     }
 
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
-        let entry = &mut self.entries[key.index as usize];
-        entry.generation = entry.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
+        let entry = &mut self.entries[key.index()];
+        entry.generation = entry.generation.checked_add(1).unwrap_or(1);
         entry.next_vacant = self.first_vacant;
-        self.first_vacant = key.index;
+        self.first_vacant = key.index() as u32;
         self.len -= 1;
         entry.value.take()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&T> {
-        let entry = self.entries.get(key.index as usize)?;
-        let current = entry.generation == key.generation;
-        entry.value.as_ref().filter(|_| current)
+        let entry = self.entries.get(key.index())?;
+        if entry.generation == key.generation() { entry.value.as_ref() } else { gone() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        let entry = self.entries.get_mut(key.index as usize)?;
-        let current = entry.generation == key.generation;
-        entry.value.as_mut().filter(|_| current)
+        let entry = self.entries.get_mut(key.index())?;
+        if entry.generation == key.generation() { entry.value.as_mut() } else { gone() }
     }
 
     /// The key that follows `after`, so that a walk can go on while values come and go.
     pub fn next_key(&self, after: Option<Key>) -> Option<Key> {
-        let start = after.map_or(0, |key| key.index as usize + 1);
+        let start = after.map_or(0, |key| key.index() + 1);
         let mut rest = self.entries.iter().enumerate().skip(start);
         let (index, entry) = rest.find(|(_, entry)| entry.value.is_some())?;
-        Some(Key { index: index as u32, generation: entry.generation })
+        Some(Key::new(index as u32, entry.generation))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
@@ -95,4 +105,9 @@ impl<T> Slab<T> {
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.entries.iter_mut().filter_map(|e| e.value.as_mut())
     }
+}
+
+#[cold]
+fn gone<T>() -> Option<T> {
+    None
 }

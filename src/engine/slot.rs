@@ -65,6 +65,10 @@ impl<N> Slot<N> {
         matches!(self.phase, Phase::Lent | Phase::Leaked)
     }
 
+    pub fn is_fresh(&self) -> bool {
+        self.fresh
+    }
+
     pub fn is_leak_counted(&self) -> bool {
         self.leak_counted
     }

@@ -96,7 +96,7 @@ pub fn call_function(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
 
 impl Value {
     /// Whether code in `scope` could call this.
-    pub fn is_callable_from(&self, scope: ClassRef) -> Outcome<bool> {
+    pub(super) fn is_callable_from(&self, scope: ClassRef) -> Outcome<bool> {
         let target = self.resolve(scope)?;
         // SAFETY: the engine filled the target in, and it is not used again.
         let release = |mut target| unsafe { sys::zend_release_fcall_info_cache(&raw mut target) };
@@ -104,8 +104,8 @@ impl Value {
     }
 
     /// Calls this as code in `scope` would.
-    pub fn call_from(&self, scope: ClassRef, arguments: &[Self]) -> Outcome<Self> {
-        let Some(mut target) = self.resolve(scope)? else {
+    pub fn call_from(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
+        let Some(mut target) = self.resolve(scope.loaded().expect("one of our classes"))? else {
             let found = self.type_name();
             return Err(ERROR.throw(format_args!("Value of type {found} is not callable")));
         };

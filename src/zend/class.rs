@@ -39,6 +39,7 @@ impl ClassRef {
     }
 
     /// Whether this is that very class, and not a subclass.
+    #[inline(always)]
     pub fn is(self, class: &Class) -> bool {
         class.loaded() == Some(self)
     }
@@ -114,6 +115,12 @@ impl Class {
         }
     }
 
+    /// For a class that start-up has found or made.
+    #[inline(always)]
+    pub(super) fn is_class_of(&self, object: &Object) -> bool {
+        self.link.entry.load(Relaxed) == object.class().as_ptr()
+    }
+
     /// The class, if it exists or an autoloader has it.
     pub fn load(&self) -> Outcome<Option<ClassRef>> {
         check()?;
@@ -129,6 +136,7 @@ impl Class {
         self.require()?.construct(arguments, None)
     }
 
+    #[inline(never)]
     fn look_up(&self, flags: u32) -> Option<ClassRef> {
         let (name, key) = (self.link.name.get(), self.link.key.get());
         // SAFETY: both strings are permanent, and the engine returns only linked classes.

@@ -24,25 +24,23 @@ pub struct Moment {
 }
 
 impl Moment {
-    #[inline]
+    #[inline(always)]
     pub fn now() -> Self {
         let mut time = read(COARSE);
         if time.tv_nsec >= NEAR_NEXT_SECOND {
+            std::hint::cold_path();
             time = read(libc::CLOCK_REALTIME);
         }
         Self { unix: time.tv_sec, nanoseconds: time.tv_nsec as u32, calls: request::calls_ended() }
     }
 
     /// Reads the clock again if PHP code has run since, which is all that can take time.
-    #[inline]
-    pub fn refresh(&mut self) -> Self {
-        if self.calls != request::calls_ended() {
-            *self = Self::now();
-        }
-        *self
+    #[inline(always)]
+    pub fn refreshed(self) -> Self {
+        if self.calls == request::calls_ended() { self } else { Self::now() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn as_nanoseconds(self) -> i64 {
         self.unix.wrapping_mul(1_000_000_000).wrapping_add(self.nanoseconds.into())
     }
@@ -52,12 +50,14 @@ impl Moment {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read(clock: libc::clockid_t) -> libc::timespec {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: writes only to `time`.
-    unsafe { libc::clock_gettime(clock, &raw mut time) };
-    time
+    let mut time = std::mem::MaybeUninit::uninit();
+    // SAFETY: the call fills `time` in. It can fail only for a clock that the system lacks.
+    unsafe {
+        libc::clock_gettime(clock, time.as_mut_ptr());
+        time.assume_init()
+    }
 }
 
 /// Seconds on a precise clock that never steps.
@@ -69,7 +69,7 @@ pub fn monotonic() -> f64 {
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Changes when this process is a new fork.
-#[inline]
+#[inline(always)]
 pub fn forks() -> u32 {
     FORKS.load(Relaxed)
 }

@@ -73,7 +73,7 @@ pub struct Signature {
     pub(super) params: &'static [Param],
     pub(super) returns: Type,
     pub(super) flags: u32,
-    /// Its bit in the set of methods that a class leaves alone.
+    /// Its bit in the set of methods that a class overrides.
     pub(super) position: u32,
     pub(super) key: &'static Interned,
 }

@@ -1,5 +1,7 @@
 //! Rust enums that stand for PHP enums.
 
+use std::cell::Cell;
+
 use super::declare::Class;
 use super::{Object, request, sys};
 
@@ -15,31 +17,29 @@ pub trait Enum: Copy + PartialEq + 'static {
     fn class() -> &'static Class;
 
     #[inline(always)]
-    fn of(object: &Object) -> Option<Self> {
-        let index = cases::<Self>().iter().position(|&case| case == object.as_ptr())?;
-        Some(Self::CASES[index])
+    fn is(self, object: &Object) -> bool {
+        pointer_to(self) == object.as_ptr()
     }
 
     #[inline(always)]
     fn object(self) -> Object {
-        let index = Self::CASES.iter().position(|&case| case == self);
         // SAFETY: the class keeps its cases alive for as long as PHP code can run in this request.
-        unsafe { Object::share(cases::<Self>()[index.expect("every case is listed")]) }
+        unsafe { Object::share(pointer_to(self)) }
     }
 }
 
 #[inline(always)]
-fn cases<E: Enum>() -> [*mut sys::zend_object; MAX_CASES] {
-    let row = &request::state().cases[E::ROW];
-    if row.get()[0].is_null() {
-        row.set(look_up(E::class()));
-    }
-    row.get()
+pub(super) fn pointer_to<E: Enum>(case: E) -> *mut sys::zend_object {
+    let index = E::CASES.iter().position(|&other| other == case).expect("every case is listed");
+    let known = &request::state().cases[E::ROW][index];
+    if known.get().is_null() { look_up(E::class(), index, known) } else { known.get() }
 }
 
 #[cold]
-fn look_up(class: &Class) -> [*mut sys::zend_object; MAX_CASES] {
+#[inline(never)]
+fn look_up(class: &Class, index: usize, known: &Cell<*mut sys::zend_object>) -> *mut sys::zend_object {
     let entry = class.loaded().expect("the enum is registered").as_ptr();
-    // SAFETY: these are the names that the enum was registered with.
-    std::array::from_fn(|index| unsafe { sys::zend_enum_get_case_cstr(entry, class.cases[index].as_ptr()) })
+    // SAFETY: this is a name that the enum was registered with.
+    known.set(unsafe { sys::zend_enum_get_case_cstr(entry, class.cases[index].as_ptr()) });
+    known.get()
 }

@@ -63,20 +63,40 @@ fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
 /// The userland lines that led here, innermost first. Run no PHP code during the walk.
 ///
 /// Methods that `object` overrides are left out: they only pass a call on.
-#[inline(always)]
-pub fn walk_callers(object: &Object) -> impl Iterator<Item = Site> {
-    // SAFETY: the frame is live. One of userland code has a file, and has saved its opline if it
-    // has begun to run.
-    frames().filter_map(|frame| unsafe {
-        let function = (*frame).func;
-        let this = *(&raw const (*frame).This).cast::<Raw>();
-        let is_override = this.payload.counted == object.as_ptr().cast() && !(*function).common.prototype.is_null();
-        let is_internal = u32::from((*function).type_) == sys::ZEND_INTERNAL_FUNCTION;
-        if is_internal || is_override || (*frame).opline.is_null() {
-            return None;
+pub struct Callers<'a> {
+    object: &'a Object,
+    frame: *mut zend_execute_data,
+}
+
+impl<'a> Callers<'a> {
+    #[inline(always)]
+    pub fn of(object: &'a Object) -> Self {
+        // SAFETY: the executor globals are this thread's.
+        Self { object, frame: unsafe { (*sys::executor()).current_execute_data } }
+    }
+}
+
+impl Iterator for Callers<'_> {
+    type Item = Site;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Site> {
+        // SAFETY: the frames below the running one are live. One of userland code has a file, and
+        // has saved its opline if it has begun to run.
+        unsafe {
+            loop {
+                self.frame = self.frame.as_ref()?.prev_execute_data;
+                let frame = self.frame.as_ref()?;
+                let Some(function) = frame.func.as_ref() else { continue };
+                let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
+                let is_override = this == self.object.as_ptr().cast() && !function.common.prototype.is_null();
+                let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
+                if sys::likely(is_userland && !is_override && !frame.opline.is_null()) {
+                    return Some(Site { file: Text::share(function.op_array.filename), line: (*frame.opline).lineno });
+                }
+            }
         }
-        Some(Site { file: Text::share((*function).op_array.filename), line: (*(*frame).opline).lineno })
-    })
+    }
 }
 
 /// Throws if this task is too deep in calls that pass through this library.

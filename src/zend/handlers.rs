@@ -71,13 +71,13 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     // only ever touched field by field.
     unsafe {
         let reference = ClassRef::from_ptr(class);
-        let mut stock_methods = 0;
-        contain_panic(|| stock_methods = request::stock_methods(reference, find_stock::<T>));
+        let mut overridden = u32::MAX;
+        contain_panic(|| overridden = request::overridden(reference, find_overridden::<T>));
         let slots = if reference.has_property_hooks() { 0 } else { reference.slot_count() };
 
         let shell = sys::ext_php_rs_zend_object_alloc(size_of::<Shell<T>>(), class).cast::<Shell<T>>();
         (&raw mut (*shell).data).write(T::default());
-        (*shell).stock_methods = stock_methods;
+        (*shell).overridden = overridden;
         (*shell).direct_slots = slots as u32;
         let object = &raw mut (*shell).object;
         sys::zend_object_std_init(object, class);
@@ -88,11 +88,11 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     }
 }
 
-fn find_stock<T: Native>(class: ClassRef) -> u32 {
+fn find_overridden<T: Native>(class: ClassRef) -> u32 {
     // SAFETY: a method lives as long as its class.
     let is_ours = |function| unsafe { super::module::owns(function) };
-    let stock = T::OVERRIDABLE.iter().filter(|method| class.method(method).is_some_and(is_ours));
-    stock.fold(0, |bits, method| bits | 1 << method.position)
+    let overridden = T::OVERRIDABLE.iter().filter(|method| !class.method(method).is_some_and(is_ours));
+    overridden.fold(0, |bits, method| bits | 1 << method.position)
 }
 
 unsafe extern "C" fn destruct<T: Native>(object: *mut zend_object) {

@@ -39,7 +39,7 @@ pub use enums::Enum;
 pub use error::{Outcome, Thrown, catch, check, deprecate, finally, rethrow, warn};
 pub use handlers::{Handlers, Tracer};
 pub(crate) use native::own_handlers;
-pub use native::{Handle, Instance, Native};
+pub use native::{Handle, Instance, Native, Resolved};
 pub use object::Object;
 pub use text::Text;
 pub use value::Value;

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::declare::Signature;
-use super::sys::zend_object;
+use super::sys::{likely, zend_object};
 use super::{Handlers, Object, ObjectId, Outcome, Text, Tracer, Value};
 
 /// Data inside a PHP object. It is only ever shared, so what changes sits in cells.
@@ -13,6 +13,8 @@ use super::{Handlers, Object, ObjectId, Outcome, Text, Tracer, Value};
 pub trait Native: Default + 'static {
     /// The methods that [`Instance::is_stock`] can be asked about. At most 32.
     const OVERRIDABLE: &'static [&'static Signature] = &[];
+    /// How many property slots every class with this data has. Only [`Resolved`] needs it.
+    const SLOTS: u32 = 0;
     const CLONEABLE: bool = true;
     /// Whether [`Self::destructed`] is called.
     const WATCHES_DESTRUCTION: bool = false;
@@ -64,8 +66,8 @@ pub(crate) use own_handlers;
 #[repr(C)]
 pub(super) struct Shell<T> {
     pub data: T,
-    /// A bit for each overridable method that the class leaves alone.
-    pub stock_methods: u32,
+    /// A bit for each overridable method that the class does not take from this library.
+    pub overridden: u32,
     /// How many slots may be used directly: none if the class has property hooks.
     pub direct_slots: u32,
     /// Last, because its property slots follow it.
@@ -88,7 +90,7 @@ pub struct Instance<T>(Object, PhantomData<T>);
 impl Object {
     #[inline(always)]
     fn carries<T: Native>(&self) -> bool {
-        std::ptr::eq(self.handlers(), T::handlers().as_ptr())
+        likely(std::ptr::eq(self.handlers(), T::handlers().as_ptr()))
     }
 
     #[inline(always)]
@@ -98,8 +100,13 @@ impl Object {
     }
 
     #[inline(always)]
+    pub fn try_into_native<T: Native>(self) -> Result<Instance<T>, Self> {
+        if self.carries::<T>() { Ok(Instance(self, PhantomData)) } else { Err(self) }
+    }
+
+    #[inline(always)]
     pub fn into_native<T: Native>(self) -> Option<Instance<T>> {
-        self.carries::<T>().then_some(Instance(self, PhantomData))
+        self.try_into_native().ok()
     }
 }
 
@@ -116,12 +123,21 @@ impl<T: Native> Instance<T> {
         unsafe { (*Shell::<T>::around(self.as_ptr())).direct_slots }
     }
 
+    #[inline(always)]
+    fn overridden(&self) -> u32 {
+        // SAFETY: as in `data`.
+        unsafe { (*Shell::<T>::around(self.as_ptr())).overridden }
+    }
+
     /// Whether nobody overrides the method, so that its work may be done without a call.
     #[inline(always)]
     pub fn is_stock(&self, method: &Signature) -> bool {
-        // SAFETY: as in `data`.
-        let stock = unsafe { (*Shell::<T>::around(self.as_ptr())).stock_methods };
-        stock & 1 << method.position != 0
+        likely(self.overridden() & 1 << method.position == 0)
+    }
+
+    #[inline(always)]
+    pub fn is_all_stock(&self) -> bool {
+        likely(self.overridden() == 0)
     }
 }
 
@@ -146,10 +162,52 @@ impl<T: Native> Handle<T> {
         self.as_native()
     }
 
+    #[inline(always)]
+    pub fn resolve(&self) -> Resolved<'_, T> {
+        let direct = self.native().filter(|native| likely(native.direct_slots() >= T::SLOTS));
+        Resolved { handle: self, overridden: direct.map_or(u32::MAX, Instance::overridden) }
+    }
+
     /// The native object, if it does not override the method.
     #[inline(always)]
     pub fn stock(&self, method: &Signature) -> Option<&Instance<T>> {
         self.native().filter(|native| native.is_stock(method))
+    }
+}
+
+/// A handle that has looked at its class once, for a run of [`Handle::stock`] questions.
+pub struct Resolved<'a, T> {
+    handle: &'a Handle<T>,
+    /// Every bit is set unless the object is native, and its slots can be used directly.
+    overridden: u32,
+}
+
+impl<T> Clone for Resolved<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Resolved<'_, T> {}
+
+impl<T: Native> Resolved<'_, T> {
+    #[inline(always)]
+    pub fn stock(&self, method: &Signature) -> Option<&Instance<T>> {
+        // SAFETY: a clear bit means that `resolve` saw both, and an object's class never changes.
+        likely(self.overridden & 1 << method.position == 0).then(|| unsafe {
+            let native = &*std::ptr::from_ref(self.handle).cast::<Instance<T>>();
+            std::hint::assert_unchecked(native.direct_slots() >= T::SLOTS);
+            native
+        })
+    }
+}
+
+impl<T> Deref for Resolved<'_, T> {
+    type Target = Handle<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Handle<T> {
+        self.handle
     }
 }
 

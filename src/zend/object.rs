@@ -13,7 +13,7 @@ pub struct Object(NonNull<zend_object>);
 impl Object {
     /// # Safety
     /// `object` is live, and the caller gives up one count of it.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn from_owned(object: *mut zend_object) -> Self {
         // SAFETY: a live object is not null.
         Self(unsafe { NonNull::new_unchecked(object) })
@@ -21,7 +21,7 @@ impl Object {
 
     /// # Safety
     /// `object` is live.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn share(object: *mut zend_object) -> Self {
         // SAFETY: as the caller promises.
         unsafe {
@@ -30,29 +30,44 @@ impl Object {
         }
     }
 
-    #[inline]
+    /// `OBJ_RELEASE`.
+    ///
+    /// # Safety
+    /// The caller gives up one count of the object.
+    #[inline(always)]
+    pub(super) unsafe fn release(object: *mut Header) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            (*object).refcount -= 1;
+            if (*object).refcount == 0 || (*object).flags & sys::GC_NO_NEW_ROOT == 0 {
+                free_or_mark(object);
+            }
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn as_ptr(&self) -> *mut zend_object {
         self.0.as_ptr()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn into_ptr(self) -> *mut zend_object {
         std::mem::ManuallyDrop::new(self).as_ptr()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn handlers(&self) -> &sys::zend_object_handlers {
         // SAFETY: handler tables are static, and do not change after start-up.
         unsafe { &*(*self.as_ptr()).handlers }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn class(&self) -> ClassRef {
         // SAFETY: a live object has a linked class.
         unsafe { ClassRef::from_ptr((*self.as_ptr()).ce) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_a(&self, class: &Class) -> bool {
         class.loaded().is_some_and(|class| self.class().is_a(class))
     }
@@ -83,7 +98,7 @@ impl Object {
 }
 
 impl Clone for Object {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         // SAFETY: `self` keeps the object alive.
         unsafe { Self::share(self.as_ptr()) }
@@ -91,23 +106,27 @@ impl Clone for Object {
 }
 
 impl Drop for Object {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let header = self.as_ptr().cast::<Header>();
-        // SAFETY: gives up the one count that `self` owns, as `OBJ_RELEASE` does.
-        unsafe {
-            (*header).refcount -= 1;
-            if (*header).refcount == 0 {
-                sys::zend_objects_store_del(self.as_ptr());
-            } else if (*header).flags & sys::GC_NO_NEW_ROOT == 0 {
-                sys::gc_possible_root(header.cast());
-            }
+        // SAFETY: gives up the one count that `self` owns.
+        unsafe { Self::release(self.as_ptr().cast()) }
+    }
+}
+
+/// Being `extern "C"`, it cannot unwind, which spares every caller a clean-up path.
+#[cold]
+unsafe extern "C" fn free_or_mark(header: *mut Header) {
+    // SAFETY: the caller has just given up a count of this object.
+    unsafe {
+        match (*header).refcount {
+            0 => sys::zend_objects_store_del(header.cast()),
+            _ => sys::gc_possible_root(header.cast()),
         }
     }
 }
 
 impl From<Object> for Value {
-    #[inline]
+    #[inline(always)]
     fn from(object: Object) -> Self {
         // SAFETY: the count that `object` held moves to the value.
         unsafe { Self::from_counted(sys::IS_OBJECT_EX, object.into_ptr()) }
@@ -115,7 +134,7 @@ impl From<Object> for Value {
 }
 
 impl From<&Object> for Value {
-    #[inline]
+    #[inline(always)]
     fn from(object: &Object) -> Self {
         object.clone().into()
     }

@@ -4,14 +4,15 @@
 //! reference or hooked goes through the standard handlers, and so behaves as it does in userland.
 
 use super::declare::{Property, TYPE_ERROR};
-use super::sys::{self, Raw};
-use super::{Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
+use super::enums;
+use super::sys::{self, Raw, likely};
+use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
 
 impl<T: Native> Instance<T> {
     #[inline(always)]
     fn direct_slot(&self, property: &Property) -> Option<*mut Raw> {
         // SAFETY: the position is below the class's slot count.
-        (property.position < self.direct_slots())
+        likely(property.position < self.direct_slots())
             .then(|| unsafe { sys::slot_at(self.as_ptr(), property.position as usize) })
     }
 
@@ -28,14 +29,18 @@ impl<T: Native> Instance<T> {
     }
 
     #[inline(always)]
-    fn read_as<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R>) -> Outcome<R> {
-        match self.glance(property, &look) {
+    fn read_as<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R> + Copy) -> Outcome<R> {
+        match self.glance(property, look) {
             Some(found) => Ok(found),
-            None => {
-                let value = self.get(property)?;
-                look(&value).ok_or_else(|| wrong_type(property, &value))
-            }
+            None => self.read_through_handler(property, look),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_through_handler<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R>) -> Outcome<R> {
+        let value = self.get(property)?;
+        look(&value).ok_or_else(|| wrong_type(property, &value))
     }
 
     #[cold]
@@ -92,12 +97,6 @@ impl<T: Native> Instance<T> {
         })
     }
 
-    /// Whether it can be seen, without running any code, that the property is null.
-    #[inline(always)]
-    pub fn holds_null(&self, property: &Property) -> bool {
-        self.glance(property, |value| Some(value.kind() == sys::IS_NULL)) == Some(true)
-    }
-
     #[inline(always)]
     pub fn native<U: Native>(&self, property: &Property) -> Outcome<Instance<U>> {
         self.read_as(property, |value| value.as_object()?.as_native().cloned())
@@ -113,24 +112,26 @@ impl<T: Native> Instance<T> {
     }
 
     #[inline(always)]
-    pub fn case<E: super::Enum>(&self, property: &Property) -> Outcome<E> {
-        self.read_as(property, |value| E::of(value.as_object()?))
+    pub fn is_case(&self, property: &Property, case: impl Enum) -> Outcome<bool> {
+        Ok(self.read_as(property, |value| value.pointer(sys::IS_OBJECT))? == enums::pointer_to(case))
     }
 
     /// The caller vouches that the value has the property's type.
     #[inline(always)]
     pub fn set(&self, property: &Property, value: impl Into<Value>) -> Outcome {
         let value = value.into();
-        let is_plain = |old: &Value| Some(!matches!(old.kind(), sys::IS_UNDEF | sys::IS_REFERENCE));
-        match self.direct_slot(property) {
-            Some(slot) if self.glance(property, is_plain) == Some(true) => {
-                // SAFETY: the slot is this object's. The old value goes only after the new one is
-                // in, because its destructor can look.
-                unsafe { drop(exchange(slot, value)) };
-                Ok(())
+        let Some(slot) = self.direct_slot(property) else {
+            return self.set_in_any_slot(property, value);
+        };
+        // SAFETY: the slot is this object's. The old value goes only after the new one is in,
+        // because its destructor can look.
+        unsafe {
+            if !likely((*slot).type_info == value.type_info()) {
+                return self.set_in_any_slot(property, value);
             }
-            _ => self.set_through_handler(property, value),
+            value.replace_like(slot);
         }
+        Ok(())
     }
 
     /// For a value whose type PHP has to check.
@@ -150,16 +151,24 @@ impl<T: Native> Instance<T> {
     }
 
     #[cold]
-    fn set_through_handler(&self, property: &Property, value: Value) -> Outcome {
-        // SAFETY: the slot is this object's.
-        let is_new = |slot: *mut Raw| unsafe {
-            (*slot).type_info == sys::IS_UNDEF && (*slot).extra & sys::PROPERTY_NEVER_SET != 0
+    #[inline(never)]
+    fn set_in_any_slot(&self, property: &Property, value: Value) -> Outcome {
+        let Some(slot) = self.direct_slot(property) else {
+            return self.field(property).write(value);
         };
-        if self.direct_slot(property).is_some_and(is_new) {
-            self.initialize(property, value);
-            return Ok(());
+        // SAFETY: the slot is this object's, and its count of the old value moves to `old`.
+        unsafe {
+            let old = *slot;
+            match old.type_info & 0xff {
+                sys::IS_UNDEF if old.extra & sys::PROPERTY_NEVER_SET != 0 => self.initialize(property, value),
+                sys::IS_UNDEF | sys::IS_REFERENCE => return self.field(property).write(value),
+                _ => {
+                    *slot = Raw { extra: old.extra, ..value.into_raw() };
+                    drop(Value::from_raw(old));
+                }
+            }
         }
-        self.field(property).write(value)
+        Ok(())
     }
 
     /// Gives a property that was never set its first value. No hook or magic method runs.
@@ -177,18 +186,6 @@ impl<T: Native> Instance<T> {
                 *slot = Raw { extra: 0, ..value.into_raw() };
             }
         }
-    }
-}
-
-#[inline(always)]
-unsafe fn exchange(slot: *mut Raw, value: Value) -> Value {
-    let new = value.into_raw();
-    // SAFETY: the caller passes a live slot, whose count of the old value moves to the result.
-    unsafe {
-        let old = *slot;
-        (*slot).payload = new.payload;
-        (*slot).type_info = new.type_info;
-        Value::from_raw(old)
     }
 }
 

@@ -10,11 +10,11 @@ use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
 
 #[derive(Default)]
 pub(super) struct State {
-    pub cases: [Cell<[*mut sys::zend_object; MAX_CASES]>; MAX_ENUMS],
+    pub cases: [[Cell<*mut sys::zend_object>; MAX_CASES]; MAX_ENUMS],
     /// Calls into PHP, over all tasks. Both wrap around.
     calls_begun: Cell<u32>,
     calls_ended: Cell<u32>,
-    stock_methods: RefCell<BTreeMap<ClassRef, u32>>,
+    overridden: RefCell<BTreeMap<ClassRef, u32>>,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
@@ -47,8 +47,8 @@ pub(super) fn calls_ended() -> u32 {
     state().calls_ended.get()
 }
 
-pub(super) fn stock_methods(class: ClassRef, find: fn(ClassRef) -> u32) -> u32 {
-    let mut known = state().stock_methods.borrow_mut();
+pub(super) fn overridden(class: ClassRef, find: fn(ClassRef) -> u32) -> u32 {
+    let mut known = state().overridden.borrow_mut();
     *known.entry(class).or_insert_with(|| find(class))
 }
 
@@ -104,8 +104,8 @@ pub(super) fn reset() {
     let state = state();
     state.kept.take().into_iter().for_each(std::mem::forget);
     std::mem::forget(state.attachments.take());
-    state.stock_methods.take();
+    state.overridden.take();
     state.serials.take();
-    state.cases.iter().for_each(|row| row.set(Default::default()));
+    state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls_begun.set(state.calls_ended.get());
 }

@@ -51,10 +51,10 @@ impl Object {
     }
 
     /// `WeakReference::get()`, without the cost of a call. Other objects refer to nothing.
-    #[inline]
+    #[inline(always)]
     pub fn referent(&self) -> Option<Self> {
         let offset = size_of::<*mut zend_object>();
-        if !self.class().is(&WEAK_REFERENCE) || self.handlers().offset as usize != offset {
+        if !WEAK_REFERENCE.is_class_of(self) || self.handlers().offset as usize != offset {
             return None;
         }
         // SAFETY: a `zend_weakref` is the referent's pointer and then the object, which the offset

@@ -1,9 +1,12 @@
 //! Any connection, as the pool uses it. A method is called only if userland defines it.
 
 use super::*;
-use crate::zend::{Handle, Object, Outcome, Value};
+use crate::zend::{Handle, Object, Outcome, Resolved, Value};
 
 pub type Connection = Handle<ConnectionData>;
+
+/// A connection's getters and setters. Get them with `resolve()`.
+pub type Accessors<'a> = Resolved<'a, ConnectionData>;
 
 impl Connection {
     /// Checks a value that no PHP signature has vouched for.
@@ -15,68 +18,6 @@ impl Connection {
                 value.type_name()
             ))),
         }
-    }
-
-    #[inline(always)]
-    fn int(&self, getter: &Signature, property: &Property) -> Outcome<i64> {
-        match self.stock(getter) {
-            Some(stock) => stock.int(property),
-            None => self.call_for_int(getter),
-        }
-    }
-
-    pub fn serial(&self) -> Outcome<i64> {
-        self.int(&GET_ID, &ID)
-    }
-
-    #[inline(always)]
-    pub fn last_time(&self) -> Outcome<i64> {
-        self.int(&GET_LAST_TIME, &LAST_TIME)
-    }
-
-    #[inline(always)]
-    pub fn created_time(&self) -> Outcome<i64> {
-        self.int(&GET_CREATED_TIME, &CREATED_TIME)
-    }
-
-    #[inline(always)]
-    pub fn uses(&self) -> Outcome<i64> {
-        self.int(&GET_CURRENT_USES, &CURRENT_USES)
-    }
-
-    #[inline(always)]
-    pub fn is_in(&self, state: State) -> Outcome<bool> {
-        match self.stock(&GET_STATE) {
-            Some(stock) => Ok(stock.case::<State>(&STATE)? == state),
-            None => Ok(State::of(&self.call_for_object(&GET_STATE, &[])?) == Some(state)),
-        }
-    }
-
-    #[inline(always)]
-    pub fn set_state(&self, state: State) -> Outcome {
-        match self.stock(&SET_STATE) {
-            Some(stock) => stock.set(&STATE, state.object()),
-            None => self.run(&SET_STATE, &[state.object().into()]),
-        }
-    }
-
-    #[inline(always)]
-    pub fn update_last_time(&self, now: Moment) -> Outcome {
-        match self.stock(&UPDATE_LAST_TIME) {
-            Some(stock) => stock.set(&LAST_TIME, now.unix),
-            None => self.run(&UPDATE_LAST_TIME, &[]),
-        }
-    }
-
-    /// What `popPreprocess()` does.
-    #[inline(always)]
-    pub fn mark_borrowed(&self, now: Moment) -> Outcome {
-        self.update_last_time(now)?;
-        match self.stock(&INCREMENT_USES) {
-            Some(stock) => stock.increment_uses().map(drop)?,
-            None => self.run(&INCREMENT_USES, &[])?,
-        }
-        self.set_state(State::Active)
     }
 
     pub fn set_pool(&self, pool: Option<&Object>) -> Outcome {
@@ -112,5 +53,69 @@ impl Connection {
 
     pub fn reset(&self) -> Outcome {
         self.run(&RESET, &[])
+    }
+}
+
+impl Accessors<'_> {
+    #[inline(always)]
+    fn int(&self, getter: &Signature, property: &Property) -> Outcome<i64> {
+        match self.stock(getter) {
+            Some(stock) => stock.int(property),
+            None => self.call_for_int(getter),
+        }
+    }
+
+    pub fn serial(&self) -> Outcome<i64> {
+        self.int(&GET_ID, &ID)
+    }
+
+    #[inline(always)]
+    pub fn last_time(&self) -> Outcome<i64> {
+        self.int(&GET_LAST_TIME, &LAST_TIME)
+    }
+
+    #[inline(always)]
+    pub fn created_time(&self) -> Outcome<i64> {
+        self.int(&GET_CREATED_TIME, &CREATED_TIME)
+    }
+
+    #[inline(always)]
+    pub fn uses(&self) -> Outcome<i64> {
+        self.int(&GET_CURRENT_USES, &CURRENT_USES)
+    }
+
+    #[inline(always)]
+    pub fn is_in(&self, state: State) -> Outcome<bool> {
+        match self.stock(&GET_STATE) {
+            Some(stock) => stock.is_case(&STATE, state),
+            None => Ok(state.is(&self.call_for_object(&GET_STATE, &[])?)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_state(&self, state: State) -> Outcome {
+        match self.stock(&SET_STATE) {
+            Some(stock) => stock.set(&STATE, state.object()),
+            None => self.run(&SET_STATE, &[state.object().into()]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn update_last_time(&self, now: Moment) -> Outcome {
+        match self.stock(&UPDATE_LAST_TIME) {
+            Some(stock) => stock.set(&LAST_TIME, now.unix),
+            None => self.run(&UPDATE_LAST_TIME, &[]),
+        }
+    }
+
+    /// What `popPreprocess()` does.
+    #[inline(always)]
+    pub fn mark_borrowed(&self, now: Moment) -> Outcome {
+        self.update_last_time(now)?;
+        match self.stock(&INCREMENT_USES) {
+            Some(stock) => stock.increment_uses().map(drop)?,
+            None => self.run(&INCREMENT_USES, &[])?,
+        }
+        self.set_state(State::Active)
     }
 }

@@ -24,7 +24,7 @@ impl Stock {
     }
 
     pub(super) fn report_if_leaked(&self) -> Outcome {
-        let is_active = self.case::<State>(&STATE)? == State::Active;
+        let is_active = self.is_case(&STATE, State::Active)?;
         if is_active && !self.is_null(&POOL)? { self.report_leak() } else { Ok(()) }
     }
 
@@ -53,7 +53,7 @@ impl Stock {
         if logger.is_none() && !(self.flag(&LEAK_WARNING)? && self.flag(&LEAK_PROTECT)?) {
             return Ok(());
         }
-        let serial = Connection::of(self).serial()?;
+        let serial = Connection::of(self).resolve().serial()?;
         let (message, pool_type) = leak_message(serial, pool.as_ref())?;
         match logger {
             Some(logger) => logger.warning_with(message.to_string(), self.leak_context(serial, pool_type, &site)?),
@@ -62,7 +62,7 @@ impl Stock {
     }
 
     fn leak_context(&self, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
-        let connection = Connection::of(self);
+        let connection = Connection::of(self).resolve();
         let last_time = connection.last_time()?;
         Ok(Array::of([
             ("connection_id", serial.into()),

@@ -61,8 +61,13 @@ impl Connection {
     pub fn membership(&self) -> Membership {
         match self.native() {
             Some(stock) => stock.data().membership.get(),
-            None => self.tracker().map_or(Membership::None, |t| t.data().membership.get()),
+            None => self.tracked_membership(),
         }
+    }
+
+    #[inline(never)]
+    fn tracked_membership(&self) -> Membership {
+        self.tracker().map_or(Membership::None, |tracker| tracker.data().membership.get())
     }
 
     /// Can fail only for a connection that has never had one.

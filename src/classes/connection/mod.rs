@@ -7,7 +7,7 @@ mod stock;
 
 use std::cell::Cell;
 
-pub use handle::Connection;
+pub use handle::{Accessors, Connection};
 pub use leak::leak_message;
 pub use membership::{Membership, TRACKER};
 
@@ -116,6 +116,7 @@ type Stock = Instance<ConnectionData>;
 
 impl Native for ConnectionData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
+    const SLOTS: u32 = PROPERTIES.len() as u32;
     const WATCHES_DESTRUCTION: bool = true;
 
     own_handlers!(ConnectionData);

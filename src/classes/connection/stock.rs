@@ -22,7 +22,7 @@ impl Stock {
         self.set(&ID, pool.serial()?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&self, force: bool) -> Outcome {
         let Some(pool) = self.referent(&POOL)? else {
             return match self.data().membership.get() {
@@ -30,26 +30,21 @@ impl Stock {
                 _ => Err(refuse(Refusal::NoPool)),
             };
         };
-        let is_due = force
-            || match self.case(&STATE)? {
-                State::Active => true,
-                State::Abandoned => self.loan().is_some(),
-                State::Inactive => false,
-            };
-        match pool {
-            Some(pool) if is_due => AnyPool::of(&pool).release(Connection::of(self)),
-            _ => Ok(()),
-        }
+        let is_due = force || self.is_case(&STATE, State::Active)? || self.is_abandoned_loan()?;
+        let Some(pool) = pool else { return Ok(()) };
+        if is_due { AnyPool::of(&pool).release(Connection::of(self)) } else { Ok(()) }
     }
 
-    #[inline]
+    #[cold]
+    fn is_abandoned_loan(&self) -> Outcome<bool> {
+        Ok(self.is_case(&STATE, State::Abandoned)? && self.loan().is_some())
+    }
+
+    #[inline(always)]
     pub(super) fn increment_uses(&self) -> Outcome<i64> {
-        let Some(uses) = self.int(&CURRENT_USES)?.checked_add(1) else {
-            return Err(TYPE_ERROR.throw(format_args!(
-                "Cannot increment property {}::$currentUses of type int past its maximal value",
-                self.class()
-            )));
-        };
+        let uses = self.int(&CURRENT_USES)?.checked_add(1).ok_or_else(|| {
+            TYPE_ERROR.throw("Cannot increment property $currentUses of type int past its maximal value")
+        })?;
         self.set(&CURRENT_USES, uses).map(|()| uses)
     }
 }

@@ -1,51 +1,59 @@
-//! `getConnection()` and `withConnection()`, and the steps that lend a connection.
+//! `getConnection()` and `withConnection()`: the order in which a borrower tries things.
 
+use super::state::Parts;
 use super::visit::Visit;
 use super::{ABSTRACT_POOL, AnyPool, CLEAR_EXPIRED_AND_POP, COUNT, CREATE_AND_POP, GET_CONNECTION};
-use super::{DROP_CONNECTION, POP, POP_PREPROCESS, Pool};
+use super::{DROP_CONNECTION, POP, Pool};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::classes::options::{MAX_SIZE, MIN_SIZE, WAIT_TIMEOUT};
-use crate::classes::stack::{Stack, whole_seconds};
-use crate::engine::{Key, Phase, Reason, Refusal, Slot};
+use crate::classes::stack::whole_seconds;
+use crate::engine::Reason;
 use crate::zend::declare::Signature;
-use crate::zend::{Outcome, Value, check, finally};
+use crate::zend::{Outcome, Value, finally};
 
 impl Pool {
+    #[inline(always)]
     pub(super) fn get_connection(&self) -> Outcome<Connection> {
-        self.visit(|visit| {
-            self.refuse_if_shut_down()?;
-            if self.admit(visit)?
-                && let Some(connection) = self.borrow_without_waiting(visit)?
-            {
-                return Ok(connection);
-            }
-            // 4. Wait for one, or throw.
-            self.give_up_turn(visit);
-            self.refuse_if_queue_is_full()?;
-            visit.patience = Some(self.options()?.number(&WAIT_TIMEOUT)?);
-            self.step_pop(visit, visit.patience)
-        })
+        self.visit(
+            #[inline(always)]
+            |visit| {
+                let parts = self.parts()?;
+                if self.admit(&parts, visit)?
+                    && let Some(connection) = self.borrow_without_waiting(&parts, visit)?
+                {
+                    return Ok(connection);
+                }
+                // 4. Wait for one, or throw.
+                self.wait_or_refuse(&parts, visit)
+            },
+        )
     }
 
     /// The first three steps of `getConnection()`. A waiter takes them too when its turn comes.
     #[inline(always)]
-    pub(super) fn borrow_without_waiting(&self, visit: &mut Visit) -> Outcome<Option<Connection>> {
+    pub(super) fn borrow_without_waiting(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Option<Connection>> {
         // 1. Below minSize, make a new one.
-        if self.reserve_below(&MIN_SIZE, visit)? {
+        if self.reserve_below(&MIN_SIZE, parts, visit)? {
             return self.step_create_and_pop(visit).map(Some);
         }
         // 2. Take an idle one, and drop the expired on the way.
-        if self.step_count()? != 0
-            && let Some(connection) = self.step_clear_expired_and_pop(visit)?
-        {
+        if let Some(connection) = self.step_clear_expired_and_pop(parts, visit)? {
             return Ok(Some(connection));
         }
         // 3. Below maxSize, make a new one.
-        if self.reserve_below(&MAX_SIZE, visit)? {
+        if self.reserve_below(&MAX_SIZE, parts, visit)? {
             return self.step_create_and_pop(visit).map(Some);
         }
         Ok(None)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_or_refuse(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Connection> {
+        self.give_up_turn(visit);
+        self.refuse_if_queue_is_full(parts)?;
+        visit.patience = Some(parts.options.number(&WAIT_TIMEOUT)?);
+        self.step_pop(visit, visit.patience)
     }
 
     pub(super) fn create_and_pop(&self, visit: &mut Visit) -> Outcome<Connection> {
@@ -56,101 +64,33 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub(super) fn clear_expired_and_pop(&self, visit: &mut Visit) -> Outcome<Option<Connection>> {
-        while let Some(idle) = self.take_idle(visit, None)? {
-            if self.passes_checks(visit, &idle)? {
-                return self.lend(visit, idle.connection, idle.key).map(Some);
+    pub(super) fn clear_expired_and_pop(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Option<Connection>> {
+        while let Some(idle) = parts.stack.pop_if_any(None)? {
+            if let Some(connection) = self.lend_if_healthy(&parts.options, visit, idle)? {
+                return Ok(Some(connection));
             }
         }
         Ok(None)
     }
 
     pub(super) fn pop(&self, visit: &mut Visit, timeout: Option<f64>) -> Outcome<Connection> {
-        if let Some(connection) = self.lend_ready(visit)? {
+        let parts = self.parts()?;
+        if let Some(connection) = self.lend_ready(&parts, visit)? {
             return Ok(connection);
         }
         // A subclass that calls this itself gets an idle connection as it is.
-        if visit.patience.is_none()
-            && self.admit(visit)?
-            && let Some(idle) = self.take_idle(visit, timeout)?
+        while visit.patience.is_none()
+            && self.admit(&parts, visit)?
+            && let Some(idle) = parts.stack.pop_if_any(timeout)?
         {
-            return self.lend(visit, idle.connection, idle.key);
+            if let Some(key) = self.claim(visit, &idle)?
+                && let Some(connection) = self.lend_unchecked(&parts.options, visit, idle, key)?
+            {
+                return Ok(connection);
+            }
         }
         self.give_up_turn(visit);
-        self.wait_for_connection(visit, timeout)
-    }
-
-    /// Lends the connection that was built for this caller, if it still has one.
-    fn lend_ready(&self, visit: &mut Visit) -> Outcome<Option<Connection>> {
-        let Some((connection, key)) = visit.ready.clone() else {
-            return Ok(None);
-        };
-        if self.phase(key) != Some(Phase::Ready) {
-            return Ok(None);
-        }
-        if self.slot(key, Slot::is_stacked) == Some(true) {
-            let stack = self.stack()?;
-            if let Some(native) = stack.transparent() {
-                native.remove(&connection, self.place_in_stack(key).unwrap_or_default())?;
-            } else if let Some(other) = self.pop_for_ready(visit, &stack, key)? {
-                return Ok(Some(other));
-            }
-        }
-        if self.phase(key) != Some(Phase::Ready) {
-            return Ok(None);
-        }
-        visit.ready = None;
-        self.lend(visit, connection, key).map(Some)
-    }
-
-    /// Pops a custom stack until the new connection is out. An older one that comes first and is
-    /// healthy is lent instead.
-    fn pop_for_ready(&self, visit: &mut Visit, stack: &Stack, key: Key) -> Outcome<Option<Connection>> {
-        let mut skips = None;
-        while self.slot(key, Slot::is_stacked) == Some(true) {
-            if let Some(idle) = self.claim(visit, stack.pop(None)?, &mut skips)?
-                && self.passes_checks(visit, &idle)?
-            {
-                return self.lend(visit, idle.connection, idle.key).map(Some);
-            }
-        }
-        Ok(None)
-    }
-
-    #[inline(always)]
-    pub(super) fn lend(&self, visit: &mut Visit, connection: Connection, key: Key) -> Outcome<Connection> {
-        let prepared = self.record_loan(visit, key).and_then(|()| {
-            if self.is_stock(&POP_PREPROCESS) {
-                connection.mark_borrowed(visit.now()).map(|()| None)
-            } else {
-                self.call_for_object(&POP_PREPROCESS, &[(&connection).into()]).map(Some)
-            }
-        });
-        match prepared.and_then(|substitute| check().map(|()| substitute)) {
-            Ok(substitute) => Ok(substitute.map_or(connection, Connection::new)),
-            Err(thrown) => Err(self.discard_after(thrown, &connection, key, Reason::Error)),
-        }
-    }
-
-    pub(super) fn pop_preprocess(&self, visit: &mut Visit, connection: Connection) -> Outcome<Connection> {
-        self.confirm_loan(visit, &connection)?;
-        connection.mark_borrowed(visit.now()).map(|()| connection)
-    }
-
-    /// Records the loan of a connection that a subclass took from the stack by itself.
-    fn confirm_loan(&self, visit: &mut Visit, connection: &Connection) -> Outcome {
-        match self.key_of(connection) {
-            Some(key) if matches!(self.phase(key), Some(Phase::Idle | Phase::Ready)) => {
-                self.ledger(|ledger| ledger.drop_claim(&mut visit.turn));
-                self.record_loan(visit, key)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn refuse_if_shut_down(&self) -> Outcome {
-        if self.is_shut_down() { Err(refuse(Refusal::ShutDown)) } else { Ok(()) }
+        self.wait_for_connection(&parts, visit, timeout)
     }
 
     pub(super) fn with_connection(&self, callback: &Value) -> Outcome<Value> {
@@ -161,9 +101,8 @@ impl Pool {
         let key = self.key_of(&connection);
         let loan = || key.map(|key| self.slot(key, |slot| (slot.phase(), slot.stamp())));
         let ours = loan();
-        let result = connection
-            .ensure_connected()
-            .and_then(|()| callback.call_from(ABSTRACT_POOL.require()?, &[(&connection).into()]));
+        let result =
+            connection.ensure_connected().and_then(|()| callback.call_from(&ABSTRACT_POOL, &[(&connection).into()]));
         // The callback may have released it, and somebody else may have it by now.
         if loan() != ours {
             return result;
@@ -175,11 +114,11 @@ impl Pool {
         }
     }
 
-    #[inline(always)]
     pub(super) fn step_count(&self) -> Outcome<i64> {
         if self.is_stock(&COUNT) { self.stack()?.count() } else { self.call_for_int(&COUNT) }
     }
 
+    #[cold]
     #[inline(never)]
     fn step_create_and_pop(&self, visit: &mut Visit) -> Outcome<Connection> {
         match self.is_stock(&CREATE_AND_POP) {
@@ -189,17 +128,19 @@ impl Pool {
     }
 
     #[inline(always)]
-    fn step_clear_expired_and_pop(&self, visit: &mut Visit) -> Outcome<Option<Connection>> {
-        if self.is_stock(&CLEAR_EXPIRED_AND_POP) {
-            return self.clear_expired_and_pop(visit);
+    fn step_clear_expired_and_pop(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Option<Connection>> {
+        let is_stock = self.is_stock(&CLEAR_EXPIRED_AND_POP);
+        // The stock method asks the stack for its count, so asking the stock count() adds nothing.
+        if !(is_stock && self.is_stock(&COUNT)) && self.step_count()? == 0 {
+            return Ok(None);
+        }
+        if is_stock {
+            return self.clear_expired_and_pop(parts, visit);
         }
         let found = self.delegate(visit, || self.call(&CLEAR_EXPIRED_AND_POP, &[]))?;
-        let found = found.into_object().map(Connection::new);
-        found.iter().try_for_each(|connection| self.confirm_loan(visit, connection))?;
-        Ok(found)
+        found.into_object().map(|found| self.confirm_loan(visit, Connection::new(found))).transpose()
     }
 
-    #[inline(never)]
     fn step_pop(&self, visit: &mut Visit, timeout: Option<f64>) -> Outcome<Connection> {
         match self.is_stock(&POP) {
             true => self.pop(visit, timeout),
@@ -208,7 +149,7 @@ impl Pool {
     }
 
     fn borrow_through(&self, visit: &mut Visit, method: &Signature, arguments: &[Value]) -> Outcome<Connection> {
-        let connection = Connection::new(self.delegate(visit, || self.call_for_object(method, arguments))?);
-        self.confirm_loan(visit, &connection).map(|()| connection)
+        let connection = self.delegate(visit, || self.call_for_object(method, arguments))?;
+        self.confirm_loan(visit, Connection::new(connection))
     }
 }

@@ -1,6 +1,7 @@
 //! Making connections: one at a time, and `init()`.
 
 use super::standing::Standing;
+use super::state::Parts;
 use super::visit::Visit;
 use super::{BUILDER, CONNECTION_POOL, CREATE, CREATE_AND_POP, CREATE_CONNECTION, IS_INITIALIZED};
 use super::{POP, Pool, TOTAL_COUNT};
@@ -8,7 +9,7 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::classes::options::MAX_SIZE;
 use crate::classes::stack::Stack;
-use crate::engine::{Key, Phase, Reason, Refusal, fill_gap};
+use crate::engine::{Key, Phase, Reason, Refusal, Slot, fill_gap};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Property;
 use crate::zend::{Outcome, finally};
@@ -53,11 +54,14 @@ impl Pool {
 
     /// Sets a slot aside for the visit if the total is below the option.
     #[inline(always)]
-    pub(super) fn reserve_below(&self, size: &Property, visit: &mut Visit) -> Outcome<bool> {
+    pub(super) fn reserve_below(&self, size: &Property, parts: &Parts, visit: &mut Visit) -> Outcome<bool> {
         let total = if self.is_stock(&TOTAL_COUNT) { self.total()? } else { self.overridden_total()? };
-        let options = self.options()?;
+        let size = parts.options.int(size)?;
+        if total >= size {
+            return Ok(false);
+        }
         // Options can be changed one at a time, and maxSize always rules.
-        let limit = options.int(size)?.min(options.int(&MAX_SIZE)?);
+        let limit = size.min(parts.options.int(&MAX_SIZE)?);
         Ok(self.ledger(|ledger| ledger.reserve_below(limit, total, &mut visit.turn)))
     }
 
@@ -127,7 +131,7 @@ impl Pool {
         if builder.is_null() {
             return Err(refuse(Refusal::NoBuilder));
         }
-        let built = builder.call_from(CONNECTION_POOL.require()?, &[])?;
+        let built = builder.call_from(&CONNECTION_POOL, &[])?;
         Connection::returned_by("Windwalker\\Pool\\ConnectionPool::create", built)
     }
 
@@ -137,19 +141,24 @@ impl Pool {
         self.enrol(connection, key)?;
         connection.set_pool(Some(self))?;
         let serial = self.note_serial(connection, key)?;
-        connection.update_last_time(Moment::now())?;
+        connection.resolve().update_last_time(Moment::now())?;
         connection.force_release().map(|()| serial)
     }
 
     /// Holds a new connection for the borrower that it was built for. It passes through the stack
     /// when userland would expect to see it there.
-    pub(super) fn keep_ready(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome {
+    #[inline(never)]
+    pub(super) fn keep_ready(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome<Option<Reason>> {
+        // One that was retired while it was being built is lent once, or its borrower would fail.
+        if let Some(fate) = self.slot(key, Slot::fate).flatten().filter(|fate| *fate != Reason::Retired) {
+            return Ok(Some(fate));
+        }
         let subclass_pops = !self.is_stock(&POP) || !self.is_stock(&CREATE_AND_POP);
         let through_stack = match subclass_pops {
             true => !(stack.is_single() && stack.supply()? > 0),
             false => stack.transparent().is_none() && stack.count()? == 0 && stack.waiting_count()? == 0,
         };
         self.ledger(|ledger| ledger.keep_ready(key, through_stack));
-        if through_stack { self.push(connection, key, stack) } else { Ok(()) }
+        if through_stack { self.push(connection, key, stack).map(|()| None) } else { Ok(None) }
     }
 }

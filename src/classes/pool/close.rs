@@ -19,17 +19,17 @@ impl Pool {
             let idle = self.ledger(|ledger| ledger.idle());
             return self.retire_idle(Reason::Closed).map(|()| idle);
         }
-        let (mut closed, mut skips) = (0, None);
+        let mut closed = 0;
         for round in 0..self.step_count()? {
             // Others can borrow while a disconnect is suspended.
             if round > 0 && stack.count()? == 0 {
                 break;
             }
-            let popped = stack.pop_idle(Some(self.options()?.number(&CLOSE_TIMEOUT)?))?;
+            let popped = stack.pop(Some(self.options()?.number(&CLOSE_TIMEOUT)?))?;
             let key = self.key_of(&popped);
-            if let Some(idle) = self.claim(&mut Visit::default(), popped, &mut skips)? {
+            if let Some(key) = self.claim(&mut Visit::default(), &popped)? {
                 closed += 1;
-                self.retire(&idle.connection, idle.key, Reason::Closed)?;
+                self.retire(&popped, key, Reason::Closed)?;
             } else if let Some(key) = key.filter(|key| self.phase(*key) == Some(Phase::Checking)) {
                 closed += 1;
                 self.ledger(|ledger| ledger.doom(key, Reason::Closed));

@@ -30,7 +30,7 @@ impl Pool {
         let mut outcome = place.map_or(Ok(()), |place| self.unstack(connection, place));
         outcome = finally(outcome, || connection.disconnect());
         outcome = finally(outcome, || connection.set_pool(None));
-        outcome = finally(outcome, || connection.set_state(State::Abandoned));
+        outcome = finally(outcome, || connection.resolve().set_state(State::Abandoned));
         outcome = finally(outcome, || self.leak_map()?.map_or(Ok(()), |map| map.remove(connection)));
         self.ledger(|ledger| ledger.finish_close(key));
         outcome = finally(outcome, || connection.set_membership(Membership::Dropped));
@@ -75,6 +75,7 @@ impl Pool {
 
     /// Discards a connection because of an exception, which then goes on to the caller.
     #[cold]
+    #[inline(never)]
     pub(super) fn discard_after(&self, thrown: Thrown, connection: &Connection, key: Key, reason: Reason) -> Thrown {
         let reason = self.slot(key, Slot::fate).flatten().unwrap_or(reason);
         let Err(thrown) = finally::<Infallible>(Err(thrown), || self.discard(connection, key, reason));
@@ -98,7 +99,7 @@ impl Pool {
 
     pub(super) fn log_event(&self, event: &str, connection: &Connection) -> Outcome {
         match self.logger()? {
-            Some(logger) => logger.info(format!("Connection {event}: {}", connection.serial()?)),
+            Some(logger) => logger.info(format!("Connection {event}: {}", connection.resolve().serial()?)),
             None => Ok(()),
         }
     }

@@ -11,6 +11,7 @@ impl Pool {
     }
 
     #[cold]
+    #[inline(never)]
     fn start_afresh(&self) -> Outcome {
         self.data().fork.set(clock::forks());
         let mut stacked = Vec::new();

@@ -1,9 +1,8 @@
 //! Whether an idle connection may be lent.
 
 use super::Pool;
-use super::standing::Candidate;
-use super::visit::Visit;
-use crate::classes::connection::Connection;
+use super::state::Note;
+use crate::classes::connection::Accessors;
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER};
 use crate::engine::{Key, Reason, Slot, is_idle_too_long, is_too_old};
@@ -11,43 +10,35 @@ use crate::zend::Outcome;
 use crate::zend::clock::{self, Moment};
 
 impl Pool {
-    /// Drops a candidate that fails.
+    /// Why the connection must not be lent. If a check throws, the connection is dropped.
     #[inline(always)]
-    pub(super) fn passes_checks(&self, visit: &mut Visit, candidate: &Candidate) -> Outcome<bool> {
-        let Candidate { connection, key, is_fresh } = candidate;
-        let fault = if *is_fresh { None } else { self.find_fault(connection, *key, visit.now())? };
-        // It may have been dropped or retired while it was being checked.
-        match fault.or_else(|| self.slot(*key, Slot::fate).unwrap_or(Some(Reason::Error))) {
-            None => Ok(true),
-            Some(reason) => self.reject(visit, connection, *key, reason).map(|()| false),
-        }
-    }
-
-    #[cold]
-    fn reject(&self, visit: &mut Visit, connection: &Connection, key: Key, reason: Reason) -> Outcome {
-        self.delegate(visit, || self.retire(connection, key, reason))?;
-        self.ledger(|ledger| ledger.drop_claim(&mut visit.turn));
-        self.refuse_if_shut_down()
-    }
-
-    #[inline(always)]
-    fn find_fault(&self, connection: &Connection, key: Key, now: Moment) -> Outcome<Option<Reason>> {
+    pub(super) fn find_fault(
+        &self,
+        connection: Accessors,
+        key: Key,
+        options: &Options,
+        now: Moment,
+    ) -> Outcome<Option<Reason>> {
         let mut blame = Reason::Error;
-        let fault = self.options().and_then(|options| {
-            if let Some(reason) = self.expiry(connection, key, &options, now)? {
-                return Ok(Some(reason));
-            }
-            blame = Reason::PingFailed;
-            let is_dead = self.is_ping_due(key, &options, now)? && !connection.ping()?;
-            Ok(is_dead.then_some(blame))
-        });
-        fault.map_err(|thrown| self.discard_after(thrown, connection, key, blame))
+        let fault = match self.expiry(connection, key, options, now) {
+            Ok(None) => match self.is_ping_due(key, options, now) {
+                Ok(false) => return Ok(None),
+                Ok(true) => {
+                    blame = Reason::PingFailed;
+                    connection.ping().map(|is_alive| (!is_alive).then_some(blame))
+                }
+                Err(thrown) => Err(thrown),
+            },
+            Ok(Some(_)) if self.slot(key, Slot::is_fresh) == Some(true) => Ok(None),
+            expired => expired,
+        };
+        fault.map_err(|thrown| self.discard_after(thrown, &connection, key, blame))
     }
 
     #[inline(always)]
     pub(super) fn expiry(
         &self,
-        connection: &Connection,
+        connection: Accessors,
         key: Key,
         options: &Options,
         now: Moment,
@@ -66,15 +57,17 @@ impl Pool {
 
     #[inline(always)]
     fn is_ping_due(&self, key: Key, options: &Options, now: Moment) -> Outcome<bool> {
-        if options.case::<Heartbeat>(&HEARTBEAT)? != Heartbeat::Lazy {
+        if !options.is_case(&HEARTBEAT, Heartbeat::Lazy)? {
             return Ok(false);
         }
         let grace = options.number(&PING_AFTER)?;
-        let rested = || self.note(key, |note| now.seconds_since(note.since));
-        Ok(!(grace > 0.0 && rested().is_some_and(|seconds| seconds < grace)))
+        let is_trusted =
+            |slot: &Slot<Note>| slot.is_fresh() || (grace > 0.0 && now.seconds_since(slot.note.since) < grace);
+        Ok(self.slot(key, is_trusted) != Some(true))
     }
 
     /// The fraction that jitter takes off this connection's lifetime.
+    #[inline(never)]
     fn shortening(&self, key: Key, options: &Options) -> Outcome<f64> {
         let jitter = options.number(&LIFETIME_JITTER)?;
         if jitter.is_nan() || jitter <= 0.0 {

@@ -1,8 +1,7 @@
-//! Who has the connections: recording a loan, `stats()`, and the warning on a wait time-out.
+//! Who has the connections: `stats()`, and the warning on a wait time-out.
 
-use super::visit::Visit;
 use super::{BorrowSite, Pool};
-use crate::classes::options::{BORROW_TRACE_DEPTH, MAX_SIZE, MAX_TRACE_DEPTH, MIN_SIZE, NAME};
+use crate::classes::options::{MAX_SIZE, MIN_SIZE, NAME};
 use crate::classes::stats::{Snapshot, Stats};
 use crate::engine::{Key, Slot};
 use crate::zend::clock::Moment;
@@ -12,20 +11,6 @@ use crate::zend::{Array, Outcome, Text};
 const HOLDERS_IN_A_WARNING: usize = 10;
 
 impl Pool {
-    #[inline(always)]
-    pub(super) fn record_loan(&self, visit: &mut Visit, key: Key) -> Outcome {
-        let depth = self.options()?.int(&BORROW_TRACE_DEPTH)?.clamp(0, MAX_TRACE_DEPTH);
-        self.refuse_if_shut_down()?;
-        let now = visit.now().as_nanoseconds();
-        self.ledger(|ledger| {
-            if let Some(note) = ledger.lend(key, &mut visit.turn) {
-                note.since = now;
-                note.site.record(self, depth);
-            }
-        });
-        Ok(())
-    }
-
     pub fn borrow_site(&self, key: Key) -> BorrowSite {
         self.slot(key, |slot| slot.note.site.clone()).unwrap_or_default()
     }

@@ -17,6 +17,7 @@ impl Pool {
         let Some(stamp) = loan().filter(|_| timeout > 0) else {
             return Ok(());
         };
+        let connection = connection.resolve();
         let last_time = connection.last_time()?;
         let is_overdue = is_idle_too_long(Moment::now().unix, last_time, timeout) && connection.is_in(State::Active)?;
         if !is_overdue || loan() != Some(stamp) {

@@ -47,8 +47,8 @@ impl Pool {
             return Ok(());
         }
         let examined = self.options().and_then(|options| {
-            let wants_ping = options.case::<Heartbeat>(&HEARTBEAT)? == Heartbeat::Intervals;
-            Ok((self.expiry(connection, key, &options, Moment::now())?, wants_ping))
+            let wants_ping = options.is_case(&HEARTBEAT, Heartbeat::Intervals)?;
+            Ok((self.expiry(connection.resolve(), key, &options, Moment::now())?, wants_ping))
         });
         match examined {
             Ok((Some(reason), _)) => self.retire(connection, key, reason),
@@ -73,7 +73,7 @@ impl Pool {
     }
 
     fn end_inspection(&self, connection: &Connection, key: Key) -> Outcome {
-        finally(self.put_back(connection, key), || self.serve_queue())
+        finally(self.put_back(connection, key), || self.serve_queue(&self.parts()?))
     }
 }
 

@@ -12,6 +12,7 @@ mod handle;
 mod health;
 mod holders;
 mod leaks;
+mod lend;
 mod maintain;
 mod release;
 mod serve;
@@ -129,10 +130,10 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(RELEASE, |pool: &Pool, args| pool.release(connection(args))),
         method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
         method!(CLOSE, |pool: &Pool, _| pool.close()),
-        method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| pool.visit(|v| pool.clear_expired_and_pop(v))),
+        method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| pool.visit(|v| pool.clear_expired_and_pop(&pool.parts()?, v))),
         method!(COUNT, |pool: &Pool, _| pool.notice_fork().and_then(|()| pool.stack()?.count())),
         method!(TOTAL_COUNT, |pool: &Pool, _| pool.notice_fork().and_then(|()| pool.total())),
-        method!(IS_REACH_MAX_USES, |pool: &Pool, args| pool.is_worn_out(connection(args))),
+        method!(IS_REACH_MAX_USES, |pool: &Pool, args| Pool::is_worn_out(&pool.options()?, connection(args).resolve())),
         method!(DESTRUCT, |pool: &Pool, _| pool.destruct()),
         method!(WITH_CONNECTION, |pool: &Pool, args| pool.with_connection(&args.all()[0])),
         method!(STATS, |pool: &Pool, _| pool.stats()),

@@ -1,33 +1,26 @@
 //! `release()`: a connection comes back, to be stored or dropped.
 
 use super::standing::Standing;
-use super::state::Note;
+use super::state::Parts;
 use super::{IS_REACH_MAX_USES, Pool};
-use crate::classes::connection::Connection;
+use crate::classes::connection::{Accessors, Connection};
 use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
-use crate::classes::options::{MAX_SIZE, MAX_USES, PING_AFTER};
+use crate::classes::options::{MAX_SIZE, MAX_USES, Options, PING_AFTER};
 use crate::classes::stack::Stack;
-use crate::engine::{Key, Phase, Reason, Refusal, Returned, Slot, Taken, Turn, is_worn_out};
+use crate::engine::{Key, Phase, Reason, Refusal, Returned, Slot, Turn, is_worn_out};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, catch};
 
 impl Pool {
     pub(super) fn release(&self, connection: &Connection) -> Outcome {
         self.notice_fork()?;
-        let key = match self.standing(connection)? {
-            Standing::Member(key) => key,
-            Standing::Stray => self.adopt_if_room(connection)?,
-            Standing::Gone => return Ok(()),
-            Standing::Foreign => return Err(refuse(Refusal::ForeignConnection)),
+        let parts = self.parts()?;
+        let Some((key, returned)) = self.take_back(connection)? else {
+            return Ok(());
         };
-        let returned = match self.ledger(|ledger| ledger.take_back(key)) {
-            Some(returned) => returned,
-            None if self.recover_popped(connection, key)? => Returned::FromBorrower,
-            None => return Ok(()),
-        };
-        match self.accept(connection, key, returned) {
-            Ok(None) => self.serve_queue(),
+        match self.accept(&parts, connection, key, returned) {
+            Ok(None) => self.serve_queue(&parts),
             Ok(Some(Reason::MaxUses)) => self.retire(connection, key, Reason::MaxUses),
             Ok(Some(reason)) => self.discard(connection, key, reason),
             Err(thrown) if self.phase(key) != Some(Phase::Checking) => Err(thrown),
@@ -35,41 +28,64 @@ impl Pool {
         }
     }
 
+    /// `None` if the connection is not out, as on a second release.
+    #[inline(always)]
+    fn take_back(&self, connection: &Connection) -> Outcome<Option<(Key, Returned)>> {
+        if let Some(key) = self.claimed_key(connection)
+            && let Some(returned) =
+                self.ledger(|ledger| ledger.take_back(key, |note| note.connection == connection.id()))
+        {
+            return Ok(Some((key, returned)));
+        }
+        self.take_back_unexpected(connection)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_back_unexpected(&self, connection: &Connection) -> Outcome<Option<(Key, Returned)>> {
+        match self.standing(connection)? {
+            Standing::Member(key) => Ok(self.recover_popped(connection, key)?.then_some((key, Returned::FromBorrower))),
+            Standing::Stray => {
+                let key = self.adopt_if_room(connection)?;
+                Ok(self.ledger(|ledger| ledger.take_back(key, |_| true)).map(|returned| (key, returned)))
+            }
+            Standing::Gone => Ok(None),
+            Standing::Foreign => Err(refuse(Refusal::ForeignConnection)),
+        }
+    }
+
     /// Stores the connection, or says why it has to go.
     #[inline(always)]
-    fn accept(&self, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
-        if self.step_is_worn_out(connection)? {
+    fn accept(&self, parts: &Parts, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
+        let (Parts { options, stack }, connection) = (parts, connection.resolve());
+        if self.step_is_worn_out(options, connection)? {
             return Ok(Some(Reason::MaxUses));
         }
         if connection.is_in(State::Abandoned)? {
             return Ok(Some(Reason::Abandoned));
         }
-        let needs_reset = |slot: &Slot<Note>| slot.note.is_resettable && slot.fate().is_none();
-        if returned == Returned::FromBorrower
-            && self.slot(key, needs_reset) == Some(true)
-            && let Some(reason) = self.reset(connection)?
+        if self.data().has_resettables.get()
+            && returned == Returned::FromBorrower
+            && let Some(reason) = self.reset(&connection, key)?
         {
             return Ok(Some(reason));
         }
         connection.set_state(State::Inactive)?;
 
-        let (stack, options) = (self.stack()?, self.options()?);
         if returned == Returned::NewForBorrower {
-            // One that was retired while it was being built is lent once, or its borrower would fail.
-            return match self.slot(key, Slot::fate).flatten() {
-                None | Some(Reason::Retired) => self.keep_ready(connection, key, &stack).map(|()| None),
-                fate => Ok(fate),
-            };
+            return self.keep_ready(&connection, key, stack);
         }
-        let capacity = if stack.is_single() { 1 } else { options.int(&MAX_SIZE)? };
-        if stack.supply()?.saturating_sub(self.data().stale.get()) >= capacity {
+        if stack.is_full(options.int(&MAX_SIZE)?, self.data().stale.get())? {
             return Ok(Some(Reason::StackFull));
         }
         if options.number(&PING_AFTER)? > 0.0 {
             self.note(key, |note| note.since = Moment::now().as_nanoseconds());
         }
-        match self.ledger(|ledger| ledger.store(key)) {
-            Ok(()) => self.push(connection, key, &stack).map(|()| None),
+        match self.ledger(
+            #[inline(always)]
+            |ledger| ledger.store(key),
+        ) {
+            Ok(()) => self.push(&connection, key, stack).map(|()| None),
             Err(fate) => Ok(Some(fate)),
         }
     }
@@ -100,25 +116,28 @@ impl Pool {
     }
 
     #[inline(never)]
-    fn reset(&self, connection: &Connection) -> Outcome<Option<Reason>> {
+    fn reset(&self, connection: &Connection, key: Key) -> Outcome<Option<Reason>> {
+        if self.slot(key, |slot| slot.note.is_resettable && slot.fate().is_none()) != Some(true) {
+            return Ok(None);
+        }
         let Err(thrown) = connection.reset() else {
-            return Ok(connection.is_in(State::Abandoned)?.then_some(Reason::Abandoned));
+            return Ok(connection.resolve().is_in(State::Abandoned)?.then_some(Reason::Abandoned));
         };
         self.log_error("Error while resetting connection", &catch(thrown)?)?;
         Ok(Some(Reason::ResetFailed))
     }
 
     #[inline(always)]
-    fn step_is_worn_out(&self, connection: &Connection) -> Outcome<bool> {
+    fn step_is_worn_out(&self, options: &Options, connection: Accessors) -> Outcome<bool> {
         match self.is_stock(&IS_REACH_MAX_USES) {
-            true => self.is_worn_out(connection),
-            false => self.call_for_bool(&IS_REACH_MAX_USES, &[connection.into()]),
+            true => Self::is_worn_out(options, connection),
+            false => self.call_for_bool(&IS_REACH_MAX_USES, &[(&*connection).into()]),
         }
     }
 
     #[inline(always)]
-    pub(super) fn is_worn_out(&self, connection: &Connection) -> Outcome<bool> {
-        Ok(is_worn_out(connection.uses()?, self.options()?.int(&MAX_USES)?))
+    pub(super) fn is_worn_out(options: &Options, connection: Accessors) -> Outcome<bool> {
+        Ok(is_worn_out(connection.uses()?, options.int(&MAX_USES)?))
     }
 
     /// A stray that would take the pool past `maxSize` is adopted only to be dropped.
@@ -146,8 +165,10 @@ impl Pool {
         let stack = self.stack()?;
         let is_out = match stack.transparent() {
             Some(native) => !native.contains(connection, self.place_in_stack(key).unwrap_or_default())?,
-            None => connection.is_in(State::Active)? && stack.supply()? < self.ledger(|ledger| ledger.stacked()),
+            None => {
+                connection.resolve().is_in(State::Active)? && stack.supply()? < self.ledger(|ledger| ledger.stacked())
+            }
         };
-        Ok(is_out && self.ledger(|ledger| ledger.take(key, &mut Turn::default())) != Taken::Unavailable)
+        Ok(is_out && self.take(&mut Turn::default(), connection, key))
     }
 }

@@ -1,6 +1,7 @@
 //! The pool's side of waiting: whatever frees a connection or a slot ends here.
 
 use super::Pool;
+use super::state::Parts;
 use super::visit::Visit;
 use crate::classes::options::MAX_SIZE;
 use crate::classes::stack::Stack;
@@ -11,23 +12,25 @@ impl Pool {
     /// After a slot was freed.
     #[inline(never)]
     pub(super) fn serve_waiters(&self) -> Outcome {
-        match self.optional_stack()? {
-            Some(stack) => finally(self.serve_queue(), || self.restock(&stack)),
-            None => Ok(()),
+        if self.optional_stack()?.is_none() {
+            return Ok(());
         }
+        let parts = self.parts()?;
+        finally(self.serve_queue(&parts), || self.restock(&parts.stack))
     }
 
     /// After a connection was stored. A custom stack has woken its own waiter by then.
     #[inline(always)]
-    pub(super) fn serve_queue(&self) -> Outcome {
-        if self.has_queue()? { self.grant_turns() } else { Ok(()) }
+    pub(super) fn serve_queue(&self, parts: &Parts) -> Outcome {
+        if parts.stack.has_queue() { self.grant_turns(parts) } else { Ok(()) }
     }
 
+    #[cold]
     #[inline(never)]
-    fn grant_turns(&self) -> Outcome {
-        let stack = self.stack()?;
+    fn grant_turns(&self, parts: &Parts) -> Outcome {
+        let stack = &parts.stack;
         if let Some(native) = stack.transparent() {
-            while native.grant_first(self.spare_turns(&stack)?, self.ledger(|ledger| ledger.idle()))? {}
+            while native.grant_first(self.spare_turns(parts)?, self.ledger(|ledger| ledger.idle()))? {}
         }
         match stack.native() {
             Some(native) if self.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained()) => {

@@ -1,6 +1,7 @@
 //! Where in userland a connection was borrowed.
 
-use crate::zend::frames::{Site, walk_callers};
+use crate::classes::options::MAX_TRACE_DEPTH;
+use crate::zend::frames::{Callers, Site};
 use crate::zend::{Array, Object, Text};
 
 /// Innermost first. The first frame is held inline, so the default depth allocates nothing.
@@ -14,18 +15,19 @@ pub struct BorrowSite {
 impl BorrowSite {
     #[inline(always)]
     pub fn record(&mut self, pool: &Object, depth: i64) {
-        let mut callers = walk_callers(pool);
+        let mut callers = Callers::of(pool);
         self.first = if depth > 0 { callers.next() } else { None };
         if depth > 1 || self.deeper.is_some() {
-            self.record_deeper(callers.take((depth - 1).max(0) as usize));
+            self.record_deeper(callers, depth);
         }
     }
 
     #[cold]
-    fn record_deeper(&mut self, callers: impl Iterator<Item = Site>) {
+    #[inline(never)]
+    fn record_deeper(&mut self, callers: Callers, depth: i64) {
         let deeper = self.deeper.get_or_insert_default();
         deeper.clear();
-        deeper.extend(callers);
+        deeper.extend(callers.take(depth.clamp(1, MAX_TRACE_DEPTH) as usize - 1));
     }
 
     fn lines(&self) -> impl Iterator<Item = String> {

@@ -5,8 +5,11 @@ use super::visit::Visit;
 use crate::classes::connection::{Connection, Membership, RESETTABLE_INTERFACE};
 use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
-use crate::engine::{Key, Reason, Refusal, Taken};
+use crate::engine::{Key, Reason, Refusal, Turn};
 use crate::zend::{Outcome, finally};
+
+/// How many connections that are not idle one caller pops before it gives up on the stack.
+const MAX_SKIPS: u16 = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -18,20 +21,19 @@ pub enum Standing {
     Foreign,
 }
 
-/// A connection that is out of the stack and in the pool's hands.
-pub struct Candidate {
-    pub connection: Connection,
-    pub key: Key,
-    pub is_fresh: bool,
-}
-
 impl Pool {
+    /// The slot that the connection says it has here. Ids are reused, so that slot must agree.
     #[inline(always)]
-    pub(super) fn key_of(&self, connection: &Connection) -> Option<Key> {
+    pub(super) fn claimed_key(&self, connection: &Connection) -> Option<Key> {
         match connection.membership() {
-            Membership::Member((pool, key)) if pool == self.id() && self.holds(key, connection.id()) => Some(key),
+            Membership::Member((pool, key)) if pool == self.id() => Some(key),
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn key_of(&self, connection: &Connection) -> Option<Key> {
+        self.claimed_key(connection).filter(|key| self.holds(*key, connection.id()))
     }
 
     #[inline(always)]
@@ -57,12 +59,13 @@ impl Pool {
     pub(super) fn enrol(&self, connection: &Connection, key: Key) -> Outcome {
         connection.set_membership(Membership::Member((self.id(), key)))?;
         let is_resettable = connection.is_a(&RESETTABLE_INTERFACE);
+        self.data().has_resettables.update(|any| any || is_resettable);
         self.note(key, |note| (note.connection, note.is_resettable) = (connection.id(), is_resettable));
         self.leak_map()?.map_or(Ok(()), |map| map.insert(connection, 1.into()))
     }
 
     pub(super) fn note_serial(&self, connection: &Connection, key: Key) -> Outcome<i64> {
-        let serial = connection.serial()?;
+        let serial = connection.resolve().serial()?;
         self.note(key, |note| note.serial = serial);
         Ok(serial)
     }
@@ -85,62 +88,37 @@ impl Pool {
         }
     }
 
-    /// Pops until a connection is free to take, or the stack is empty.
-    #[inline(always)]
-    pub(super) fn take_idle(&self, visit: &mut Visit, timeout: Option<f64>) -> Outcome<Option<Candidate>> {
-        let mut skips = None;
-        loop {
-            let stack = self.stack()?;
-            if stack.count()? == 0 {
-                return Ok(None);
-            }
-            if let Some(candidate) = self.claim(visit, stack.pop_idle(timeout)?, &mut skips)? {
-                return Ok(Some(candidate));
-            }
-        }
-    }
-
     /// Takes a connection that came out of the stack, unless somebody else is at work on it or it
-    /// should not have been there. `skips` counts down how many more may be passed over.
+    /// should not have been there.
     #[inline(always)]
-    pub(super) fn claim(
-        &self,
-        visit: &mut Visit,
-        connection: Connection,
-        skips: &mut Option<i64>,
-    ) -> Outcome<Option<Candidate>> {
-        let taken = self.key_of(&connection).and_then(|key| self.take(visit, key));
-        let taken = match taken {
-            Some(taken) => Some(taken),
-            None => self.claim_unexpected(visit, &connection, skips)?,
-        };
-        Ok(taken.map(|(key, is_fresh)| Candidate { connection, key, is_fresh }))
+    pub(super) fn claim(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
+        match self.claimed_key(connection) {
+            Some(key) if self.take(&mut visit.turn, connection, key) => Ok(Some(key)),
+            _ => self.claim_unexpected(visit, connection),
+        }
     }
 
     #[inline(always)]
-    fn take(&self, visit: &mut Visit, key: Key) -> Option<(Key, bool)> {
-        match self.ledger(|ledger| ledger.take(key, &mut visit.turn)) {
-            Taken::Unavailable => None,
-            taken => Some((key, taken == Taken::Fresh)),
-        }
+    pub(super) fn take(&self, turn: &mut Turn, connection: &Connection, key: Key) -> bool {
+        let id = connection.id();
+        self.ledger(
+            #[inline(always)]
+            |ledger| ledger.take(key, turn, |note| note.connection == id),
+        )
     }
 
     #[cold]
-    fn claim_unexpected(
-        &self,
-        visit: &mut Visit,
-        connection: &Connection,
-        skips: &mut Option<i64>,
-    ) -> Outcome<Option<(Key, bool)>> {
+    #[inline(never)]
+    fn claim_unexpected(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
         let stale = &self.data().stale;
         let pushed_by_hand = match self.standing(connection)? {
             Standing::Stray => Some(self.adopt(connection)?),
-            Standing::Member(key) if self.is_lent(key) && !connection.is_in(State::Active)? => Some(key),
-            Standing::Member(_) => None,
-            Standing::Gone => {
-                stale.set((stale.get() - 1).max(0));
-                None
+            Standing::Member(key) if self.is_lent(key) && !connection.resolve().is_in(State::Active)? => Some(key),
+            Standing::Gone if stale.get() > 0 => {
+                stale.update(|count| count - 1);
+                return Ok(None);
             }
+            Standing::Member(_) | Standing::Gone => None,
             Standing::Foreign => {
                 let refused = Err(refuse(Refusal::ForeignConnection));
                 return finally(refused, || self.stack()?.push(connection).map(drop));
@@ -149,14 +127,10 @@ impl Pool {
         if let Some(key) = pushed_by_hand
             && self.ledger(|ledger| ledger.take_back_from_stack(key))
         {
-            return Ok(self.take(visit, key));
+            return Ok(self.take(&mut visit.turn, connection, key).then_some(key));
         }
         // A mock, say, can return the same connection for ever.
-        let known = self.ledger(|ledger| ledger.occupied()).saturating_add(stale.get());
-        let left = skips.get_or_insert(known.clamp(0, i64::from(u32::MAX)) + SPARE_SKIPS);
-        *left -= 1;
-        if *left < 0 { Err(refuse(Refusal::BrokenStack)) } else { Ok(None) }
+        visit.skipped = visit.skipped.saturating_add(1);
+        if visit.skipped > MAX_SKIPS { Err(refuse(Refusal::BrokenStack)) } else { Ok(None) }
     }
 }
-
-const SPARE_SKIPS: i64 = 1000;

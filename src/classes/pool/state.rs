@@ -44,8 +44,16 @@ pub struct PoolData {
     pub(super) stale: Cell<i64>,
     pub(super) postponed_sweeps: Cell<u32>,
     pub(super) fork: Cell<u32>,
+    /// Spares pools that have none the question at each release.
+    pub(super) has_resettables: Cell<bool>,
     pub(super) is_filling: Cell<bool>,
     pub(super) is_maintaining: Cell<bool>,
+}
+
+/// The two objects that every step uses, fetched once for a call. Options are still read live.
+pub struct Parts {
+    pub options: Options,
+    pub stack: Stack,
 }
 
 impl Native for PoolData {
@@ -142,14 +150,21 @@ impl Pool {
         self.native(&OPTIONS)
     }
 
-    #[inline(always)]
     pub(super) fn optional_stack(&self) -> Outcome<Option<Stack>> {
         Ok(self.optional_object(&STACK)?.map(Stack::new))
     }
 
     #[inline(always)]
     pub(super) fn stack(&self) -> Outcome<Stack> {
-        self.optional_stack()?.ok_or_else(|| ERROR.throw("The pool has no stack. Call parent::__construct() first."))
+        match self.optional_object(&STACK)? {
+            Some(stack) => Ok(Stack::new(stack)),
+            None => Err(ERROR.throw("The pool has no stack. Call parent::__construct() first.")),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn parts(&self) -> Outcome<Parts> {
+        Ok(Parts { options: self.options()?, stack: self.stack()? })
     }
 
     pub(super) fn logger(&self) -> Outcome<Option<Logger>> {

@@ -3,7 +3,6 @@
 use super::Pool;
 use crate::classes::connection::Connection;
 use crate::engine::{Key, Phase, Turn};
-use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
 use crate::zend::{Outcome, finally};
 
@@ -17,17 +16,13 @@ pub struct Visit {
     pub has_waited: bool,
     /// The caller builds for a custom stack's waiter, not for itself.
     pub is_restocking: bool,
-    now: Option<Moment>,
+    /// Connections that came out of the stack and could not be taken.
+    pub skipped: u16,
 }
 
 impl Visit {
     pub fn restocking() -> Self {
         Self { is_restocking: true, ..Self::default() }
-    }
-
-    #[inline(always)]
-    pub fn now(&mut self) -> Moment {
-        self.now.get_or_insert_with(Moment::now).refresh()
     }
 
     /// An overridden `pop()` passes its timeout on in whole seconds. This restores the fraction.
@@ -59,15 +54,17 @@ impl Pool {
         if outcome.is_ok() && holds_nothing && visit.ready.is_none() {
             return outcome;
         }
-        finally(outcome, || self.abandon_visit(visit))
+        self.abandon_visit(visit, outcome)
     }
 
     #[cold]
-    fn abandon_visit(&self, visit: &mut Visit) -> Outcome {
+    #[inline(never)]
+    fn abandon_visit<T>(&self, visit: &mut Visit, mut outcome: Outcome<T>) -> Outcome<T> {
         self.give_up_turn(visit);
-        let unused = visit.ready.take().filter(|(_, key)| self.phase(*key) == Some(Phase::Ready));
-        let stored = unused.map_or(Ok(()), |(connection, key)| self.put_back(&connection, key));
-        finally(stored, || self.serve_waiters())
+        if let Some((unused, key)) = visit.ready.take().filter(|(_, key)| self.phase(*key) == Some(Phase::Ready)) {
+            outcome = finally(outcome, || self.put_back(&unused, key));
+        }
+        finally(outcome, || self.serve_waiters())
     }
 
     pub(super) fn give_up_turn(&self, visit: &mut Visit) {

@@ -1,50 +1,47 @@
 //! A borrower's side of waiting: who may go ahead, and what happens to those who may not.
 
 use super::Pool;
+use super::state::Parts;
 use super::visit::Visit;
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION, is_timeout, refuse};
 use crate::classes::options::{MAX_SIZE, MAX_WAIT};
-use crate::classes::stack::{NativeStack, Stack};
+use crate::classes::stack::NativeStack;
 use crate::engine::{Deadline, Refusal, Want};
 use crate::zend::{Object, Outcome, Thrown, catch, clock, finally, rethrow};
 
 impl Pool {
     /// Starts the visit's turn, unless all that is free is owed to callers who came earlier.
     #[inline(always)]
-    pub(super) fn admit(&self, visit: &mut Visit) -> Outcome<bool> {
-        let is_contended = self.ledger(|ledger| ledger.is_contended()) || self.has_queue()?;
-        if is_contended && !visit.turn.is_admitted() && !self.has_turn_to_spare()? {
+    pub(super) fn admit(&self, parts: &Parts, visit: &mut Visit) -> Outcome<bool> {
+        self.refuse_if_shut_down()?;
+        let is_contended = self.ledger(|ledger| ledger.is_contended()) || parts.stack.has_queue();
+        if is_contended && !visit.turn.is_admitted() && !self.has_turn_to_spare(parts)? {
             return Ok(false);
         }
         self.ledger(|ledger| ledger.admit(&mut visit.turn));
         Ok(true)
     }
 
-    #[inline(always)]
-    pub(super) fn has_queue(&self) -> Outcome<bool> {
-        Ok(self.stack()?.native().is_some_and(NativeStack::is_queue_in_use))
-    }
-
+    #[cold]
     #[inline(never)]
-    fn has_turn_to_spare(&self) -> Outcome<bool> {
-        self.serve_queue()?;
-        let stack = self.stack()?;
-        let spare = self.spare_turns(&stack)?;
+    fn has_turn_to_spare(&self, parts: &Parts) -> Outcome<bool> {
+        self.serve_queue(parts)?;
+        let (stack, spare) = (&parts.stack, self.spare_turns(parts)?);
         Ok(match stack.transparent() {
             Some(native) => !native.has_waiters() && spare > native.granted(),
             None => spare > 0,
         })
     }
 
-    pub(super) fn spare_turns(&self, stack: &Stack) -> Outcome<i64> {
-        let max_size = self.options()?.int(&MAX_SIZE)?;
-        let supply = stack.supply()?.saturating_sub(self.data().stale.get());
+    pub(super) fn spare_turns(&self, parts: &Parts) -> Outcome<i64> {
+        let max_size = parts.options.int(&MAX_SIZE)?;
+        let supply = parts.stack.supply()?.saturating_sub(self.data().stale.get());
         Ok(self.ledger(|ledger| ledger.spare(supply, max_size)))
     }
 
-    pub(super) fn refuse_if_queue_is_full(&self) -> Outcome {
-        let (max_wait, stack) = (self.options()?.int(&MAX_WAIT)?, self.stack()?);
+    pub(super) fn refuse_if_queue_is_full(&self, parts: &Parts) -> Outcome {
+        let (max_wait, stack) = (parts.options.int(&MAX_WAIT)?, &parts.stack);
         if max_wait <= 0 || stack.waiting_count()? < max_wait {
             return Ok(());
         }
@@ -52,63 +49,70 @@ impl Pool {
         Err(refuse(Refusal::QueueFull { max_wait, idle: stack.count()? }))
     }
 
-    pub(super) fn wait_for_connection(&self, visit: &mut Visit, timeout: Option<f64>) -> Outcome<Connection> {
+    pub(super) fn wait_for_connection(
+        &self,
+        parts: &Parts,
+        visit: &mut Visit,
+        timeout: Option<f64>,
+    ) -> Outcome<Connection> {
         self.refuse_if_shut_down()?;
         if self.reclaim_vanished()?
-            && self.admit(visit)?
-            && let Some(connection) = self.borrow_after_waiting(visit)?
+            && self.admit(parts, visit)?
+            && let Some(connection) = self.borrow_after_waiting(parts, visit)?
         {
             return Ok(connection);
         }
-        let stack = self.stack()?;
-        match stack.transparent().filter(|native| native.can_wait()) {
-            Some(native) => self.wait_in_queue(visit, native, timeout),
-            None => self.wait_on_stack(visit, &stack, timeout),
+        match parts.stack.transparent().filter(|native| native.can_wait()) {
+            Some(native) => self.wait_in_queue(parts, visit, native, timeout),
+            None => self.wait_on_stack(parts, visit, timeout),
         }
     }
 
     /// Waits for a turn, so that a drop or a failed build ends the wait as a release does.
-    fn wait_in_queue(&self, visit: &mut Visit, stack: &NativeStack, timeout: Option<f64>) -> Outcome<Connection> {
+    fn wait_in_queue(
+        &self,
+        parts: &Parts,
+        visit: &mut Visit,
+        stack: &NativeStack,
+        timeout: Option<f64>,
+    ) -> Outcome<Connection> {
         let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic());
         let mut ticket = None;
         let mut is_newcomer = true;
         loop {
             let task = stack.current_task().map_err(|thrown| self.count_refusal(thrown))?;
             self.refuse_if_shut_down()?;
-            if !(std::mem::take(&mut is_newcomer) && self.admit(visit)?) {
+            if !(std::mem::take(&mut is_newcomer) && self.admit(parts, visit)?) {
                 self.count_wait(visit);
                 self.time_wait(visit, || stack.wait(&task, Want::Turn, deadline, &mut ticket))?;
                 self.ledger(|ledger| ledger.admit(&mut visit.turn));
                 self.refuse_if_shut_down()?;
             }
-            if let Some(connection) = self.borrow_after_waiting(visit)? {
+            if let Some(connection) = self.borrow_after_waiting(parts, visit)? {
                 return Ok(connection);
             }
         }
     }
 
     /// Leaves the waiting to the stack, which can only hand over a connection.
-    fn wait_on_stack(&self, visit: &mut Visit, stack: &Stack, timeout: Option<f64>) -> Outcome<Connection> {
-        let mut skips = None;
+    fn wait_on_stack(&self, parts: &Parts, visit: &mut Visit, timeout: Option<f64>) -> Outcome<Connection> {
         loop {
-            let popped = self.time_wait(visit, || stack.pop(timeout))?;
+            let popped = self.time_wait(visit, || parts.stack.pop(timeout))?;
             self.ledger(|ledger| ledger.admit(&mut visit.turn));
-            if let Some(idle) = self.claim(visit, popped, &mut skips)?
-                && self.passes_checks(visit, &idle)?
-            {
-                return self.lend(visit, idle.connection, idle.key);
+            if let Some(connection) = self.lend_if_healthy(&parts.options, visit, popped)? {
+                return Ok(connection);
             }
             self.refuse_if_shut_down()?;
-            if let Some(connection) = self.borrow_after_waiting(visit)? {
+            if let Some(connection) = self.borrow_after_waiting(parts, visit)? {
                 return Ok(connection);
             }
         }
     }
 
     #[inline(never)]
-    fn borrow_after_waiting(&self, visit: &mut Visit) -> Outcome<Option<Connection>> {
+    fn borrow_after_waiting(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Option<Connection>> {
         let patience = visit.patience.take();
-        let found = self.borrow_without_waiting(visit)?;
+        let found = self.borrow_without_waiting(parts, visit)?;
         if found.is_none() {
             self.give_up_turn(visit);
             visit.patience = patience;

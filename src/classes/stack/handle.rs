@@ -1,5 +1,7 @@
 //! Any stack, as the pool uses it. A method is called only if userland defines it.
 
+use std::ops::Deref;
+
 use super::{COUNT, Flavour, NativeStack, POP, PUSH, START_TIMER, STOP_TIMER, SWOOLE_CHANNEL};
 use super::{StackData, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
@@ -8,32 +10,62 @@ use crate::classes::peers::CHANNEL;
 use crate::engine::{Place, Refusal};
 use crate::zend::{Handle, Object, Outcome, Value, catch};
 
-pub type Stack = Handle<StackData>;
+pub enum Stack {
+    /// Userland has no hand in it, so the pool may reach inside.
+    Transparent(NativeStack),
+    Custom(Handle<StackData>),
+}
+
+impl Deref for Stack {
+    type Target = Handle<StackData>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Transparent(native) => Handle::of(native),
+            Self::Custom(handle) => handle,
+        }
+    }
+}
 
 impl Stack {
-    /// The stack, if userland has no hand in it, so that the pool may reach inside.
+    #[inline(always)]
+    pub fn new(object: Object) -> Self {
+        match object.try_into_native::<StackData>() {
+            Ok(native) if native.data().is_transparent.get() => Self::Transparent(native),
+            Ok(native) => Self::Custom(Handle::new(native.into())),
+            Err(object) => Self::Custom(Handle::new(object)),
+        }
+    }
+
     #[inline(always)]
     pub fn transparent(&self) -> Option<&NativeStack> {
-        let native = self.native()?;
-        let is_stock = [&PUSH, &POP, &COUNT, &WAITING_COUNT].iter().all(|m| native.is_stock(m));
-        let is_unbacked = native.backing_property().is_none_or(|name| native.holds_null(name));
-        (is_stock && is_unbacked).then_some(native)
+        match self {
+            Self::Transparent(native) => Some(native),
+            Self::Custom(_) => None,
+        }
+    }
+
+    /// Whether anybody is in the native wait queue, or has been woken from it and not run yet.
+    #[inline(always)]
+    pub fn has_queue(&self) -> bool {
+        self.transparent().or_else(|| self.native()).is_some_and(NativeStack::is_queue_in_use)
     }
 
     #[inline(always)]
     pub fn count(&self) -> Outcome<i64> {
-        match self.transparent() {
-            Some(native) => native.available(),
-            None => self.call_for_int(&COUNT),
+        match self {
+            Self::Transparent(native) => native.available(),
+            Self::Custom(custom) => custom.call_for_int(&COUNT),
         }
     }
 
     /// What the stack has to give, whether or not it is promised to a waiter.
     #[inline(always)]
     pub fn supply(&self) -> Outcome<i64> {
-        match self.transparent() {
-            Some(native) => native.len(),
-            None => self.call_for_int(&COUNT),
+        match self {
+            Self::Transparent(native) => native.len(),
+            Self::Custom(custom) => custom.call_for_int(&COUNT),
         }
     }
 
@@ -47,21 +79,31 @@ impl Stack {
     /// Wakes no waiter of a transparent stack: the pool knows better who can be served.
     #[inline(always)]
     pub fn push(&self, connection: &Connection) -> Outcome<Place> {
-        match self.transparent() {
-            Some(native) => native.put(connection.clone()),
-            None => self.run(&PUSH, &[connection.into()]).map(|()| Place::NOWHERE),
+        match self {
+            Self::Transparent(native) => native.put(connection.clone()),
+            Self::Custom(custom) => custom.run(&PUSH, &[connection.into()]).map(|()| Place::NOWHERE),
         }
     }
 
-    /// For when [`Self::count`] has said that there is one.
     #[inline(always)]
-    pub fn pop_idle(&self, timeout: Option<f64>) -> Outcome<Connection> {
-        match self.transparent() {
-            Some(native) => native.take(),
-            None => self.pop(timeout),
+    pub fn pop_if_any(&self, timeout: Option<f64>) -> Outcome<Option<Connection>> {
+        match self {
+            Self::Transparent(native) if native.available()? > 0 => native.take().map(Some),
+            Self::Custom(custom) if custom.call_for_int(&COUNT)? != 0 => self.pop(timeout).map(Some),
+            _ => Ok(None),
         }
     }
 
+    #[inline(always)]
+    pub fn is_full(&self, max_size: i64, stale: i64) -> Outcome<bool> {
+        let held = match self {
+            Self::Transparent(native) => native.len()?,
+            Self::Custom(_) => self.supply()?.saturating_sub(stale),
+        };
+        Ok(held > 0 && self.is_single() || held >= max_size)
+    }
+
+    #[inline(never)]
     pub fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {
         match self.stock(&POP) {
             Some(native) => native.pop(timeout),
@@ -71,7 +113,7 @@ impl Stack {
 
     #[inline(always)]
     pub fn is_single(&self) -> bool {
-        self.native().is_some_and(|native| native.flavour() == Flavour::Single)
+        self.transparent().or_else(|| self.native()).is_some_and(|native| native.flavour() == Flavour::Single)
     }
 
     pub fn has_timer(&self) -> bool {

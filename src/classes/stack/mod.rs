@@ -139,6 +139,8 @@ enum Flavour {
 #[derive(Default)]
 pub struct StackData {
     flavour: Cell<Flavour>,
+    /// No method is overridden, and no backing object can be seen.
+    is_transparent: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
     line: RefCell<Line<Connection>>,
     /// Of each waiter, the task that wakes it.
@@ -160,6 +162,9 @@ impl Native for StackData {
         if let Some((_, flavour)) = flavours.iter().find(|(class, _)| this.is_a(class)) {
             this.data().flavour.set(*flavour);
         }
+        // For the others it is the constructor that decides.
+        let has_no_backing = matches!(this.flavour(), Flavour::Single | Flavour::Fiber);
+        this.data().is_transparent.set(has_no_backing && this.is_all_stock());
     }
 
     fn expose(this: &NativeStack) -> Outcome {
@@ -187,11 +192,16 @@ impl NativeStack {
     }
 
     fn construct_php(&self, args: &Args) -> Outcome {
-        match args.optional_object(0) {
-            Some(given) => self.set(&PHP_SPL_STACK, given),
-            None if self.class().is(&PHP_STACK) => Ok(()),
+        let stack = match args.optional_object(0) {
+            Some(given) => given.clone(),
+            None if self.class().is(&PHP_STACK) && self.is_null(&PHP_SPL_STACK)? => {
+                self.data().is_transparent.set(true);
+                return Ok(());
+            }
             // A subclass can see the property, so it gets the real thing.
-            None => self.set(&PHP_SPL_STACK, SPL_STACK.construct(&[])?),
-        }
+            None => SPL_STACK.construct(&[])?,
+        };
+        self.data().is_transparent.set(false);
+        self.set(&PHP_SPL_STACK, stack)
     }
 }

@@ -4,7 +4,7 @@ use super::{COUNT, Flavour, NativeStack, PHP_SPL_STACK, SINGLE_CONNECTION, SWOOL
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Place, Refusal};
-use crate::zend::declare::{Property, SPL_STACK};
+use crate::zend::declare::SPL_STACK;
 use crate::zend::{Object, Outcome, Value};
 
 enum Backing {
@@ -15,22 +15,14 @@ enum Backing {
 }
 
 impl NativeStack {
-    #[inline(always)]
-    pub(super) fn backing_property(&self) -> Option<&'static Property> {
-        match self.flavour() {
-            Flavour::Php => Some(&PHP_SPL_STACK),
-            Flavour::Swoole => Some(&SWOOLE_CHANNEL),
-            Flavour::Single | Flavour::Fiber => None,
-        }
-    }
-
     fn backing(&self) -> Outcome<Backing> {
-        let object = self.backing_property().map_or(Ok(None), |name| self.optional_object(name))?;
-        Ok(match (object, self.flavour()) {
-            (Some(stack), Flavour::Php) => Backing::Spl(stack),
-            (Some(channel), _) => Backing::Channel(channel),
-            (None, _) => Backing::Own,
-        })
+        let backing = match self.flavour() {
+            _ if self.data().is_transparent.get() => None,
+            Flavour::Php => self.optional_object(&PHP_SPL_STACK)?.map(Backing::Spl),
+            Flavour::Swoole => self.optional_object(&SWOOLE_CHANNEL)?.map(Backing::Channel),
+            Flavour::Single | Flavour::Fiber => None,
+        };
+        Ok(backing.unwrap_or(Backing::Own))
     }
 
     pub(super) fn push(&self, connection: Connection) -> Outcome {
@@ -71,7 +63,7 @@ impl NativeStack {
     pub fn len(&self) -> Outcome<i64> {
         match self.flavour() {
             Flavour::Single => Ok((!self.is_null(&SINGLE_CONNECTION)?).into()),
-            _ => Ok(self.data().line.borrow().len().into()),
+            _ => Ok(self.data().line.borrow_mut().len().into()),
         }
     }
 
@@ -99,7 +91,7 @@ impl NativeStack {
         taken.ok_or_else(|| refuse(Refusal::EmptyStack))
     }
 
-    #[inline]
+    #[inline(never)]
     fn take_single(&self) -> Outcome<Connection> {
         let held = self.swap(&SINGLE_CONNECTION, Value::NULL)?;
         if held.is_null() {
@@ -137,6 +129,7 @@ impl NativeStack {
         }
         let stack = SPL_STACK.construct(&[])?;
         self.set(&PHP_SPL_STACK, &stack)?;
+        self.data().is_transparent.set(false);
         let mut line = self.data().line.take();
         while let Some(connection) = line.pop_front() {
             stack.call_named(c"push", &[connection.into()])?;

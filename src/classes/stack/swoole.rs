@@ -75,8 +75,10 @@ impl NativeStack {
         }
         let capacity = args.int(0).unwrap_or(10);
         self.set(&SWOOLE_MAX_SIZE, capacity)?;
-        // A subclass can see the property, so it gets the real thing.
-        if !self.class().is(&SWOOLE_STACK) && self.is_null(&SWOOLE_CHANNEL)? {
+        if self.class().is(&SWOOLE_STACK) {
+            self.data().is_transparent.set(true);
+        } else if self.is_null(&SWOOLE_CHANNEL)? {
+            // A subclass can see the property, so it gets the real thing.
             self.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity.into()])?)?;
         }
         Ok(())

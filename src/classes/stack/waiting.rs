@@ -15,7 +15,7 @@ impl NativeStack {
     /// Whether anybody waits, or has been woken and not run yet.
     #[inline(always)]
     pub fn is_queue_in_use(&self) -> bool {
-        !self.data().queue.borrow().is_unused()
+        !self.data().queue.borrow_mut().is_unused()
     }
 
     pub fn has_waiters(&self) -> bool {
@@ -24,7 +24,7 @@ impl NativeStack {
 
     #[inline(always)]
     pub fn granted(&self) -> i64 {
-        self.data().queue.borrow().granted()
+        self.data().queue.borrow_mut().granted()
     }
 
     /// Waiters that called the stack itself, and so cannot build a connection.

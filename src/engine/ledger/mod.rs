@@ -5,10 +5,13 @@
 
 mod transitions;
 
-pub use transitions::{Returned, Taken};
+pub use transitions::Returned;
 
 use super::slab::Slab;
 use super::{Counters, Key, Phase, Reason, Slot};
+
+/// Far enough from the ends of `i64` that no count added to it overflows.
+const MAX_ADJUSTMENT: i64 = 1 << 62;
 
 /// A borrower's right to one connection, be it an idle one or room to build one.
 ///
@@ -20,12 +23,12 @@ pub struct Turn {
 }
 
 impl Turn {
-    #[inline]
+    #[inline(always)]
     pub fn is_admitted(&self) -> bool {
         self.admitted
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn claim(&self) -> Option<Key> {
         self.claim
     }
@@ -57,17 +60,17 @@ pub struct Ledger<N> {
 }
 
 impl<N> Ledger<N> {
-    #[inline]
+    #[inline(always)]
     pub fn slot(&self, key: Key) -> Option<&Slot<N>> {
         self.slots.get(key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn note_mut(&mut self, key: Key) -> Option<&mut N> {
         self.slots.get_mut(key).map(|slot| &mut slot.note)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn phase(&self, key: Key) -> Option<Phase> {
         self.slot(key).map(Slot::phase)
     }
@@ -81,14 +84,14 @@ impl<N> Ledger<N> {
     }
 
     /// Connections that are open, opening or closing.
-    #[inline]
+    #[inline(always)]
     pub fn total(&self) -> i64 {
-        self.occupied().saturating_sub(self.tally.reserved.into())
+        self.occupied() - i64::from(self.tally.reserved)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn occupied(&self) -> i64 {
-        self.adjustment.saturating_add(self.slots.len().into())
+        self.adjustment + i64::from(self.slots.len())
     }
 
     pub fn stacked(&self) -> i64 {
@@ -104,13 +107,13 @@ impl<N> Ledger<N> {
         self.slots.len() as usize == self.vanished.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_shut_down(&self) -> bool {
         self.shut_down
     }
 
     /// Whether some borrower is in the middle of its turn.
-    #[inline]
+    #[inline(always)]
     pub fn is_contended(&self) -> bool {
         self.tally.turns > 0
     }
@@ -125,10 +128,12 @@ impl<N> Ledger<N> {
     }
 
     /// Starts a turn. The caller has seen that there is one to spare, or was granted one.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, turn: &mut Turn) {
-        self.tally.turns += u32::from(!turn.admitted);
-        turn.admitted = true;
+        if !turn.admitted {
+            self.tally.turns += 1;
+            turn.admitted = true;
+        }
     }
 
     /// Ends a turn that got no connection, and cancels its unused reservation.
@@ -138,6 +143,7 @@ impl<N> Ledger<N> {
         turn.admitted = false;
     }
 
+    #[inline(never)]
     pub fn drop_claim(&mut self, turn: &mut Turn) {
         let Some(key) = turn.claim.take() else { return };
         match self.slots.get_mut(key) {
@@ -148,7 +154,7 @@ impl<N> Ledger<N> {
     }
 
     /// Takes in what userland did to the published total.
-    #[inline]
+    #[inline(always)]
     pub fn reconcile(&mut self, seen: i64) {
         if seen != self.published {
             self.adjust(seen);
@@ -158,7 +164,7 @@ impl<N> Ledger<N> {
     #[cold]
     fn adjust(&mut self, seen: i64) {
         let change = seen.saturating_sub(self.published);
-        self.adjustment = self.adjustment.saturating_add(change);
+        self.adjustment = self.adjustment.saturating_add(change).clamp(-MAX_ADJUSTMENT, MAX_ADJUSTMENT);
         self.published = seen;
         while self.adjustment < 0
             && let Some(key) = self.vanished.pop()
@@ -238,7 +244,7 @@ impl<N> Ledger<N> {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     fn shift<N>(&mut self, slot: &mut Slot<N>, phase: Phase) {
         self.reserved -= u32::from(slot.phase == Phase::Reserved);
         self.idle -= u32::from(slot.phase == Phase::Idle);
@@ -246,25 +252,25 @@ impl Tally {
         slot.phase = phase;
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim<N>(&mut self, slot: &mut Slot<N>) {
         self.claimed += u32::from(!slot.claimed);
         slot.claimed = true;
     }
 
-    #[inline]
+    #[inline(always)]
     fn unclaim<N>(&mut self, slot: &mut Slot<N>) {
         self.claimed -= u32::from(slot.claimed);
         slot.claimed = false;
     }
 
-    #[inline]
+    #[inline(always)]
     fn stack<N>(&mut self, slot: &mut Slot<N>) {
         self.stacked += u32::from(!slot.stacked);
         slot.stacked = true;
     }
 
-    #[inline]
+    #[inline(always)]
     fn unstack<N>(&mut self, slot: &mut Slot<N>) {
         self.stacked -= u32::from(slot.stacked);
         slot.stacked = false;

@@ -1,18 +1,9 @@
 //! The steps of a slot's life, in order.
 
+use std::hint::cold_path;
+
 use super::{Ledger, Turn};
 use crate::engine::{Key, Phase, Reason, Slot};
-
-/// What came out of the stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Taken {
-    /// The taker's to check and lend.
-    Used,
-    /// The taker's to lend without a check.
-    Fresh,
-    /// Not the taker's: somebody else is at work on it, or it should not have been there.
-    Unavailable,
-}
 
 /// Where a released connection comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +15,7 @@ pub enum Returned {
 
 impl<N: Default> Ledger<N> {
     /// Reserves a slot for `turn` if fewer than `limit` are taken. `total` is the one to believe.
-    #[inline]
+    #[inline(always)]
     pub fn reserve_below(&mut self, limit: i64, total: i64, turn: &mut Turn) -> bool {
         if self.reservation(turn).is_some() {
             return true;
@@ -45,7 +36,7 @@ impl<N: Default> Ledger<N> {
         has_room
     }
 
-    #[inline]
+    #[inline(always)]
     fn reservation(&self, turn: &Turn) -> Option<Key> {
         let reserved = |key: &Key| self.phase(*key) == Some(Phase::Reserved);
         turn.claim.filter(reserved)
@@ -103,9 +94,9 @@ impl<N> Ledger<N> {
     }
 
     /// Takes a connection back for judging. `None` when it is not out: the release is a repeat.
-    #[inline]
-    pub fn take_back(&mut self, key: Key) -> Option<Returned> {
-        let slot = self.slots.get_mut(key)?;
+    #[inline(always)]
+    pub fn take_back(&mut self, key: Key, is_its: impl FnOnce(&N) -> bool) -> Option<Returned> {
+        let slot = self.slots.get_mut(key).filter(|slot| is_its(&slot.note))?;
         let returned = match slot.phase {
             Phase::Lent => Returned::FromBorrower,
             Phase::Opening if slot.claimed => Returned::NewForBorrower,
@@ -139,42 +130,51 @@ impl<N> Ledger<N> {
     }
 
     /// Makes a connection idle, or else says why it must be dropped.
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, key: Key) -> Result<(), Reason> {
         let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
         if let Some(reason) = slot.fate {
             return Err(reason);
         }
+        if slot.claimed {
+            cold_path();
+            self.tally.unclaim(slot);
+        }
         if !slot.stacked {
             self.last_stamp += 1;
             slot.stamp = self.last_stamp;
+            self.tally.stack(slot);
         }
-        self.tally.unclaim(slot);
-        self.tally.stack(slot);
-        self.tally.shift(slot, Phase::Idle);
+        self.tally.idle += u32::from(slot.phase != Phase::Idle);
+        slot.phase = Phase::Idle;
         Ok(())
     }
 
-    /// Records that a connection came out of the stack, and gives it to `turn` if it is free.
-    #[inline]
-    pub fn take(&mut self, key: Key, turn: &mut Turn) -> Taken {
-        let Some(slot) = self.slots.get_mut(key) else {
-            return Taken::Unavailable;
-        };
-        self.tally.unstack(slot);
-        if slot.phase != Phase::Idle {
-            return Taken::Unavailable;
+    /// Records that a connection came out of the stack, and gives it to `turn` to check and lend.
+    /// False if somebody else is at work on it, or it should not have been there.
+    #[inline(always)]
+    pub fn take(&mut self, key: Key, turn: &mut Turn, is_its: impl FnOnce(&N) -> bool) -> bool {
+        if turn.claim.is_some() && self.phase(key) == Some(Phase::Idle) {
+            cold_path();
+            self.drop_claim(turn);
         }
-        self.tally.shift(slot, Phase::Checking);
-        let taken = [Taken::Used, Taken::Fresh][usize::from(slot.fresh)];
+        let Some(slot) = self.slots.get_mut(key).filter(|slot| is_its(&slot.note)) else {
+            return false;
+        };
+        if slot.phase != Phase::Idle {
+            cold_path();
+            self.tally.unstack(slot);
+            return false;
+        }
+        // An idle slot is stacked and unclaimed.
+        (slot.phase, slot.stacked, slot.claimed) = (Phase::Checking, false, turn.admitted);
+        self.tally.idle -= 1;
+        self.tally.stacked -= 1;
         if turn.admitted {
-            self.tally.claim(slot);
-            if turn.claim.is_some() {
-                self.drop_claim(turn);
-            }
+            self.tally.claimed += 1;
             turn.claim = Some(key);
         }
-        taken
+        true
     }
 
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.
@@ -188,21 +188,27 @@ impl<N> Ledger<N> {
         }
     }
 
-    /// Lends a connection, which ends the turn.
-    #[inline]
-    pub fn lend(&mut self, key: Key, turn: &mut Turn) -> Option<&mut N> {
-        let slot = self.slots.get_mut(key)?;
+    /// Lends a connection, which ends the turn, or else says why it must be dropped. A retired one is
+    /// lent once more if its borrower can get no other: it is new, or a subclass has popped it.
+    #[inline(always)]
+    pub fn lend(&mut self, key: Key, turn: &mut Turn) -> Result<&mut N, Reason> {
+        let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
+        if slot.phase != Phase::Checking || slot.stacked || slot.fate.is_some() {
+            cold_path();
+            match (slot.fate, slot.phase) {
+                (None, _) | (Some(Reason::Retired | Reason::Closed), Phase::Ready | Phase::Idle) => {}
+                (Some(reason), _) => return Err(reason),
+            }
+            self.tally.unstack(slot);
+            self.tally.shift(slot, Phase::Checking);
+        }
         self.tally.turns -= u32::from(turn.admitted);
         *turn = Turn::default();
         self.tally.unclaim(slot);
-        self.tally.unstack(slot);
-        self.tally.shift(slot, Phase::Lent);
         self.last_stamp += 1;
-        slot.stamp = self.last_stamp;
-        slot.fresh = false;
-        slot.leak_counted = false;
         self.counters.borrows += 1;
-        Some(&mut slot.note)
+        (slot.phase, slot.stamp, slot.fresh, slot.leak_counted) = (Phase::Lent, self.last_stamp, false, false);
+        Ok(&mut slot.note)
     }
 
     /// Counts the present loan as a leak, once.
