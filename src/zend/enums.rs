@@ -29,17 +29,31 @@ pub trait Enum: Copy + PartialEq + 'static {
 }
 
 #[inline(always)]
-pub(super) fn pointer_to<E: Enum>(case: E) -> *mut sys::zend_object {
+fn known<E: Enum>(case: E) -> &'static Cell<*mut sys::zend_object> {
     let index = E::CASES.iter().position(|&other| other == case).expect("every case is listed");
-    let known = &request::state().cases[E::ROW][index];
-    if known.get().is_null() { look_up(E::class(), index, known) } else { known.get() }
+    &request::state().cases[E::ROW][index]
+}
+
+/// Always false until some case of the enum has been used in this request.
+#[inline(always)]
+pub(super) fn is_pointer_to<E: Enum>(case: E, object: *mut sys::zend_object) -> bool {
+    known(case).get() == object
+}
+
+#[inline(always)]
+fn pointer_to<E: Enum>(case: E) -> *mut sys::zend_object {
+    if known(case).get().is_null() {
+        load::<E>();
+    }
+    known(case).get()
 }
 
 #[cold]
 #[inline(never)]
-fn look_up(class: &Class, index: usize, known: &Cell<*mut sys::zend_object>) -> *mut sys::zend_object {
-    let entry = class.loaded().expect("the enum is registered").as_ptr();
-    // SAFETY: this is a name that the enum was registered with.
-    known.set(unsafe { sys::zend_enum_get_case_cstr(entry, class.cases[index].as_ptr()) });
-    known.get()
+fn load<E: Enum>() {
+    let entry = E::class().loaded().expect("the enum is registered").as_ptr();
+    for (index, case) in E::CASES.into_iter().enumerate() {
+        // SAFETY: this is a name that the enum was registered with.
+        known(case).set(unsafe { sys::zend_enum_get_case_cstr(entry, E::class().cases[index].as_ptr()) });
+    }
 }

@@ -83,9 +83,9 @@ impl<T> Shell<T> {
     }
 }
 
-/// An object known to carry a `T`.
+/// An object known to carry a `T`. If `DIRECT`, it is also known to have `T::SLOTS` unhooked slots.
 #[repr(transparent)]
-pub struct Instance<T>(Object, PhantomData<T>);
+pub struct Instance<T, const DIRECT: bool = false>(Object, PhantomData<T>);
 
 impl Object {
     #[inline(always)]
@@ -110,7 +110,7 @@ impl Object {
     }
 }
 
-impl<T: Native> Instance<T> {
+impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     #[inline(always)]
     pub fn data(&self) -> &T {
         // SAFETY: only `handlers::create` gives an object `T`'s handlers, and it makes a `Shell<T>`.
@@ -192,13 +192,9 @@ impl<T> Copy for Resolved<'_, T> {}
 
 impl<T: Native> Resolved<'_, T> {
     #[inline(always)]
-    pub fn stock(&self, method: &Signature) -> Option<&Instance<T>> {
+    pub fn stock(&self, method: &Signature) -> Option<&Instance<T, true>> {
         // SAFETY: a clear bit means that `resolve` saw both, and an object's class never changes.
-        likely(self.overridden & 1 << method.position == 0).then(|| unsafe {
-            let native = &*std::ptr::from_ref(self.handle).cast::<Instance<T>>();
-            std::hint::assert_unchecked(native.direct_slots() >= T::SLOTS);
-            native
-        })
+        likely(self.overridden & 1 << method.position == 0).then(|| unsafe { &*std::ptr::from_ref(self.handle).cast() })
     }
 }
 
@@ -212,8 +208,8 @@ impl<T> Deref for Resolved<'_, T> {
 }
 
 macro_rules! object_wrappers {
-    ($($wrapper:ident),*) => {$(
-        impl<T> Deref for $wrapper<T> {
+    ($([$($generics:tt)*] $wrapper:ty),*) => {$(
+        impl<$($generics)*> Deref for $wrapper {
             type Target = Object;
 
             #[inline(always)]
@@ -222,34 +218,34 @@ macro_rules! object_wrappers {
             }
         }
 
-        impl<T> Clone for $wrapper<T> {
+        impl<$($generics)*> Clone for $wrapper {
             #[inline(always)]
             fn clone(&self) -> Self {
                 Self(self.0.clone(), PhantomData)
             }
         }
 
-        impl<T> From<$wrapper<T>> for Object {
+        impl<$($generics)*> From<$wrapper> for Object {
             #[inline(always)]
-            fn from(wrapper: $wrapper<T>) -> Self {
+            fn from(wrapper: $wrapper) -> Self {
                 wrapper.0
             }
         }
 
-        impl<T> From<$wrapper<T>> for Value {
+        impl<$($generics)*> From<$wrapper> for Value {
             #[inline(always)]
-            fn from(wrapper: $wrapper<T>) -> Self {
+            fn from(wrapper: $wrapper) -> Self {
                 wrapper.0.into()
             }
         }
 
-        impl<T> From<&$wrapper<T>> for Value {
+        impl<$($generics)*> From<&$wrapper> for Value {
             #[inline(always)]
-            fn from(wrapper: &$wrapper<T>) -> Self {
+            fn from(wrapper: &$wrapper) -> Self {
                 wrapper.0.clone().into()
             }
         }
     )*};
 }
 
-object_wrappers!(Instance, Handle);
+object_wrappers!([T, const DIRECT: bool] Instance<T, DIRECT>, [T] Handle<T>);

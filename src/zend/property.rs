@@ -8,11 +8,11 @@ use super::enums;
 use super::sys::{self, Raw, likely};
 use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
 
-impl<T: Native> Instance<T> {
+impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     #[inline(always)]
     fn direct_slot(&self, property: &Property) -> Option<*mut Raw> {
         // SAFETY: the position is below the class's slot count.
-        likely(property.position < self.direct_slots())
+        likely((DIRECT && property.position < T::SLOTS) || property.position < self.direct_slots())
             .then(|| unsafe { sys::slot_at(self.as_ptr(), property.position as usize) })
     }
 
@@ -83,10 +83,10 @@ impl<T: Native> Instance<T> {
 
     #[inline(always)]
     pub fn optional_object(&self, property: &Property) -> Outcome<Option<Object>> {
-        self.read_as(property, |value| match value.as_object() {
-            Some(object) => Some(Some(object.clone())),
-            None => (value.kind() == sys::IS_NULL).then_some(None),
-        })
+        match self.glance(property, |value| value.as_object().cloned()) {
+            Some(object) => Ok(Some(object)),
+            None => self.read_through_handler(property, |value| Some(value.as_object().cloned())),
+        }
     }
 
     #[inline(always)]
@@ -105,15 +105,16 @@ impl<T: Native> Instance<T> {
     /// What the `WeakReference` in a property points to. `None` if the property is null.
     #[inline(always)]
     pub fn referent(&self, property: &Property) -> Outcome<Option<Option<Object>>> {
-        self.read_as(property, |value| match value.as_object() {
-            Some(reference) => Some(Some(reference.referent())),
-            None => (value.kind() == sys::IS_NULL).then_some(None),
-        })
+        match self.glance(property, |value| value.as_object()?.referent()) {
+            Some(object) => Ok(Some(Some(object))),
+            None => self.read_through_handler(property, |value| Some(value.as_object().map(Object::referent))),
+        }
     }
 
+    /// For a property that [`Native::created`] fills with a case, which loads them all.
     #[inline(always)]
     pub fn is_case(&self, property: &Property, case: impl Enum) -> Outcome<bool> {
-        Ok(self.read_as(property, |value| value.pointer(sys::IS_OBJECT))? == enums::pointer_to(case))
+        Ok(enums::is_pointer_to(case, self.read_as(property, |value| value.pointer(sys::IS_OBJECT))?))
     }
 
     /// The caller vouches that the value has the property's type.
@@ -144,10 +145,24 @@ impl<T: Native> Instance<T> {
     }
 
     /// As [`Self::set`], and returns what the property held.
-    #[inline]
+    #[inline(always)]
     pub fn swap(&self, property: &Property, value: Value) -> Outcome<Value> {
-        let old = self.stored(property).map_or_else(|| self.get(property), Ok)?;
-        self.set(property, value).map(|()| old)
+        let is_plain = |slot: &*mut Raw| {
+            // SAFETY: the slot is this object's.
+            !matches!(unsafe { (**slot).type_info } & 0xff, sys::IS_UNDEF | sys::IS_REFERENCE)
+        };
+        let Some(slot) = self.direct_slot(property).filter(is_plain) else {
+            std::hint::cold_path();
+            let old = self.get_or_null(property)?;
+            return self.set_in_any_slot(property, value).map(|()| old);
+        };
+        let new = value.into_raw();
+        // SAFETY: the slot's count of the old value moves to the result.
+        unsafe {
+            let payload = std::mem::replace(&mut (*slot).payload, new.payload);
+            let type_info = std::mem::replace(&mut (*slot).type_info, new.type_info);
+            Ok(Value::from_raw(Raw { payload, type_info, extra: 0 }))
+        }
     }
 
     #[cold]

@@ -10,14 +10,22 @@ pub type Accessors<'a> = Resolved<'a, ConnectionData>;
 
 impl Connection {
     /// Checks a value that no PHP signature has vouched for.
+    #[inline(always)]
     pub fn returned_by(method: &str, value: Value) -> Outcome<Self> {
-        match value.as_object() {
-            Some(object) if A_CONNECTION.admits(&value) => Ok(Self::new(object.clone())),
-            _ => Err(TYPE_ERROR.throw(format_args!(
-                "{method}(): Return value must be of type {A_CONNECTION}, {} returned",
-                value.type_name()
-            ))),
+        if !value.as_object().is_some_and(|object| Self::of(object).native().is_some()) {
+            Self::check_foreign(method, &value)?;
         }
+        Ok(Self::new(value.into_object().expect("a connection is an object")))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_foreign(method: &str, value: &Value) -> Outcome {
+        if A_CONNECTION.admits(value) {
+            return Ok(());
+        }
+        let found = value.type_name();
+        Err(TYPE_ERROR.throw(format_args!("{method}(): Return value must be of type {A_CONNECTION}, {found} returned")))
     }
 
     pub fn set_pool(&self, pool: Option<&Object>) -> Outcome {

@@ -13,7 +13,7 @@ pub enum Membership {
     #[default]
     None,
     /// Holds for as long as that pool's slot points back at the connection.
-    Member((ObjectId, Key)),
+    Member(ObjectId, Key),
     Dropped,
     /// Its socket is somebody else's: it is a clone, or was inherited through a fork.
     Disowned,
@@ -22,7 +22,7 @@ pub enum Membership {
 impl Membership {
     /// The pool and slot of the connection with this id, if that pool is still there.
     pub fn place(self, connection: ObjectId) -> Option<(Pool, Key)> {
-        let Self::Member((pool, key)) = self else {
+        let Self::Member(pool, key) = self else {
             return None;
         };
         let pool: Pool = pool.object()?.into_native()?;
@@ -57,7 +57,19 @@ impl Native for Tracker {
 }
 
 impl Connection {
+    /// The key that it has for the pool with this id.
     #[inline(always)]
+    pub fn key_for(&self, pool: ObjectId) -> Option<Key> {
+        let key_in = |membership| match membership {
+            Membership::Member(id, key) if id == pool => Some(key),
+            _ => None,
+        };
+        match self.native() {
+            Some(stock) => key_in(stock.data().membership.get()),
+            None => key_in(self.tracked_membership()),
+        }
+    }
+
     pub fn membership(&self) -> Membership {
         match self.native() {
             Some(stock) => stock.data().membership.get(),

@@ -1,12 +1,12 @@
 //! The methods of `AbstractConnection` that do more than read or write a property.
 
-use super::{CURRENT_USES, Connection, ID, Membership, POOL, STATE, Stock};
+use super::{CURRENT_USES, Connection, ConnectionData, ID, Membership, POOL, STATE, Stock};
 use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
 use crate::classes::pool::AnyPool;
 use crate::engine::Refusal;
 use crate::zend::declare::TYPE_ERROR;
-use crate::zend::{Object, Outcome, Value};
+use crate::zend::{Instance, Object, Outcome, Value};
 
 impl Stock {
     pub(super) fn set_pool(&self, pool: Option<&Object>) -> Outcome {
@@ -15,7 +15,7 @@ impl Stock {
         };
         // Whoever gives a dropped connection a pool again means to use it again.
         let membership = &self.data().membership;
-        if !matches!(membership.get(), Membership::Member(_)) {
+        if !matches!(membership.get(), Membership::Member(..)) {
             membership.set(Membership::None);
         }
         self.set(&POOL, pool.weak()?)?;
@@ -39,7 +39,9 @@ impl Stock {
     fn is_abandoned_loan(&self) -> Outcome<bool> {
         Ok(self.is_case(&STATE, State::Abandoned)? && self.loan().is_some())
     }
+}
 
+impl<const DIRECT: bool> Instance<ConnectionData, DIRECT> {
     #[inline(always)]
     pub(super) fn increment_uses(&self) -> Outcome<i64> {
         let uses = self.int(&CURRENT_USES)?.checked_add(1).ok_or_else(|| {

@@ -13,6 +13,7 @@ use crate::zend::clock::Moment;
 use crate::zend::{Outcome, catch};
 
 impl Pool {
+    #[inline(always)]
     pub(super) fn release(&self, connection: &Connection) -> Outcome {
         self.notice_fork()?;
         let parts = self.parts()?;
@@ -31,7 +32,7 @@ impl Pool {
     /// `None` if the connection is not out, as on a second release.
     #[inline(always)]
     fn take_back(&self, connection: &Connection) -> Outcome<Option<(Key, Returned)>> {
-        if let Some(key) = self.claimed_key(connection)
+        if let Some(key) = connection.key_for(self.id())
             && let Some(returned) =
                 self.ledger(|ledger| ledger.take_back(key, |note| note.connection == connection.id()))
         {

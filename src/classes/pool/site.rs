@@ -16,18 +16,19 @@ impl BorrowSite {
     #[inline(always)]
     pub fn record(&mut self, pool: &Object, depth: i64) {
         let mut callers = Callers::of(pool);
-        self.first = if depth > 0 { callers.next() } else { None };
-        if depth > 1 || self.deeper.is_some() {
-            self.record_deeper(callers, depth);
+        if depth == 1 && self.deeper.is_none() {
+            self.first = callers.next();
+        } else {
+            self.record_any_depth(callers, depth);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn record_deeper(&mut self, callers: Callers, depth: i64) {
-        let deeper = self.deeper.get_or_insert_default();
-        deeper.clear();
-        deeper.extend(callers.take(depth.clamp(1, MAX_TRACE_DEPTH) as usize - 1));
+    fn record_any_depth(&mut self, callers: Callers, depth: i64) {
+        let mut callers = callers.take(depth.clamp(0, MAX_TRACE_DEPTH) as usize);
+        self.first = callers.next();
+        self.deeper = (depth > 1).then(|| Box::new(callers.collect()));
     }
 
     fn lines(&self) -> impl Iterator<Item = String> {

@@ -22,18 +22,10 @@ pub enum Standing {
 }
 
 impl Pool {
-    /// The slot that the connection says it has here. Ids are reused, so that slot must agree.
-    #[inline(always)]
-    pub(super) fn claimed_key(&self, connection: &Connection) -> Option<Key> {
-        match connection.membership() {
-            Membership::Member((pool, key)) if pool == self.id() => Some(key),
-            _ => None,
-        }
-    }
-
+    /// Ids are reused, so the slot must point back at the connection.
     #[inline(always)]
     pub(super) fn key_of(&self, connection: &Connection) -> Option<Key> {
-        self.claimed_key(connection).filter(|key| self.holds(*key, connection.id()))
+        connection.key_for(self.id()).filter(|key| self.holds(*key, connection.id()))
     }
 
     #[inline(always)]
@@ -57,7 +49,7 @@ impl Pool {
 
     /// Ties a connection to its slot, both ways.
     pub(super) fn enrol(&self, connection: &Connection, key: Key) -> Outcome {
-        connection.set_membership(Membership::Member((self.id(), key)))?;
+        connection.set_membership(Membership::Member(self.id(), key))?;
         let is_resettable = connection.is_a(&RESETTABLE_INTERFACE);
         self.data().has_resettables.update(|any| any || is_resettable);
         self.note(key, |note| (note.connection, note.is_resettable) = (connection.id(), is_resettable));
@@ -92,7 +84,7 @@ impl Pool {
     /// should not have been there.
     #[inline(always)]
     pub(super) fn claim(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
-        match self.claimed_key(connection) {
+        match connection.key_for(self.id()) {
             Some(key) if self.take(&mut visit.turn, connection, key) => Ok(Some(key)),
             _ => self.claim_unexpected(visit, connection),
         }

@@ -38,7 +38,7 @@ impl Pool {
     pub(super) fn visit<T>(&self, steps: impl FnOnce(&mut Visit) -> Outcome<T>) -> Outcome<T> {
         self.notice_fork()?;
         let mut visit = Visit::default();
-        let is_delegated = !self.data().delegated.borrow().is_empty() && self.resume_visit(&mut visit);
+        let is_delegated = !self.data().delegated.borrow_mut().is_empty() && self.resume_visit(&mut visit);
         let outcome = steps(&mut visit);
         if is_delegated {
             self.park_visit(&mut visit);
@@ -50,8 +50,7 @@ impl Pool {
     /// Gives back whatever the visit still holds.
     #[inline(always)]
     pub(super) fn end_visit<T>(&self, visit: &mut Visit, outcome: Outcome<T>) -> Outcome<T> {
-        let holds_nothing = !visit.turn.is_admitted() && visit.turn.claim().is_none();
-        if outcome.is_ok() && holds_nothing && visit.ready.is_none() {
+        if outcome.is_ok() && visit.turn.is_over() && visit.ready.is_none() {
             return outcome;
         }
         self.abandon_visit(visit, outcome)

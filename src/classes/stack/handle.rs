@@ -88,9 +88,9 @@ impl Stack {
     #[inline(always)]
     pub fn pop_if_any(&self, timeout: Option<f64>) -> Outcome<Option<Connection>> {
         match self {
-            Self::Transparent(native) if native.available()? > 0 => native.take().map(Some),
-            Self::Custom(custom) if custom.call_for_int(&COUNT)? != 0 => self.pop(timeout).map(Some),
-            _ => Ok(None),
+            Self::Transparent(native) => native.take_unpromised(),
+            Self::Custom(custom) if custom.call_for_int(&COUNT)? == 0 => Ok(None),
+            Self::Custom(_) => self.pop(timeout).map(Some),
         }
     }
 

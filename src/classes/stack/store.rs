@@ -76,28 +76,34 @@ impl NativeStack {
     #[inline(always)]
     pub(super) fn put(&self, connection: Connection) -> Outcome<Place> {
         match self.flavour() {
-            Flavour::Single => self.set(&SINGLE_CONNECTION, connection).map(|()| Place::NOWHERE),
+            Flavour::Single => self.swap(&SINGLE_CONNECTION, connection.into()).map(|_| Place::NOWHERE),
             _ => Ok(self.data().line.borrow_mut().push_back(connection)),
         }
     }
 
     #[inline(always)]
-    pub(super) fn take(&self) -> Outcome<Connection> {
-        let taken = match self.flavour() {
-            Flavour::Single => return self.take_single(),
-            Flavour::Php => self.data().line.borrow_mut().pop_back(),
-            Flavour::Swoole | Flavour::Fiber => self.data().line.borrow_mut().pop_front(),
-        };
-        taken.ok_or_else(|| refuse(Refusal::EmptyStack))
+    pub(super) fn take_unpromised(&self) -> Outcome<Option<Connection>> {
+        match self.flavour() {
+            Flavour::Swoole | Flavour::Fiber if self.is_queue_in_use() && self.available()? == 0 => Ok(None),
+            _ => self.take_next(),
+        }
     }
 
-    #[inline(never)]
-    fn take_single(&self) -> Outcome<Connection> {
-        let held = self.swap(&SINGLE_CONNECTION, Value::NULL)?;
-        if held.is_null() {
-            return Err(refuse(Refusal::EmptySingleStack));
+    #[inline(always)]
+    fn take_next(&self) -> Outcome<Option<Connection>> {
+        match self.flavour() {
+            Flavour::Single => match self.swap(&SINGLE_CONNECTION, Value::NULL)? {
+                held if held.is_null() => Ok(None),
+                held => Connection::returned_by("SingleStack::pop", held).map(Some),
+            },
+            Flavour::Php => Ok(self.data().line.borrow_mut().pop_back()),
+            Flavour::Swoole | Flavour::Fiber => Ok(self.data().line.borrow_mut().pop_front()),
         }
-        Connection::returned_by("SingleStack::pop", held)
+    }
+
+    pub(super) fn take(&self) -> Outcome<Connection> {
+        let is_single = self.flavour() == Flavour::Single;
+        self.take_next()?.ok_or_else(|| refuse(if is_single { Refusal::EmptySingleStack } else { Refusal::EmptyStack }))
     }
 
     /// `place` is where it was last put, which saves the search.

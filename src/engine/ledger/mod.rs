@@ -28,6 +28,12 @@ impl Turn {
         self.admitted
     }
 
+    /// Whether it holds nothing that must be given back.
+    #[inline(always)]
+    pub fn is_over(&self) -> bool {
+        !self.admitted && self.claim.is_none()
+    }
+
     #[inline(always)]
     pub fn claim(&self) -> Option<Key> {
         self.claim
