@@ -37,15 +37,15 @@ impl Deadline {
     /// Event loops overflow on longer timers, and nobody can tell thirty years from no limit.
     const FOREVER: f64 = 1e9;
 
-    pub fn after(timeout: f64, now: f64) -> Self {
-        Self((timeout > 0.0 && timeout < Self::FOREVER).then_some(now + timeout))
+    pub fn after(timeout: f64, clock: impl FnOnce() -> f64) -> Self {
+        Self((timeout > 0.0 && timeout < Self::FOREVER).then(|| clock() + timeout))
     }
 
     /// The seconds left, or `None` when there is no limit.
-    pub fn remaining(self, now: f64) -> Result<Option<f64>, Refusal> {
-        match self.0 {
-            Some(end) if end <= now => Err(Refusal::TimedOut),
-            end => Ok(end.map(|end| end - now)),
+    pub fn remaining(self, clock: impl FnOnce() -> f64) -> Result<Option<f64>, Refusal> {
+        match self.0.map(|end| end - clock()) {
+            Some(seconds) if seconds <= 0.0 => Err(Refusal::TimedOut),
+            left => Ok(left),
         }
     }
 }

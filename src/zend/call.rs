@@ -1,7 +1,7 @@
 //! Calls into PHP.
 
 use std::ffi::CStr;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use super::declare::{Class, ERROR, Signature, TYPE_ERROR};
 use super::sys::{self, zend_fcall_info_cache, zend_function};
@@ -9,14 +9,16 @@ use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, requ
 
 impl Object {
     /// Calls a method that this library declares, or whatever overrides it.
+    #[inline(always)]
     pub fn call(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
         let class = self.class();
-        let function = class.method(signature).ok_or_else(|| undefined(class, signature.name))?;
+        let function = class.method(signature)?;
         // SAFETY: the function is a method of this object's class.
         unsafe { invoke(function, Some(self), class, arguments, None) }
     }
 
     /// As [`Self::call`], for a method that returns an object and never null.
+    #[inline(never)]
     pub fn call_for_object(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Self> {
         let result = self.call(signature, arguments)?;
         match result.as_object() {
@@ -31,6 +33,7 @@ impl Object {
         result.as_int().ok_or_else(|| wrong_result(self.class(), signature, &result))
     }
 
+    #[inline(never)]
     pub fn call_for_bool(&self, signature: &Signature, arguments: &[Value]) -> Outcome<bool> {
         let result = self.call(signature, arguments)?;
         result.as_bool().ok_or_else(|| wrong_result(self.class(), signature, &result))
@@ -44,7 +47,7 @@ impl Object {
     }
 
     /// Calls a method of somebody else's class. `name` is in lower case.
-    pub fn call_named(&self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+    pub fn call_named(&self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
         let function = self.class().method_named(name)?;
         // SAFETY: the function is a method of this object's class.
         unsafe { invoke(function, Some(self), self.class(), arguments, None) }
@@ -52,19 +55,26 @@ impl Object {
 }
 
 impl ClassRef {
-    #[inline]
-    pub(super) fn method(self, signature: &Signature) -> Option<*mut zend_function> {
+    pub(super) fn find_method(self, signature: &Signature) -> Option<*mut zend_function> {
         // SAFETY: the class is live, the key is permanent, and the table holds functions.
         unsafe { sys::find_pointer(&raw const (*self.as_ptr()).function_table, signature.key.get()) }
     }
 
-    fn method_named(self, name: &CStr) -> Outcome<*mut zend_function> {
+    #[inline(always)]
+    fn method(self, signature: &Signature) -> Outcome<*mut zend_function> {
+        let found = request::state().memo.get(self.as_ptr(), signature, || NonNull::new(self.find_method(signature)?));
+        found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, signature.name))
+    }
+
+    fn method_named(self, name: &'static CStr) -> Outcome<*mut zend_function> {
         // SAFETY: the class is live, and the table holds functions.
-        unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }.ok_or_else(|| undefined(self, name))
+        let find = || NonNull::new(unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }?);
+        let found = request::state().memo.get(self.as_ptr(), name.as_ptr(), find);
+        found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, name))
     }
 
     /// Calls a static method. `name` is in lower case.
-    pub fn call_named(self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+    pub fn call_named(self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
         let function = self.method_named(name)?;
         // SAFETY: the function is this class's, and runs only if it has a body and needs no object.
         unsafe {
@@ -78,7 +88,7 @@ impl ClassRef {
 }
 
 impl Class {
-    pub fn call_named(&self, name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+    pub fn call_named(&self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
         self.require()?.call_named(name, arguments)
     }
 }
@@ -117,6 +127,7 @@ impl Value {
         }
     }
 
+    #[inline(always)]
     fn resolve(&self, scope: ClassRef) -> Outcome<Option<zend_fcall_info_cache>> {
         check()?;
         // SAFETY: the engine reads only the function's type and scope, and the frame's receiver and
@@ -154,7 +165,7 @@ unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut 
 
 /// # Safety
 /// `function` is a method of `class` with a body, and `this` is an instance unless it is static.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn invoke(
     function: *mut zend_function,
     this: Option<&Object>,
@@ -172,7 +183,7 @@ pub(super) unsafe fn invoke(
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
     let mut result = Value::UNDEFINED;
     let mut call = sys::CallInfo {
@@ -192,11 +203,11 @@ unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Op
     unsafe { sys::zend_call_function(&raw mut call, target) };
     request::end_call();
     check()?;
-    match result.kind() {
-        // The executor has shut down.
-        sys::IS_UNDEF => Err(Thrown::PENDING),
-        _ => Ok(result.into_dereferenced()),
+    if sys::likely(!matches!(result.kind(), sys::IS_UNDEF | sys::IS_REFERENCE)) {
+        return Ok(result);
     }
+    // There is no result once the executor has shut down.
+    if result.kind() == sys::IS_UNDEF { Err(Thrown::PENDING) } else { Ok(result.into_dereferenced()) }
 }
 
 #[cold]

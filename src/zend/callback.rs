@@ -49,7 +49,7 @@ impl Callback {
     pub fn closure(action: Action, subject: &Object, argument: u64) -> Outcome<Value> {
         let callback = Self::make(action, subject, argument).ok_or(Thrown::PENDING)?;
         let class = callback.class();
-        let function = class.method(&INVOKE).expect("declared above");
+        let function = class.find_method(&INVOKE).expect("declared above");
         let (this, mut closure) = (Value::from(callback), Value::UNDEFINED);
         // SAFETY: the function is a method of `this`, of which the closure takes its own count.
         unsafe {

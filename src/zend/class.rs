@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::declare::{Class, ERROR};
 use super::sys::{self, zend_class_entry};
-use super::{Array, Object, Outcome, Text, Thrown, Value, check};
+use super::{Array, Object, Outcome, Text, Thrown, Value, check, request};
 
 /// A linked class. A userland class lasts one request, so only objects and request state keep one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,7 +111,7 @@ impl Class {
     pub fn loaded(&self) -> Option<ClassRef> {
         match NonNull::new(self.link.entry.load(Relaxed)) {
             Some(entry) => Some(ClassRef(entry)),
-            None => self.look_up(sys::FETCH_CLASS_NO_AUTOLOAD),
+            None => self.remembered(),
         }
     }
 
@@ -137,6 +137,11 @@ impl Class {
     }
 
     #[inline(never)]
+    fn remembered(&self) -> Option<ClassRef> {
+        let find = || self.look_up(sys::FETCH_CLASS_NO_AUTOLOAD).map(|class| class.0);
+        request::state().memo.get(self, std::ptr::null::<()>(), find).map(ClassRef)
+    }
+
     fn look_up(&self, flags: u32) -> Option<ClassRef> {
         let (name, key) = (self.link.name.get(), self.link.key.get());
         // SAFETY: both strings are permanent, and the engine returns only linked classes.

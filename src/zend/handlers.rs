@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use super::entry::contain_panic;
 use super::native::Shell;
@@ -72,7 +72,7 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     unsafe {
         let reference = ClassRef::from_ptr(class);
         let mut overridden = u32::MAX;
-        contain_panic(|| overridden = request::overridden(reference, find_overridden::<T>));
+        contain_panic(|| overridden = overridden_methods::<T>(reference));
         let slots = if reference.has_property_hooks() { 0 } else { reference.slot_count() };
 
         let shell = sys::ext_php_rs_zend_object_alloc(size_of::<Shell<T>>(), class).cast::<Shell<T>>();
@@ -88,11 +88,17 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     }
 }
 
-fn find_overridden<T: Native>(class: ClassRef) -> u32 {
-    // SAFETY: a method lives as long as its class.
-    let is_ours = |function| unsafe { super::module::owns(function) };
-    let overridden = T::OVERRIDABLE.iter().filter(|method| !class.method(method).is_some_and(is_ours));
-    overridden.fold(0, |bits, method| bits | 1 << method.position)
+fn overridden_methods<T: Native>(class: ClassRef) -> u32 {
+    let find = || {
+        // SAFETY: a method lives as long as its class.
+        let is_ours = |function| unsafe { super::module::owns(function) };
+        let overridden = T::OVERRIDABLE.iter().filter(|method| !class.find_method(method).is_some_and(is_ours));
+        // The memo keeps pointers, and a bit above the set keeps this one from being null.
+        let bits = overridden.fold(1 << 32, |bits: usize, method| bits | 1 << method.position);
+        NonNull::<()>::new(ptr::without_provenance_mut(bits))
+    };
+    let found = request::state().memo.get(class.as_ptr(), T::handlers().as_ptr(), find);
+    found.map_or(u32::MAX, |bits| bits.addr().get() as u32)
 }
 
 unsafe extern "C" fn destruct<T: Native>(object: *mut zend_object) {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 
 use super::enums::{MAX_CASES, MAX_ENUMS};
+use super::memo::Memo;
 use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
 
 #[derive(Default)]
@@ -14,7 +15,7 @@ pub(super) struct State {
     /// Calls into PHP, over all tasks. Both wrap around.
     calls_begun: Cell<u32>,
     calls_ended: Cell<u32>,
-    overridden: RefCell<BTreeMap<ClassRef, u32>>,
+    pub memo: Memo,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
@@ -30,26 +31,21 @@ pub(super) fn state() -> &'static State {
 }
 
 /// Returns how many calls are under way.
-#[inline]
+#[inline(always)]
 pub(super) fn begin_call() -> u32 {
     let state = state();
     state.calls_begun.update(|calls| calls.wrapping_add(1));
     state.calls_begun.get().wrapping_sub(state.calls_ended.get())
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn end_call() {
     state().calls_ended.update(|calls| calls.wrapping_add(1));
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn calls_ended() -> u32 {
     state().calls_ended.get()
-}
-
-pub(super) fn overridden(class: ClassRef, find: fn(ClassRef) -> u32) -> u32 {
-    let mut known = state().overridden.borrow_mut();
-    *known.entry(class).or_insert_with(|| find(class))
 }
 
 /// Counts up from 1 for each class.
@@ -74,8 +70,8 @@ pub fn attach(object: &Object, value: Value) -> Outcome {
 }
 
 pub fn attachment(object: &Object) -> Option<Value> {
-    let map = state().attachments.borrow().clone();
-    map?.get(object)
+    // The look-up runs no userland code.
+    state().attachments.borrow().as_ref()?.get(object)
 }
 
 fn has_flag(flag: u8) -> bool {
@@ -104,7 +100,7 @@ pub(super) fn reset() {
     let state = state();
     state.kept.take().into_iter().for_each(std::mem::forget);
     std::mem::forget(state.attachments.take());
-    state.overridden.take();
+    state.memo.clear();
     state.serials.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls_begun.set(state.calls_ended.get());

@@ -78,11 +78,7 @@ impl Value {
         // SAFETY: the place's count of the old value moves here.
         unsafe {
             let old = std::mem::replace(&mut (*place).payload, new.payload);
-            if new.type_info == sys::IS_OBJECT_EX {
-                Object::release(old.counted);
-            } else if new.type_info & sys::COUNTED != 0 {
-                drop(Self(Raw { payload: old, ..new }));
-            }
+            drop(Self(Raw { payload: old, ..new }));
         }
     }
 
@@ -186,7 +182,12 @@ impl Drop for Value {
     fn drop(&mut self) {
         if self.0.type_info & sys::COUNTED != 0 {
             // SAFETY: gives up the one count that `self` owns.
-            unsafe { sys::zval_ptr_dtor(self.as_mut_ptr().cast()) };
+            unsafe {
+                match self.0.type_info {
+                    sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
+                    _ => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
+                }
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! From a value as configuration gives it to the one that an option takes.
 
+use std::ops::RangeInclusive;
+
 use super::{BORROW_TRACE_DEPTH, HEARTBEAT, LIFETIME_JITTER, PING_AFTER, WAIT_TIMEOUT};
 use crate::classes::enums::{self, Heartbeat};
 use crate::zend::declare::{Property, TYPE_ERROR, VALUE_ERROR};
@@ -67,6 +69,7 @@ fn wrong_type(option: &Property, value: &Value) -> Thrown {
 }
 
 /// A value that is no number passes: the property's type is what refuses it.
+#[inline(always)]
 pub fn check_range(option: &Property, value: &Value) -> Outcome {
     let is = |other: &Property| std::ptr::eq(option, other);
     let (range, expected) = if is(&WAIT_TIMEOUT) {
@@ -80,6 +83,10 @@ pub fn check_range(option: &Property, value: &Value) -> Outcome {
     } else {
         return Ok(());
     };
+    require_within(option, value, range, expected)
+}
+
+fn require_within(option: &Property, value: &Value, range: RangeInclusive<f64>, expected: &str) -> Outcome {
     match value.as_number().or_else(|| spelling(value)?.parse().ok()) {
         Some(number) if !range.contains(&number) => {
             let name = option.name.to_string_lossy();

@@ -63,7 +63,7 @@ impl Pool {
             return Err(VALUE_ERROR.throw("The timeout of shutdown() must be a number, NaN given"));
         }
         self.notice_fork()?;
-        let deadline = Deadline::after(timeout, clock::monotonic());
+        let deadline = Deadline::after(timeout, clock::monotonic);
         self.ledger(|ledger| ledger.doom_all(Reason::Shutdown));
         if let Some(stack) = self.optional_stack()? {
             let mut outcome = stack.dismiss_waiters();

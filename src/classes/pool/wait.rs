@@ -76,7 +76,7 @@ impl Pool {
         stack: &NativeStack,
         timeout: Option<f64>,
     ) -> Outcome<Connection> {
-        let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic());
+        let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic);
         let mut ticket = None;
         let mut is_newcomer = true;
         loop {

@@ -60,7 +60,7 @@ impl NativeStack {
             return Err(refuse(Refusal::OutsideCoroutine));
         }
 
-        let seconds = Deadline::after(timeout.unwrap_or_default(), 0.0).remaining(0.0);
+        let seconds = Deadline::after(timeout.unwrap_or_default(), || 0.0).remaining(|| 0.0);
         let waiting = &self.data().channel.stock_consumers;
         waiting.update(|count| count + 1);
         let popped = swoole::pop(channel, seconds.unwrap_or_default());
@@ -131,19 +131,17 @@ impl NativeStack {
     }
 
     fn hand_off_later(&self) -> Outcome {
-        fn spawn(stack: &Object, _: u64) -> Outcome {
-            let native: &NativeStack = stack.as_native().expect("deferred by a stack");
-            native.data().channel.is_hand_off_due.set(false);
-            COROUTINE.call_named(c"create", &[Callback::closure(hand_off, stack, 0)?]).map(drop)
-        }
-        fn hand_off(stack: &Object, _: u64) -> Outcome {
-            let stack: &NativeStack = stack.as_native().expect("deferred by a stack");
-            let channel = stack.optional_object(&SWOOLE_CHANNEL)?;
-            channel.map_or(Ok(()), |channel| stack.feed(&channel, true))
+        fn hand_off(object: &Object, _: u64) -> Outcome {
+            if !swoole::is_in_coroutine()? {
+                return COROUTINE.call_named(c"create", &[Callback::closure(hand_off, object, 0)?]).map(drop);
+            }
+            let stack: &NativeStack = object.as_native().expect("deferred by a stack");
+            stack.data().channel.is_hand_off_due.set(false);
+            stack.optional_object(&SWOOLE_CHANNEL)?.map_or(Ok(()), |channel| stack.feed(&channel, true))
         }
         let is_due = &self.data().channel.is_hand_off_due;
         if !is_due.get() && !request::is_tearing_down() {
-            swoole::defer(Callback::closure(spawn, self, 0)?)?;
+            swoole::defer(Callback::closure(hand_off, self, 0)?)?;
             is_due.set(true);
         }
         Ok(())

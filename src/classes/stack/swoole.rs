@@ -1,10 +1,9 @@
 //! Parking, waking and timers on Swoole.
 //!
-//! Each waiter parks on a channel of its own, which gives it a time-out and cancellation. Closing
-//! the channel wakes it, and unlike a push is allowed outside a coroutine.
+//! Each waiter parks on a channel of its own, which gives it a time-out and cancellation. A push
+//! wakes it, or outside a coroutine, where a push is fatal, closing the channel does.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 
 use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK, SWOOLE_TIMER};
 use crate::classes::exceptions::refuse;
@@ -16,35 +15,26 @@ use crate::zend::{Args, Callback, Object, Outcome, Tracer, Value, clock, finally
 const CHANNEL_CANCELLED: i64 = -3;
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 const TIMER_GRAIN: f64 = 0.001;
+const MAX_SPARE_CHANNELS: usize = 64;
 
 #[derive(Default)]
 pub struct State {
-    /// Channels to close when the event loop next has its turn.
-    to_wake: RefCell<VecDeque<Object>>,
+    /// Channels to wake when the event loop next has its turn.
+    to_wake: RefCell<Vec<Object>>,
+    /// Empty channels, kept because making one costs as much as the rest of a wait.
+    spare: RefCell<Vec<Object>>,
     /// The fork in which the timer was started. In a child its id may be another timer's.
     timer_fork: Cell<u32>,
 }
 
 impl State {
     pub fn trace(&self, tracer: &mut Tracer) {
-        self.to_wake.borrow().iter().for_each(|channel| tracer.visit(channel));
+        self.to_wake.borrow().iter().chain(self.spare.borrow().iter()).for_each(|channel| tracer.visit(channel));
     }
 }
 
 pub fn is_in_coroutine() -> Outcome<bool> {
     Ok(COROUTINE.call_named(c"getcid", &[])?.as_int() > Some(0))
-}
-
-pub fn current_task() -> Outcome<Object> {
-    if !is_in_coroutine()? {
-        return Err(refuse(Refusal::OutsideCoroutine));
-    }
-    CHANNEL.construct(&[])
-}
-
-/// Says why the wait ended, if it was not closed.
-pub fn park(channel: &Object, seconds: Option<f64>) -> Outcome<Option<Refusal>> {
-    pop(channel, seconds).map(Result::err)
 }
 
 pub fn pop(channel: &Object, seconds: Option<f64>) -> Outcome<Result<Value, Refusal>> {
@@ -84,13 +74,32 @@ impl NativeStack {
         Ok(())
     }
 
-    /// Closing a channel runs its waiter there and then, so that is put off until the caller yields.
+    pub(super) fn current_coroutine_task(&self) -> Outcome<Object> {
+        if !is_in_coroutine()? {
+            return Err(refuse(Refusal::OutsideCoroutine));
+        }
+        let spare = self.data().swoole.spare.borrow_mut().pop();
+        spare.filter(|channel| !channel.is_destructed()).map_or_else(|| CHANNEL.construct(&[]), Ok)
+    }
+
+    /// Says why the wait ended, unless it was by a push.
+    pub(super) fn park_coroutine(&self, channel: &Object, seconds: Option<f64>) -> Outcome<Option<Refusal>> {
+        let refusal = pop(channel, seconds)?.err();
+        // After any other ending, a wake-up may still be on its way to this channel.
+        let mut spare = self.data().swoole.spare.borrow_mut();
+        if refusal.is_none() && spare.len() < MAX_SPARE_CHANNELS {
+            spare.push(channel.clone());
+        }
+        Ok(refusal)
+    }
+
+    /// Waking a channel runs its waiter there and then, so that is put off until the caller yields.
     pub(super) fn wake_coroutine(&self, channel: Object) -> Outcome {
         let to_wake = &self.data().swoole.to_wake;
         if to_wake.borrow().is_empty() {
-            defer(Callback::closure(close_channels, self, 0)?)?;
+            defer(Callback::closure(wake_channels, self, 0)?)?;
         }
-        to_wake.borrow_mut().push_back(channel);
+        to_wake.borrow_mut().push(channel);
         Ok(())
     }
 
@@ -117,8 +126,13 @@ impl NativeStack {
     }
 }
 
-fn close_channels(stack: &Object, _: u64) -> Outcome {
+fn wake_channels(stack: &Object, _: u64) -> Outcome {
     let stack: &NativeStack = stack.as_native().expect("deferred by a stack");
+    let is_in_coroutine = is_in_coroutine()?;
     let due = stack.data().swoole.to_wake.take();
-    due.iter().fold(Ok(()), |so_far, channel| finally(so_far, || close(channel)))
+    let wake = |channel: &Object| match is_in_coroutine {
+        true if !channel.is_destructed() => channel.call_named(c"push", &[true.into()]).map(drop),
+        _ => close(channel),
+    };
+    due.iter().fold(Ok(()), |so_far, channel| finally(so_far, || wake(channel)))
 }

@@ -42,7 +42,7 @@ impl NativeStack {
     /// What will wake the caller. This runs PHP code, so look for a connection once more after it.
     pub fn current_task(&self) -> Outcome<Object> {
         match self.flavour() {
-            Flavour::Swoole => swoole::current_task(),
+            Flavour::Swoole => self.current_coroutine_task(),
             _ => self.current_fiber_task(),
         }
     }
@@ -50,10 +50,10 @@ impl NativeStack {
     /// Returns when granted what it wants. The grant lapses then: use it at once, or pass it on. A
     /// throw can also leave a grant to pass on.
     pub fn wait(&self, task: &Object, want: Want, deadline: Deadline, ticket: &mut Option<Ticket>) -> Outcome {
-        let seconds = deadline.remaining(clock::monotonic()).map_err(refuse)?;
+        let seconds = deadline.remaining(clock::monotonic).map_err(refuse)?;
         let key = self.data().queue.borrow_mut().join(task.clone(), want, ticket);
         let parked = match self.flavour() {
-            Flavour::Swoole => swoole::park(task, seconds),
+            Flavour::Swoole => self.park_coroutine(task, seconds),
             _ => self.park_fiber(task, key, seconds),
         };
         let left = self.data().queue.borrow_mut().leave(key);
@@ -109,7 +109,7 @@ impl NativeStack {
     }
 
     pub(super) fn wait_for_push(&self, timeout: Option<f64>) -> Outcome<Connection> {
-        let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic());
+        let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic);
         let mut ticket = None;
         loop {
             let task = self.current_task()?;
