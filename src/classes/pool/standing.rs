@@ -6,6 +6,7 @@ use crate::classes::connection::{Connection, Membership, RESETTABLE_INTERFACE};
 use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Key, Reason, Refusal, Turn};
+use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
 
 /// How many connections that are not idle one caller pops before it gives up on the stack.
@@ -71,6 +72,10 @@ impl Pool {
             self.publish_total()?;
             if connection.assigned_pool()?.is_none() {
                 connection.set_pool(Some(self))?;
+            }
+            // Never having been borrowed must not count as idle since 1970.
+            if connection.resolve().last_time()? == 0 {
+                connection.resolve().update_last_time(Moment::now())?;
             }
             self.note_serial(connection, key)
         });

@@ -1,0 +1,24 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Only settings that PHPUnit 9.6 and later all know. -->
+<phpunit bootstrap="tests/bootstrap.php" cacheResult="false" defaultTestSuite="unit" failOnRisky="true" failOnWarning="true">
+    <testsuites>
+        <testsuite name="unit">
+            <directory>tests/Behaviour</directory>
+            <directory>tests/Waiting</directory>
+            <directory>tests/Faults</directory>
+            <directory>tests/Project</directory>
+        </testsuite>
+        <testsuite name="integration">
+            <directory>tests/Integration</directory>
+        </testsuite>
+        <testsuite name="growth">
+            <directory>tests/Growth</directory>
+        </testsuite>
+        <testsuite name="packaging">
+            <directory>tests/Packaging</directory>
+        </testsuite>
+    </testsuites>
+    <php>
+        <ini name="memory_limit" value="1G"/>
+    </php>
+</phpunit>

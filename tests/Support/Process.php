@@ -1,0 +1,47 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Support;
+
+/** A finished child process. Its output has both streams. */
+final class Process
+{
+    private function __construct(public readonly int $status, public readonly string $output)
+    {
+    }
+
+    /** A process that a signal ended has the status 128 plus that signal. */
+    public static function run(array $command, string $input = '', array $env = [], ?string $folder = null): self
+    {
+        $streams = [['pipe', 'r'], ['pipe', 'w'], ['redirect', 1]];
+        $guarded = ['sh', '-c', 'timeout 1800 "$@"; exit $?', 'sh', ...$command];
+        $process = proc_open($guarded, $streams, $pipes, $folder, $env + getenv());
+        fwrite($pipes[0], $input);
+        fclose($pipes[0]);
+        $output = stream_get_contents($pipes[1]);
+
+        return new self(proc_close($process), $output);
+    }
+
+    /** Runs a script, under valgrind if the suite itself is. */
+    public static function php(string ...$arguments): self
+    {
+        $runner = array_filter(explode(' ', (string) getenv('RUNNER')));
+        $settings = ['-ddisplay_errors=1', '-dlog_errors=0', '-derror_reporting=-1'];
+
+        return self::run([...$runner, PHP_BINARY, ...$settings, ...$arguments]);
+    }
+
+    /** Runs PHP statements. The common classes are imported and, unless it is bare, can be loaded. */
+    public static function code(string $code, bool $bare = false): self
+    {
+        $header = '<?php use Windwalker\Pool\{ConnectionPool, PoolOptions, Enum\Heartbeat};'
+            . ' use Windwalker\Pool\Stack\{FiberStack, PhpStack, SwooleStack};'
+            . ' use WindwalkerPool\Tests\Support\FakeConnection;';
+        $loaded = $bare ? __DIR__ . '/FakeConnection.php' : dirname(__DIR__) . '/autoload.php';
+        $folder = new Scratch();
+
+        return self::php($folder->write('script.php', "$header require " . var_export($loaded, true) . ";\n$code"));
+    }
+}

@@ -1,0 +1,80 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Support;
+
+use Windwalker\Pool\ConnectionInterface;
+use Windwalker\Pool\Exception\WaitTimeoutException;
+use Windwalker\Pool\Stack\StackInterface;
+
+/** A stack from scratch that blocks, and hands a pushed connection straight to its first waiter. */
+final class SimulatedStack implements StackInterface
+{
+    private array $idle = [];
+    private array $waiters = [];
+
+    public function __construct(private Simulation $simulation)
+    {
+    }
+
+    public function push(ConnectionInterface $connection): void
+    {
+        $this->simulation->reach('custom stack');
+        $this->store($connection);
+    }
+
+    public function pop(?int $timeout = null): ConnectionInterface
+    {
+        $this->simulation->reach('custom stack');
+        if ($this->idle) {
+            return array_shift($this->idle);
+        }
+        $scheduler = $this->simulation->scheduler;
+        $task = $this->waiters[] = $scheduler->currentTask();
+        // Without a time limit, a failed build would leave this waiter with nobody to tell it.
+        $timer = $scheduler->delay(100, function () use ($scheduler, $task) {
+            if ($this->leave($task)) {
+                $scheduler->resume($task);
+            }
+        });
+        try {
+            $scheduler->suspend($task);
+            [$connection, $task->connection] = [$task->connection ?? null, null];
+
+            return $connection ?? throw new WaitTimeoutException('Timed out');
+        } finally {
+            $scheduler->cancel($timer);
+            $this->leave($task);
+            isset($task->connection) && $this->store($task->connection);
+        }
+    }
+
+    public function count(): int
+    {
+        return count($this->idle);
+    }
+
+    public function waitingCount(): int
+    {
+        return count($this->waiters);
+    }
+
+    private function store(ConnectionInterface $connection): void
+    {
+        if ($task = array_shift($this->waiters)) {
+            $task->connection = $connection;
+            $this->simulation->scheduler->resume($task);
+        } else {
+            $this->idle[] = $connection;
+        }
+    }
+
+    private function leave(object $task): bool
+    {
+        $before = count($this->waiters);
+        $this->waiters = array_filter($this->waiters, static fn ($other) => $other !== $task);
+
+        return count($this->waiters) < $before;
+    }
+}

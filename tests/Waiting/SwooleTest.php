@@ -1,0 +1,90 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Waiting;
+
+use Swoole\Coroutine;
+use Windwalker\Pool\Exception\ConnectionPoolException;
+use WindwalkerPool\Tests\Support\Process;
+
+class SwooleTest extends WaitingCases
+{
+    protected const STACK_SOURCE = 'new SwooleStack(1)';
+
+    protected function runtime(): Runtime
+    {
+        self::needsSwoole();
+
+        return new SwooleRuntime();
+    }
+
+    public function testOnlyWaitingNeedsACoroutine(): void
+    {
+        $pool = $this->pool(['maxSize' => 3], $this->stack);
+        $this->inLoop($pool->init(...));
+
+        $held = self::borrow($pool, 3);
+        self::assertThrows(ConnectionPoolException::class, $pool->getConnection(...), 'needs a coroutine');
+        self::releaseAll($held);
+
+        $this->inLoop(static fn () => self::assertSame($held, self::borrow($pool, 3), 'First in, first out'));
+        self::releaseAll($held);
+        self::assertSame(3, $pool->close());
+    }
+
+    public function testACancellationBetweenTheGrantAndTheWakeUpLosesNothing(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $tasks = array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
+            $held->release();
+            Coroutine::cancel($tasks[0]);
+        });
+
+        self::assertSame(['a: The wait for a connection was cancelled.', 'b'], $this->events);
+    }
+
+    public function testWakingWorksWhenCallbacksGetNoCoroutine(): void
+    {
+        self::assertPrints('served', $this->script(<<<'PHP'
+            swoole_async_set(['enable_coroutine' => false]);
+            $held = $pool->getConnection();
+            Swoole\Coroutine::create(fn () => print $pool->getConnection() === $held ? 'served' : 'built');
+            $held->release();
+            Swoole\Event::wait();
+            PHP));
+    }
+
+    public function testAPoolThatLivesUntilShutdownClosesItsConnections(): void
+    {
+        self::assertPrints('closed', $this->script(<<<'PHP'
+            Swoole\Coroutine\run(function () use ($pool) {
+                $pool->createConnection()->before['disconnect'] = fn () => print 'closed';
+            });
+            $cycle = [$pool, &$cycle];
+            PHP));
+    }
+
+    public function testAWaiterThatNeverWakesHarmsNothingAtShutdown(): void
+    {
+        self::assertPrints('end', $this->script(<<<'PHP'
+            $held = $pool->getConnection();
+            Swoole\Coroutine\run(fn () => $pool->getConnection());
+            echo 'end';
+            $releaser = new class ($held) {
+                public function __construct(private $held) {}
+                public function __destruct() { $this->held->release(); }
+            };
+            PHP));
+    }
+
+    private function script(string $code): Process
+    {
+        return Process::code('$pool = new ConnectionPool([], ' . static::STACK_SOURCE . ');' . <<<'PHP'
+            $pool->setConnectionBuilder(fn () => new FakeConnection());
+            Swoole\Coroutine::set(['hook_flags' => 0, 'enable_deadlock_check' => false]);
+            PHP . $code);
+    }
+}

@@ -1,0 +1,353 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Waiting;
+
+use Closure;
+use RuntimeException;
+use Throwable;
+use WeakReference;
+use Windwalker\Pool\AbstractPool;
+use Windwalker\Pool\Exception\WaitTimeoutException;
+use Windwalker\Pool\Stack\StackInterface;
+use Windwalker\Pool\Stack\TimerSupportedInterface;
+use WindwalkerPool\Tests\Support\FakeConnection;
+use WindwalkerPool\Tests\Support\HookedPool;
+use WindwalkerPool\Tests\Support\TestCase;
+
+/** What every stack that can wait must do. The order of events decides, never how long they take. */
+abstract class WaitingCases extends TestCase
+{
+    protected const MOMENT = 0.002;
+
+    protected Runtime $runtime;
+    protected StackInterface&TimerSupportedInterface $stack;
+    protected array $events = [];
+    private int $unfinished = 0;
+    private ?Throwable $failure = null;
+
+    abstract protected function runtime(): Runtime;
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        $this->runtime = $this->runtime();
+        $this->stack = $this->runtime->stack();
+    }
+
+    protected function inLoop(Closure $main): void
+    {
+        $this->runtime->run($this->watched($main));
+        $this->failure && throw $this->failure;
+        self::assertSame(0, $this->unfinished, 'Some tasks never woke');
+    }
+
+    protected function spawn(Closure $task): mixed
+    {
+        return $this->runtime->spawn($this->watched($task));
+    }
+
+    protected function until(Closure $condition): void
+    {
+        for ($tries = 0; !$condition(); $tries++) {
+            $tries < 20_000 || self::fail('The condition never came true');
+            $this->runtime->sleep(self::MOMENT);
+        }
+    }
+
+    /** Starts a borrower and waits until it is in the queue. It logs its name, or what it caught. */
+    protected function queue(AbstractPool $pool, string $name, ?Closure $finish = null): mixed
+    {
+        $waiting = $this->stack->waitingCount();
+        $events = count($this->events);
+        $task = $this->spawn(function () use ($pool, $name, $finish) {
+            try {
+                $connection = $pool->getConnection();
+            } catch (RuntimeException $error) {
+                $this->events[] = "$name: {$error->getMessage()}";
+
+                return;
+            }
+            $this->events[] = $name;
+            $finish ? $finish($connection) : $connection->release();
+        });
+        $this->until(fn () => $this->stack->waitingCount() > $waiting || count($this->events) > $events);
+
+        return $task;
+    }
+
+    private function watched(Closure $task): Closure
+    {
+        $this->unfinished++;
+
+        return function () use ($task): void {
+            try {
+                $task();
+            } catch (Throwable $error) {
+                $this->failure ??= $error;
+            }
+            $this->unfinished--;
+        };
+    }
+
+    public function testWaitersAreServedInOrderAndANewcomerCannotPass(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b', 'c']);
+            $held->release();
+            $this->events[] = 'released';
+            $pool->getConnection()->release();
+            $this->events[] = 'newcomer';
+        });
+
+        self::assertSame(['released', 'a', 'b', 'c', 'newcomer'], $this->events);
+        self::assertSame([4, 0], [$pool->stats()->waits, $pool->stats()->waiting]);
+    }
+
+    public function testEveryWayOfFreeingASlotServesTheNextWaiter(): void
+    {
+        $pool = $this->pool(['maxUses' => 2, 'reclaimLeaks' => true], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->queue($pool, 'after a drop');
+            $this->queue($pool, 'last use');
+            $this->queue($pool, 'after maxUses', static fn () => null);
+            $this->queue($pool, 'after a leak');
+            $pool->dropConnection($held);
+        });
+
+        self::assertSame(['after a drop', 'last use', 'after maxUses', 'after a leak'], $this->events);
+        self::assertCounts(1, 1, $pool);
+    }
+
+    public function testEachWaiterGetsTheErrorOfItsOwnBuild(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
+            $pool->setConnectionBuilder(function () {
+                $this->runtime->sleep(self::MOMENT);
+                throw new RuntimeException('refused');
+            });
+            $pool->dropConnection($held);
+        });
+
+        self::assertSame(['a: refused', 'b: refused'], $this->events);
+        self::assertCounts(0, 0, $pool);
+    }
+
+    public function testAHandOffIsCheckedAndTheWaiterKeepsItsTurn(): void
+    {
+        $pool = $this->pool(['heartbeat' => 'lazy'], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $dead = $pool->getConnection();
+            $dead->healthy = false;
+            $dead->before['disconnect'] = fn () => $this->runtime->sleep(self::MOMENT);
+            $this->queue($pool, 'a', static function ($connection) use ($dead) {
+                self::assertNotSame($dead, $connection);
+                $connection->release();
+            });
+            $this->queue($pool, 'b');
+            $dead->release();
+        });
+
+        self::assertSame(['a', 'b'], $this->events);
+    }
+
+    public function testAWaitTimesOutAndOnlyTheLogNamesTheHolder(): void
+    {
+        $pool = $this->pool(['waitTimeout' => 0.03], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            [$held, $line, $start] = [$pool->getConnection(), __LINE__, $this->runtime->now()];
+
+            $error = self::assertThrows(WaitTimeoutException::class, $pool->getConnection(...));
+
+            self::assertSame('Wait connection timeout or channel closed.', $error->getMessage());
+            self::assertGreaterThan(0.029, $this->runtime->now() - $start);
+            self::assertStringContainsString(__FILE__ . ":$line", $this->log->messages['warning'][0]);
+            $held->release();
+        });
+
+        self::assertSame([1, 1, 0], [$pool->stats()->timeouts, count($pool), $this->stack->waitingCount()]);
+        self::assertGreaterThan(0.0, $pool->stats()->waitSeconds);
+    }
+
+    public function testZeroAndHugeLimitsMeanNoLimit(): void
+    {
+        $pool = $this->pool(['maxWait' => 0], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            foreach ([0, -1, PHP_INT_MAX, INF] as $timeout) {
+                $pool->options->waitTimeout = $timeout;
+                $this->queue($pool, 'served');
+            }
+            $this->runtime->sleep(0.02);
+            $held->release();
+        });
+
+        self::assertSame(array_fill(0, 4, 'served'), $this->events);
+    }
+
+    public function testMaxWaitTurnsAwayTheRest(): void
+    {
+        $pool = $this->pool(['maxWait' => 1], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
+            $held->release();
+        });
+
+        self::assertSame(['b: Waiting Consumer is full. max_wait=1 count=0', 'a'], $this->events);
+        self::assertSame(1, $pool->stats()->rejected);
+    }
+
+    public function testAWaiterThatIsCancelledEvenAsItIsWokenPassesItsTurnOn(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $tasks = array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b', 'c']);
+            $this->runtime->cancel($tasks[1]);
+            $this->until(fn () => $this->events !== []);
+            $this->runtime->cancel($tasks[0]);
+            $held->release();
+        });
+
+        self::assertMatchesRegularExpression('/^b: .*cancelled.*a: .*cancelled.* c$/', implode(' ', $this->events));
+        self::assertSame([0, 1], [$pool->stats()->timeouts, count($pool)]);
+    }
+
+    public function testConcurrentInitsAndBorrowsStayWithinMaxSize(): void
+    {
+        $pool = $this->pool(['maxSize' => 3], $this->stack, function () {
+            $this->runtime->sleep(self::MOMENT);
+
+            return new FakeConnection();
+        });
+        $this->inLoop(function () use ($pool) {
+            foreach (range(1, 6) as $_) {
+                $this->spawn(static function () use ($pool) {
+                    $pool->init();
+                    $pool->getConnection()->release();
+                });
+            }
+        });
+
+        self::assertSame([3, 3], [$pool->stats()->created, count($pool)]);
+    }
+
+    public function testMaintainServesWaitersWhenMaxSizeGrows(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->queue($pool, 'a');
+            $pool->options->maxSize = 2;
+            $pool->maintain();
+            $this->until(fn () => $this->events === ['a']);
+            $held->release();
+        });
+
+        self::assertCounts(2, 2, $pool);
+    }
+
+    public function testShutdownFailsWaitersAndWaitsForBorrowers(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->queue($pool, 'a');
+
+            self::assertSame(1, $pool->shutdown(0.01));
+            $this->spawn(function () use ($held) {
+                $this->runtime->sleep(self::MOMENT);
+                $held->release();
+            });
+            self::assertSame(0, $pool->shutdown(3600));
+            self::assertSame(['disconnect'], $held->calls);
+        });
+
+        self::assertSame(['a: The pool is shut down.'], $this->events);
+    }
+
+    public function testABorrowerWaitsForATimersPingAndTicksDoNotOverlap(): void
+    {
+        $pool = $this->pool(['heartbeat' => 'intervals', 'timerInterval' => 1], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $pool->createConnection()->before['ping'] = function () use ($pool) {
+                $this->events[] = 'ping';
+                $this->until(fn () => $this->stack->waitingCount() > 0);
+                $pool->maintain();
+                $this->events[] = 'pong';
+            };
+            $pool->init();
+            $this->until(fn () => $this->events !== []);
+            $pool->getConnection()->release();
+            $this->events[] = 'borrowed';
+            $pool->shutdown();
+        });
+
+        self::assertSame(['ping', 'pong', 'borrowed'], $this->events);
+    }
+
+    public function testTheTimerDoesNotKeepThePoolAlive(): void
+    {
+        $this->inLoop(function () {
+            $pool = $this->pool(['timerInterval' => 1], $this->stack);
+            $pool->init();
+            $watch = WeakReference::create($pool);
+            unset($pool);
+
+            self::assertNull($watch->get());
+        });
+    }
+
+    public function testTheStackWaitsWithoutAPool(): void
+    {
+        $this->inLoop(function () {
+            $connections = [new FakeConnection(), new FakeConnection()];
+            foreach ($connections as $expected) {
+                $this->spawn(fn () => self::assertSame($expected, $this->stack->pop()));
+            }
+            $this->until(fn () => $this->stack->waitingCount() === 2);
+            array_map($this->stack->push(...), $connections);
+
+            self::assertSame(0, count($this->stack));
+        });
+    }
+
+    public function testAPoolThatOverridesEveryStepKeepsTheOrderAndTheFraction(): void
+    {
+        $pool = $this->equip(new HookedPool([], $this->stack));
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            array_map(fn ($name) => $this->queue($pool, $name, $pool->dropConnection(...)), ['a', 'b', 'c']);
+            $pool->options->waitTimeout = 0.01;
+            self::assertThrows(WaitTimeoutException::class, $pool->getConnection(...));
+            $pool->dropConnection($held);
+        });
+
+        self::assertSame(['a', 'b', 'c'], $this->events);
+    }
+
+    public function testACrowdThatSometimesDropsAllWakes(): void
+    {
+        $pool = $this->pool(['maxSize' => 50], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            foreach (range(1, 500) as $number) {
+                $this->spawn(function () use ($pool, $number) {
+                    $connection = $pool->getConnection();
+                    $this->runtime->sleep(self::MOMENT);
+                    $this->events[] = $pool->totalCount();
+                    $number % 3 ? $connection->release() : $pool->dropConnection($connection);
+                });
+            }
+        });
+
+        self::assertSame([500, 50], [count($this->events), max($this->events)]);
+    }
+}
