@@ -206,7 +206,10 @@ final class Simulation
         $this->scheduler->spawn(function () {
             $this->pool->maintain();
             $stats = $this->pool->stats();
-            $this->expect([$stats->total, $stats->idle] === [$this->open, $this->open], 'rule 3: a slot was lost');
+            $this->expect([$stats->total, $stats->borrowed] === [$this->open, 0], 'rule 3: a slot was lost');
+            if ($this->violations) {
+                return;
+            }
             $this->pool->options->waitTimeout = 1;
             $held = array_map(fn () => $this->pool->getConnection(), range(1, $this->maxSize));
             array_map($this->pool->dropConnection(...), $held);

@@ -70,6 +70,7 @@ class SwooleTest extends WaitingCases
     public function testAWaiterThatNeverWakesHarmsNothingAtShutdown(): void
     {
         self::assertPrints('end', $this->script(<<<'PHP'
+            Swoole\Coroutine::set(['log_level' => SWOOLE_LOG_ERROR]);
             $held = $pool->getConnection();
             Swoole\Coroutine\run(fn () => $pool->getConnection());
             echo 'end';

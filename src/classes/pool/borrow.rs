@@ -50,7 +50,10 @@ impl Pool {
     #[cold]
     #[inline(never)]
     fn wait_or_refuse(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Connection> {
-        self.give_up_turn(visit);
+        if visit.turn.is_admitted() {
+            self.give_up_turn(visit);
+            self.serve_queue(parts)?;
+        }
         self.refuse_if_queue_is_full(parts)?;
         visit.patience = Some(parts.options.number(&WAIT_TIMEOUT)?);
         self.step_pop(visit, visit.patience)

@@ -65,12 +65,13 @@ impl Pool {
         Ok(self.ledger(|ledger| ledger.reserve_below(limit, total, &mut visit.turn)))
     }
 
-    /// The override may suspend, so its answer is corrected by what the total has gained meanwhile.
+    /// The override may suspend, and then its answer may be too low by the time it comes.
     #[cold]
     fn overridden_total(&self) -> Outcome<i64> {
         let before = self.total()?;
         let answer = self.call_for_int(&TOTAL_COUNT)?;
-        Ok(answer.saturating_add(self.total()?.saturating_sub(before).max(0)))
+        let after = self.total()?;
+        Ok(if after == before { answer } else { answer.max(after) })
     }
 
     pub(super) fn step_create_connection(&self, visit: &mut Visit) -> Outcome {
@@ -148,17 +149,23 @@ impl Pool {
     /// Holds a new connection for the borrower that it was built for. It passes through the stack
     /// when userland would expect to see it there.
     #[inline(never)]
-    pub(super) fn keep_ready(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome<Option<Reason>> {
+    pub(super) fn keep_ready(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome {
+        let through_stack = self.is_expected_in(stack);
+        let through_stack =
+            through_stack.map_err(|thrown| self.discard_after(thrown, connection, key, Reason::Error))?;
         // One that was retired while it was being built is lent once, or its borrower would fail.
         if let Some(fate) = self.slot(key, Slot::fate).flatten().filter(|fate| *fate != Reason::Retired) {
-            return Ok(Some(fate));
+            return self.discard(connection, key, fate);
         }
+        self.ledger(|ledger| ledger.keep_ready(key, through_stack));
+        if through_stack { self.push(connection, key, stack) } else { Ok(()) }
+    }
+
+    fn is_expected_in(&self, stack: &Stack) -> Outcome<bool> {
         let subclass_pops = !self.is_stock(&POP) || !self.is_stock(&CREATE_AND_POP);
-        let through_stack = match subclass_pops {
+        Ok(match subclass_pops {
             true => !(stack.is_single() && stack.supply()? > 0),
             false => stack.transparent().is_none() && stack.count()? == 0 && stack.waiting_count()? == 0,
-        };
-        self.ledger(|ledger| ledger.keep_ready(key, through_stack));
-        if through_stack { self.push(connection, key, stack).map(|()| None) } else { Ok(None) }
+        })
     }
 }

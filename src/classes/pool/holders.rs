@@ -39,7 +39,7 @@ impl Pool {
         let name = Text::cast(&options.get(&NAME)?)?;
         let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
         let waiting = stack.waiting_count()?;
-        let idle = stack.supply()?.saturating_sub(self.data().stale.get());
+        let idle = stack.supply()?.saturating_sub(self.data().stale.get()).max(0);
         let (total, now) = (self.total()?, Moment::now());
         let snapshot = Snapshot {
             name,

@@ -10,7 +10,7 @@ use crate::classes::options::{MAX_SIZE, MAX_USES, Options, PING_AFTER};
 use crate::classes::stack::Stack;
 use crate::engine::{Key, Phase, Reason, Refusal, Returned, Slot, Turn, is_worn_out};
 use crate::zend::clock::Moment;
-use crate::zend::{Outcome, catch};
+use crate::zend::{Outcome, Thrown, catch};
 
 impl Pool {
     #[inline(always)]
@@ -20,12 +20,19 @@ impl Pool {
         let Some((key, returned)) = self.take_back(connection)? else {
             return Ok(());
         };
-        match self.accept(&parts, connection, key, returned) {
-            Ok(None) => self.serve_queue(&parts),
-            Ok(Some(Reason::MaxUses)) => self.retire(connection, key, Reason::MaxUses),
-            Ok(Some(reason)) => self.discard(connection, key, reason),
-            Err(thrown) if self.phase(key) != Some(Phase::Checking) => Err(thrown),
-            Err(thrown) => Err(self.discard_after(thrown, connection, key, Reason::Error)),
+        let fault = self.judge(&parts, connection, returned, key);
+        let stored = match fault.map_err(|thrown| self.discard_after(thrown, connection, key, Reason::Error))? {
+            Some(reason) => Err(reason),
+            None if returned == Returned::NewForBorrower => return self.keep_ready(connection, key, &parts.stack),
+            None => self.ledger(
+                #[inline(always)]
+                |ledger| ledger.store(key),
+            ),
+        };
+        match stored {
+            Ok(()) => self.push(connection, key, &parts.stack).and_then(|()| self.serve_queue(&parts)),
+            Err(Reason::MaxUses) => self.retire(connection, key, Reason::MaxUses),
+            Err(reason) => self.discard(connection, key, reason),
         }
     }
 
@@ -55,9 +62,9 @@ impl Pool {
         }
     }
 
-    /// Stores the connection, or says why it has to go.
+    /// Makes the connection fit to be idle, or says why it has to go.
     #[inline(always)]
-    fn accept(&self, parts: &Parts, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
+    fn judge(&self, parts: &Parts, connection: &Connection, returned: Returned, key: Key) -> Outcome<Option<Reason>> {
         let (Parts { options, stack }, connection) = (parts, connection.resolve());
         if self.step_is_worn_out(options, connection)? {
             return Ok(Some(Reason::MaxUses));
@@ -74,7 +81,7 @@ impl Pool {
         connection.set_state(State::Inactive)?;
 
         if returned == Returned::NewForBorrower {
-            return self.keep_ready(&connection, key, stack);
+            return Ok(None);
         }
         if stack.is_full(options.int(&MAX_SIZE)?, self.data().stale.get())? {
             return Ok(Some(Reason::StackFull));
@@ -82,13 +89,7 @@ impl Pool {
         if options.number(&PING_AFTER)? > 0.0 {
             self.note(key, |note| note.since = Moment::now().as_nanoseconds());
         }
-        match self.ledger(
-            #[inline(always)]
-            |ledger| ledger.store(key),
-        ) {
-            Ok(()) => self.push(&connection, key, stack).map(|()| None),
-            Err(fate) => Ok(Some(fate)),
-        }
+        Ok(None)
     }
 
     /// Returns to the idle a connection that the pool itself was holding.
@@ -109,11 +110,20 @@ impl Pool {
                 self.note(key, |note| note.place = place);
                 Ok(())
             }
-            Err(thrown) if matches!(self.phase(key), Some(Phase::Idle | Phase::Ready)) => {
-                Err(self.discard_after(thrown, connection, key, Reason::Error))
-            }
-            Err(thrown) => Err(thrown),
+            Err(thrown) => Err(self.give_up_on_push(thrown, connection, key)),
         }
+    }
+
+    /// Nobody can say whether the stack has the connection, so it goes, unless it has come out again.
+    #[cold]
+    #[inline(never)]
+    fn give_up_on_push(&self, thrown: Thrown, connection: &Connection, key: Key) -> Thrown {
+        match self.slot(key, |slot| (slot.phase(), slot.is_stacked())) {
+            Some((Phase::Idle | Phase::Ready, _)) => return self.discard_after(thrown, connection, key, Reason::Error),
+            Some((Phase::Checking, true)) => self.ledger(|ledger| ledger.doom(key, Reason::Error)),
+            _ => {}
+        }
+        thrown
     }
 
     #[inline(never)]

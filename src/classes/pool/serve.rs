@@ -8,6 +8,14 @@ use crate::classes::stack::Stack;
 use crate::zend::frames::current_task;
 use crate::zend::{Outcome, catch, finally, request};
 
+enum Attempt {
+    /// A waiter got a connection, or the error.
+    Answered,
+    /// The build failed, and the stack has no way to tell a waiter.
+    Failed,
+    NoRoom,
+}
+
 impl Pool {
     /// After a slot was freed.
     #[inline(never)]
@@ -49,21 +57,28 @@ impl Pool {
         }
         let mut tries_left = self.unserved_waiters(stack)?;
         while tries_left > 0 && self.unserved_waiters(stack)? > 0 {
-            let max_size = self.options()?.int(&MAX_SIZE)?;
             restocking.borrow_mut().push(current_task());
-            let built = self.build_spare(max_size, Visit::restocking());
+            let attempt = self.build_for_waiter(stack);
             restocking.borrow_mut().retain(|task| *task != current_task());
-            let error = match built {
-                Ok(true) => continue,
-                Ok(false) => break,
-                Err(thrown) => catch(thrown)?,
-            };
-            if !stack.fail_first_waiter(&error)? {
-                tries_left -= 1;
-                self.log_error("Error while creating a connection for a waiter", &error)?;
+            match attempt? {
+                Attempt::Answered => {}
+                Attempt::Failed => tries_left -= 1,
+                Attempt::NoRoom => break,
             }
         }
         Ok(())
+    }
+
+    fn build_for_waiter(&self, stack: &Stack) -> Outcome<Attempt> {
+        let error = match self.build_spare(self.options()?.int(&MAX_SIZE)?, Visit::restocking()) {
+            Ok(true) => return Ok(Attempt::Answered),
+            Ok(false) => return Ok(Attempt::NoRoom),
+            Err(thrown) => catch(thrown)?,
+        };
+        if stack.fail_first_waiter(&error)? {
+            return Ok(Attempt::Answered);
+        }
+        self.log_error("Error while creating a connection for a waiter", &error).map(|()| Attempt::Failed)
     }
 
     fn unserved_waiters(&self, stack: &Stack) -> Outcome<i64> {

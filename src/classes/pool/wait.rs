@@ -112,12 +112,18 @@ impl Pool {
     #[inline(never)]
     fn borrow_after_waiting(&self, parts: &Parts, visit: &mut Visit) -> Outcome<Option<Connection>> {
         let patience = visit.patience.take();
-        let found = self.borrow_without_waiting(parts, visit)?;
-        if found.is_none() {
-            self.give_up_turn(visit);
-            visit.patience = patience;
+        loop {
+            let version = self.ledger(|ledger| ledger.version());
+            if let Some(connection) = self.borrow_without_waiting(parts, visit)? {
+                return Ok(Some(connection));
+            }
+            // If an override suspended between two steps, something may have come free behind them.
+            if self.ledger(|ledger| ledger.version()) == version {
+                self.give_up_turn(visit);
+                visit.patience = patience;
+                return Ok(None);
+            }
         }
-        Ok(found)
     }
 
     fn count_wait(&self, visit: &mut Visit) {

@@ -108,6 +108,11 @@ impl<N> Ledger<N> {
         self.tally.idle.into()
     }
 
+    /// Changes whenever a connection is stored or a slot is freed.
+    pub fn version(&self) -> (u64, u32) {
+        (self.last_stamp, self.slots.len())
+    }
+
     /// Whether no connection is left that could still come back.
     pub fn is_drained(&self) -> bool {
         self.slots.len() as usize == self.vanished.len()

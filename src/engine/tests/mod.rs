@@ -1,1 +1,5 @@
+//! Seeded property tests. A failure names its seed.
 
+mod containers;
+mod exposition;
+mod rules;
