@@ -3,5 +3,5 @@
     <rule ref="PSR12"/>
     <arg name="extensions" value="php"/>
     <file>.</file>
-    <exclude-pattern type="relative">^(target|vendor|dist|packaging/phpize/build)/*</exclude-pattern>
+    <exclude-pattern type="relative">^(target|vendor|dist|packaging)/*</exclude-pattern>
 </ruleset>

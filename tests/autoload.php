@@ -1,6 +1,6 @@
 <?php
 
-// Finds the classes of the tests, the examples and the benchmarks, and whichever peers are present.
+// Finds the classes of the tests and the benchmarks, and whichever peers are present.
 
 declare(strict_types=1);
 
@@ -8,7 +8,6 @@ spl_autoload_register(static function (string $class): void {
     $root = dirname(__DIR__);
     $folders = [
         'WindwalkerPool\\Tests\\' => "$root/tests",
-        'WindwalkerPool\\Examples\\' => "$root/examples/src",
         'WindwalkerPool\\Benches\\' => "$root/benches/src",
         'Revolt\\' => (getenv('REVOLT_DIR') ?: "$root/vendor/revolt/event-loop") . '/src',
     ];

@@ -53,6 +53,7 @@ unsafe fn define_enum(class: &Class) -> *mut zend_class_entry {
     unsafe {
         let unbacked = sys::IS_UNDEF as u8;
         let entry = sys::zend_register_internal_enum(class.name.as_ptr(), unbacked, ptr::null());
+        (*entry).ce_flags |= sys::ZEND_ACC_FINAL;
         for case in class.cases {
             sys::zend_enum_add_case_cstr(entry, case.as_ptr(), ptr::null_mut());
         }

@@ -25,12 +25,12 @@ final class Process
     }
 
     /** Runs a script, under valgrind if the suite itself is. */
-    public static function php(string ...$arguments): self
+    public static function php(string $script, array $arguments = [], array $env = []): self
     {
-        $runner = array_filter(explode(' ', (string) getenv('RUNNER')));
+        $runner = array_filter(explode(' ', $env['RUNNER'] ?? (string) getenv('RUNNER')));
         $settings = ['-ddisplay_errors=1', '-dlog_errors=0', '-derror_reporting=-1'];
 
-        return self::run([...$runner, PHP_BINARY, ...$settings, ...$arguments]);
+        return self::run([...$runner, PHP_BINARY, ...$settings, $script, ...$arguments], env: $env);
     }
 
     /** Runs PHP statements. The common classes are imported and, unless it is bare, can be loaded. */

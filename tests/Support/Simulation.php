@@ -127,6 +127,15 @@ final class Simulation
         }
     }
 
+    /** Uses the pool from inside one of its own calls. A borrow may be waiting for that very call. */
+    public function reenter(): void
+    {
+        $this->pool->options->waitTimeout = 3;
+        $this->callsUnderWay++;
+        array_map($this->act(...), ['stats', 'release', 'maintain', 'drop', 'init', 'close', 'retireAll']);
+        $this->callsUnderWay--;
+    }
+
     private function work(): void
     {
         foreach (range(1, 5) as $_) {

@@ -12,6 +12,10 @@ use Windwalker\Pool\Stack\TimerSupportedInterface;
 
 class SwooleRuntime implements Runtime
 {
+    public function __construct(private int $hooks = 0)
+    {
+    }
+
     public function stack(): StackInterface&TimerSupportedInterface
     {
         return new SwooleStack(1);
@@ -19,8 +23,9 @@ class SwooleRuntime implements Runtime
 
     public function run(Closure $main): void
     {
-        Coroutine::set(['hook_flags' => 0, 'enable_deadlock_check' => false]);
+        Coroutine::set(['hook_flags' => $this->hooks, 'enable_deadlock_check' => false]);
         Coroutine\run($main);
+        \Swoole\Runtime::enableCoroutine(0);
     }
 
     public function spawn(Closure $task): mixed

@@ -1,0 +1,63 @@
+# PHP=/path/to/php picks another PHP. See scripts/php for the settings that tests and examples take.
+PHP ?= php
+export PHP
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+PHPUNIT = scripts/php "$$(command -v phpunit)" $(ARGS)
+
+.PHONY: build showcase test test-integration test-memory test-packaging bench lint install uninstall dist clean
+
+build:
+	@scripts/prerequisites build
+	scripts/cargo build --release --locked
+
+showcase:
+	@scripts/prerequisites build examples
+	@$(MAKE) --no-print-directory build
+	scripts/php examples/showcase.php
+
+test:
+	@scripts/prerequisites build examples tests
+	@$(MAKE) --no-print-directory build
+	scripts/cargo test --release --locked --quiet
+	$(PHPUNIT)
+
+test-integration: build
+	@scripts/prerequisites tests servers
+	$(PHPUNIT) --testsuite integration
+
+# valgrind cannot follow Swoole's coroutines, and is too slow for every seed.
+test-memory: build
+	@scripts/prerequisites examples tests memory
+	$(PHPUNIT) --testsuite growth
+	USE_ZEND_ALLOC=0 ZEND_DONT_UNLOAD_MODULES=1 SEEDS=25 SWOOLE_EXTENSION= \
+	VALGRIND_OPTS='--leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite' \
+	RUNNER='valgrind --quiet --error-exitcode=99 --max-stackframe=65536 --suppressions=$(CURDIR)/tests/valgrind.supp' $(PHPUNIT)
+
+test-packaging: build
+	@scripts/prerequisites examples tests packaging
+	$(PHPUNIT) --testsuite packaging
+
+bench: build
+	@scripts/prerequisites examples bench
+	scripts/php benches/run.php $(ARGS)
+
+lint:
+	@scripts/prerequisites build lint
+	cargo fmt --check
+	scripts/cargo clippy --all-targets --release --locked -- -D warnings
+	phpcs
+
+install: build
+	scripts/install install
+
+uninstall:
+	scripts/install uninstall
+
+# Of the last commit.
+dist:
+	mkdir -p dist
+	git archive --prefix=windwalker_pool-$(VERSION)/ --output=dist/windwalker_pool-$(VERSION).tar.gz HEAD
+
+clean:
+	rm -rf target dist

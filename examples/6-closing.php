@@ -1,0 +1,34 @@
+<?php
+
+// Three ways to close: close(), retireAll() and shutdown().
+
+declare(strict_types=1);
+
+use WindwalkerPool\Examples\Shop;
+use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Exception\ConnectionPoolException;
+use Windwalker\Pool\PoolOptions;
+use Windwalker\Pool\Stack\PhpStack;
+
+require __DIR__ . '/bootstrap.php';
+
+$pool = new ConnectionPool(new PoolOptions(maxSize: 3), new PhpStack());
+$pool->setConnectionBuilder(Shop::connection(...));
+$pool->init();
+
+$held = $pool->getConnection();
+Shop::report("close() closes the {$pool->close()} idle ones and spares the borrowed one.", $pool);
+
+$pool->retireAll();
+$held->release();
+Shop::report('After retireAll(), the borrowed one closes at its release.', $pool);
+
+$pool->getConnection()->release();
+Shop::report('The pool still works.', $pool);
+
+$pool->shutdown();
+try {
+    $pool->getConnection();
+} catch (ConnectionPoolException $error) {
+    Shop::report("After shutdown(): {$error->getMessage()}", $pool);
+}

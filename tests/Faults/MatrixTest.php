@@ -1,0 +1,31 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Faults;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\TestCase;
+
+final class MatrixTest extends TestCase
+{
+    public static function faults(): array
+    {
+        $faults = ['return', 'throw', 'suspend', 're-enter', 'free the pool', 'exit', 'fatal error', 'memory limit'];
+
+        return array_combine($faults, array_chunk($faults, 1));
+    }
+
+    /** @dataProvider faults */
+    #[DataProvider('faults')]
+    public function testTheRulesHoldOrTheProcessEndsAsPhpWould(string $fault): void
+    {
+        self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
+        self::skipUnless($fault !== 'memory limit' || getenv('USE_ZEND_ALLOC') !== '0', 'There is no limit to hit');
+        // After a fatal error PHP frees nothing one by one, so only invalid accesses count.
+        $env = $fault === 'fatal error' ? ['VALGRIND_OPTS' => '--leak-check=no'] : [];
+
+        self::assertPrints('', Process::php(__DIR__ . '/matrix.php', [$fault], $env));
+    }
+}

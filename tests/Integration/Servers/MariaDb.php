@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Servers;
+
+use PDO;
+
+final class MariaDb extends Database
+{
+    public const DRIVER = 'pdo_mysql';
+
+    public static function program(): ?string
+    {
+        return self::find('mariadbd');
+    }
+
+    public function address(): string
+    {
+        return "mysql:host=127.0.0.1;port=$this->port;user=root;dbname=mysql";
+    }
+
+    public function sessions(): array
+    {
+        $sql = "SELECT id FROM information_schema.processlist WHERE db = 'mysql'";
+
+        return $this->admin()->query($sql)->fetchAll(PDO::FETCH_COLUMN);
+    }
+
+    public function kill(int $session): void
+    {
+        $admin = $this->admin();
+        // The session may have ended by itself.
+        $admin->setAttribute(PDO::ATTR_ERRMODE, PDO::ERRMODE_SILENT);
+        $admin->exec("KILL $session");
+    }
+
+    protected function prepare(): void
+    {
+        $this->runToEnd(['mariadb-install-db', ...$this->storage(), '--auth-root-authentication-method=normal']);
+    }
+
+    protected function arguments(): array
+    {
+        return [...$this->storage(), '--bind-address=127.0.0.1', "--port=$this->port", '--socket=socket'];
+    }
+
+    private function storage(): array
+    {
+        return ['--no-defaults', "--datadir={$this->folder->path}/data", '--innodb-log-file-size=8M'];
+    }
+
+    private function admin(): PDO
+    {
+        return new PDO("mysql:host=127.0.0.1;port=$this->port;user=root");
+    }
+}

@@ -1,0 +1,62 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Servers;
+
+use PDO;
+
+/** PostgreSQL behind PgBouncer. Its sessions are PgBouncer's clients. */
+final class PgBouncer extends Database
+{
+    public const DRIVER = 'pdo_pgsql';
+
+    private Postgres $postgres;
+
+    public static function program(): ?string
+    {
+        return Postgres::program() ? self::find('pgbouncer') : null;
+    }
+
+    public function address(): string
+    {
+        return "pgsql:host=127.0.0.1;port=$this->port;dbname=postgres;user=pool;application_name=pool";
+    }
+
+    public function sessions(): array
+    {
+        $console = new PDO("pgsql:host=127.0.0.1;port=$this->port;dbname=pgbouncer;user=pool");
+        $console->setAttribute(PDO::ATTR_EMULATE_PREPARES, true);
+        $isPools = static fn (array $client) => $client['database'] === 'postgres';
+
+        return array_column(array_filter($console->query('SHOW CLIENTS')->fetchAll(), $isPools), 'port');
+    }
+
+    /** PgBouncer cannot kill one client, but drops a client whose server session ends. */
+    public function kill(int $session): void
+    {
+        array_map($this->postgres->kill(...), $this->postgres->sessions());
+    }
+
+    protected function prepare(): void
+    {
+        $this->postgres = new Postgres();
+        $this->folder->write('users', '"pool" ""');
+        $this->folder->write('pgbouncer.ini', <<<INI
+            [databases]
+            postgres = host=127.0.0.1 port={$this->postgres->port}
+            [pgbouncer]
+            listen_addr = 127.0.0.1
+            listen_port = $this->port
+            unix_socket_dir =
+            auth_type = trust
+            auth_file = users
+            admin_users = pool
+            INI);
+    }
+
+    protected function arguments(): array
+    {
+        return ['pgbouncer.ini'];
+    }
+}

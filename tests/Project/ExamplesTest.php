@@ -1,0 +1,48 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Project;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\TestCase;
+
+final class ExamplesTest extends TestCase
+{
+    public static function examples(): array
+    {
+        return [
+            ['1-query.php', '/Connection 2, use 2: 3 pears/'],
+            ['2-failure.php', '/connection 1 is dropped.*sees 12 apples/s'],
+            ['3-sizing.php', '/No connections in pool\. +\[0 idle of 3\]/'],
+            ['4-health.php', '/"max_lifetime":\d,?/'],
+            ['5-leak-hunt.php', '/on line \d+: \$connection = \$pool->getConnection\(\);/'],
+            ['6-closing.php', '/closes the 2 idle.*shut down/s'],
+            ['7-queue-worker.php', '/4 pears failed.*1 pears: 2 left.*reason="error"} 1/s'],
+            ['8-swoole-server.php', '/^(503 busy\n){3}(200 12 apples\n){2}$/'],
+            ['9-revolt.php', '/Task 1.*Task 2.*Task 3.*Task 4.*Task 5.*3 tasks had to wait/s'],
+        ];
+    }
+
+    /** @dataProvider examples */
+    #[DataProvider('examples')]
+    public function testItShowsWhatItSaysItDoes(string $script, string $pattern): void
+    {
+        str_contains($script, 'swoole') && self::needsSwoole();
+        str_contains($script, 'revolt') && self::needsRevolt();
+
+        $process = Process::php(dirname(__DIR__, 2) . "/examples/$script");
+
+        self::assertSame(0, $process->status, $process->output);
+        self::assertMatchesRegularExpression($pattern, $process->output);
+        self::assertDoesNotMatchRegularExpression('/^(Warning|Notice|Deprecated): .* on line \d+$/m', $process->output);
+    }
+
+    public function testEveryExampleIsListedHere(): void
+    {
+        $scripts = array_map(basename(...), glob(dirname(__DIR__, 2) . '/examples/[0-9]*.php'));
+
+        self::assertSame($scripts, array_column(self::examples(), 0));
+    }
+}

@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Project;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\Scratch;
+use WindwalkerPool\Tests\Support\TestCase;
+
+final class ManualTest extends TestCase
+{
+    public static function pages(): array
+    {
+        $root = dirname(__DIR__, 2);
+        $pages = ["$root/README.md", ...glob("$root/docs/*.md")];
+
+        return array_combine(array_map(basename(...), $pages), array_map(static fn ($page) => [$page], $pages));
+    }
+
+    /** Each PHP block is a whole script. The text block after it, if there is one, is what it prints. */
+    public static function scripts(): array
+    {
+        $scripts = [];
+        foreach (self::pages() as $name => [$page]) {
+            $pattern = '/^```php\n(.*?)^```\n(?:\n```text\n(.*?)^```)?/ms';
+            preg_match_all($pattern, file_get_contents($page), $blocks, PREG_SET_ORDER);
+            foreach ($blocks as $index => $block) {
+                $scripts["$name, block $index"] = [$block[1], $block[2] ?? ''];
+            }
+        }
+
+        return $scripts;
+    }
+
+    /** @dataProvider scripts */
+    #[DataProvider('scripts')]
+    public function testAnExamplePrintsWhatThePageSays(string $code, string $output): void
+    {
+        str_contains($code, 'SwooleStack') && self::needsSwoole();
+        str_contains($code, 'Revolt') && self::needsRevolt();
+        $folder = new Scratch();
+        $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
+
+        self::assertPrints($output, Process::php($folder->write('example.php', "<?php require $bootstrap;\n$code")));
+    }
+
+    /** @dataProvider pages */
+    #[DataProvider('pages')]
+    public function testItsLinksLeadSomewhere(string $page): void
+    {
+        preg_match_all('/\]\((?!https?:)([^)#]+)/', file_get_contents($page), $links);
+
+        self::assertSame([], array_filter($links[1], static fn ($link) => !file_exists(dirname($page) . "/$link")));
+    }
+}
