@@ -24,10 +24,8 @@ pub static CALLBACK: Class = Class {
     methods: &[
         method!(INVOKE, |this: &Instance<Callback>, _| this.data().run()),
         method!(DESTRUCT, |this: &Instance<Callback>, _| {
-            match this.data().runs_when_dropped.take() {
-                true => this.data().run(),
-                false => Ok(()),
-            }
+            let is_due = this.data().runs_when_dropped.get() && !request::is_tearing_down();
+            if is_due { this.data().run() } else { Ok(()) }
         }),
     ],
     storage: storage::<Callback>(),
@@ -47,7 +45,17 @@ impl Native for Callback {
 impl Callback {
     /// A `Closure` that runs `action`, and keeps `subject` alive.
     pub fn closure(action: Action, subject: &Object, argument: u64) -> Outcome<Value> {
-        let callback = Self::make(action, subject, argument).ok_or(Thrown::PENDING)?;
+        Self::make(action, subject, argument).map(Self::into_closure).ok_or(Thrown::PENDING)
+    }
+
+    /// A `Closure` that runs `action` even if whoever gets it throws it away uncalled.
+    pub fn unfailing_closure(action: Action, subject: &Object) -> Outcome<Value> {
+        let callback = Self::make(action, subject, 0).ok_or(Thrown::PENDING)?;
+        callback.data().runs_when_dropped.set(true);
+        Ok(Self::into_closure(callback))
+    }
+
+    fn into_closure(callback: Instance<Self>) -> Value {
         let class = callback.class();
         let function = class.find_method(&INVOKE).expect("declared above");
         let (this, mut closure) = (Value::from(callback), Value::UNDEFINED);
@@ -56,7 +64,7 @@ impl Callback {
             let scope = class.as_ptr();
             sys::zend_create_fake_closure(closure.as_mut_ptr(), function, scope, scope, this.as_ptr());
         }
-        Ok(closure)
+        closure
     }
 
     /// Runs `action` from an object handler, where there is no native frame and an exception may be
@@ -81,6 +89,7 @@ impl Callback {
     }
 
     fn run(&self) -> Outcome {
+        self.runs_when_dropped.set(false);
         let subject = self.subject.borrow().clone();
         match self.action.get().zip(subject) {
             Some((action, subject)) => action(&subject, self.argument.get()),

@@ -164,9 +164,9 @@ unsafe extern "C" fn write<T: Native>(
     // SAFETY: the engine passes live values. With no cache slot filled, it comes here every time.
     unsafe {
         let mut is_allowed = false;
-        let (key, given) = (Text::share(name), Value::copy_of(value.cast()));
-        contain_panic(|| is_allowed = T::check_write(&key, &given).is_ok());
-        drop(given);
+        // Borrowed and not counted: giving a count back can start the collector, and so run anything.
+        let given = &*value.cast::<Value>();
+        contain_panic(|| is_allowed = T::check_write(&Text::share(name), given).is_ok());
         if is_allowed {
             sys::zend_std_write_property(object, name, value, ptr::null_mut())
         } else {

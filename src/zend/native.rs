@@ -37,6 +37,7 @@ pub trait Native: Default + 'static {
     /// Runs on a clone, before its properties are copied. Must not call PHP.
     fn cloned(&self, _original: &Self) {}
 
+    /// Must not call PHP, except to throw.
     fn check_write(_name: &Text, _value: &Value) -> Outcome {
         Ok(())
     }
@@ -47,7 +48,8 @@ pub trait Native: Default + 'static {
     /// Runs after `__destruct`, whoever defines it. Must call PHP only through a `Callback`.
     fn destructed(_this: &Instance<Self>) {}
 
-    /// Runs when the object is gone. Must call PHP only through a `Callback`.
+    /// Runs when the object is gone, and maybe in the middle of a cycle's being freed. No code of the
+    /// application's may run: it could reach objects that are half gone.
     fn freed(self, _id: ObjectId) {}
 }
 

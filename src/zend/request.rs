@@ -70,8 +70,8 @@ pub fn attach(object: &Object, value: Value) -> Outcome {
 }
 
 pub fn attachment(object: &Object) -> Option<Value> {
-    // The look-up runs no userland code.
-    state().attachments.borrow().as_ref()?.get(object)
+    let map = state().attachments.borrow().clone();
+    map?.get(object)
 }
 
 fn has_flag(flag: u8) -> bool {
@@ -86,7 +86,8 @@ pub fn is_shutting_down() -> bool {
 
 /// Whether PHP is destroying objects that are still in use, in no useful order.
 pub fn is_tearing_down() -> bool {
-    has_flag(sys::EG_OBJECT_STORE_NO_REUSE)
+    // A destructor that ends the script makes PHP skip straight to the second stage.
+    has_flag(sys::EG_OBJECT_STORE_NO_REUSE | sys::EG_IN_RESOURCE_SHUTDOWN)
 }
 
 /// Lets go of objects while PHP can still free them.

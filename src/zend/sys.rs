@@ -59,6 +59,7 @@ pub const OBJ_FREE_CALLED: u32 = 1 << 9;
 pub const PROPERTY_NEVER_SET: u32 = 1;
 pub const EG_IN_SHUTDOWN: u8 = 1;
 pub const EG_OBJECT_STORE_NO_REUSE: u8 = 2;
+pub const EG_IN_RESOURCE_SHUTDOWN: u8 = 4;
 pub const CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
 pub const FETCH_CLASS_NO_AUTOLOAD: u32 = 0x80;
 pub const PURPOSE_SERIALIZE: u32 = 2;

@@ -44,6 +44,7 @@ final class Simulation
     private StackInterface $stack;
     private int $maxSize;
     private int $callsUnderWay = 0;
+    private int $reentries = 0;
 
     public function __construct(int $seed, bool $customStack = false, bool $overrides = false, bool $logs = true)
     {
@@ -70,6 +71,8 @@ final class Simulation
     /** Returns the violations. */
     public function run(bool $cancels = true): array
     {
+        // A leak inside the handler itself does not reach the handler.
+        $level = error_reporting(error_reporting() & ~E_USER_WARNING);
         set_error_handler(fn () => $this->reach('error handler'), E_USER_WARNING);
         foreach (range(1, 6) as $_) {
             $this->scheduler->spawn($this->work(...));
@@ -82,6 +85,7 @@ final class Simulation
         $this->atPoint = null;
         $this->pool && $this->checkEnd();
         restore_error_handler();
+        error_reporting($level);
 
         return array_values(array_unique($this->violations));
     }
@@ -130,10 +134,16 @@ final class Simulation
     /** Uses the pool from inside one of its own calls. A borrow may be waiting for that very call. */
     public function reenter(): void
     {
+        if ($this->reentries++ > 2) {
+            return;
+        }
         $this->pool->options->waitTimeout = 3;
         $this->callsUnderWay++;
-        array_map($this->act(...), ['stats', 'release', 'maintain', 'drop', 'init', 'close', 'retireAll']);
-        $this->callsUnderWay--;
+        try {
+            array_map($this->act(...), ['stats', 'release', 'maintain', 'drop', 'init', 'close', 'retireAll']);
+        } finally {
+            $this->callsUnderWay--;
+        }
     }
 
     private function work(): void

@@ -23,14 +23,15 @@ final class InterleavingTest extends TestCase
 
     /** @dataProvider setups */
     #[DataProvider('setups')]
-    public function testTheFourRulesHoldWhenAnyCallMaySuspendOrThrow(bool $customStack, bool $overrides): void
+    public function testTheFourRulesHoldWhenAnyCallMaySuspendThrowOrReenter(bool $customStack, bool $overrides): void
     {
         $broken = [];
         foreach (range(1, (int) (getenv('SEEDS') ?: 1000)) as $seed) {
             $simulation = new Simulation($seed, $customStack, $overrides, logs: $seed % 2 === 0);
             [$suspends, $throws] = [$simulation->pick(0, 20, 60), $simulation->pick(0, 3, 15)];
-            $simulation->atPoint = static function () use ($simulation, $suspends, $throws): void {
+            $simulation->atPoint = static function () use ($simulation, $seed, $suspends, $throws): void {
                 $simulation->chance($suspends) && $simulation->pause();
+                $seed % 5 === 0 && $simulation->chance(2) && $simulation->reenter();
                 $simulation->chance($throws) && throw new DomainException();
             };
             $broken[$seed] = implode(', ', $simulation->run());

@@ -57,6 +57,23 @@ class SwooleTest extends WaitingCases
             PHP));
     }
 
+    public function testWakingGoesOnAfterSwooleRanOutOfCoroutines(): void
+    {
+        self::assertPrints('first second ', $this->script(<<<'PHP'
+            error_reporting(E_ERROR);
+            Swoole\Coroutine::set(['max_coroutine' => 3, 'log_level' => SWOOLE_LOG_ERROR]);
+            $borrow = fn ($name) => $pool->withConnection(fn () => print "$name ");
+            Swoole\Coroutine\run(function () use ($pool, $borrow) {
+                $held = $pool->getConnection();
+                Swoole\Coroutine::create($borrow, 'first');
+                Swoole\Coroutine::create(fn () => Swoole\Coroutine::sleep(0.01));
+                $held->release();
+                Swoole\Coroutine::sleep(0.05);
+                $borrow('second');
+            });
+            PHP));
+    }
+
     public function testAPoolThatLivesUntilShutdownClosesItsConnections(): void
     {
         self::assertPrints('closed', $this->script(<<<'PHP'

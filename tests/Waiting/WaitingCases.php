@@ -14,6 +14,7 @@ use Windwalker\Pool\Stack\StackInterface;
 use Windwalker\Pool\Stack\TimerSupportedInterface;
 use WindwalkerPool\Tests\Support\FakeConnection;
 use WindwalkerPool\Tests\Support\HookedPool;
+use WindwalkerPool\Tests\Support\ScratchConnection;
 use WindwalkerPool\Tests\Support\TestCase;
 
 /** What every stack that can wait must do. The order of events decides, never how long they take. */
@@ -121,6 +122,21 @@ abstract class WaitingCases extends TestCase
 
         self::assertSame(['after a drop', 'last use', 'after maxUses', 'after a leak'], $this->events);
         self::assertCounts(1, 1, $pool);
+    }
+
+    public function testAReclaimedLeakFromScratchServesAWaiterByTheNextCall(): void
+    {
+        $pool = $this->pool(['reclaimLeaks' => true], $this->stack, static fn () => new ScratchConnection());
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->queue($pool, 'a');
+            unset($held);
+            // Only a stock stack can wake a waiter without building for it.
+            (new \ReflectionObject($this->stack))->isInternal() || $pool->maintain();
+        });
+
+        self::assertSame(['a'], $this->events);
+        self::assertCount(1, $this->log->messages['warning']);
     }
 
     public function testEachWaiterGetsTheErrorOfItsOwnBuild(): void

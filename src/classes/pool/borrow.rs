@@ -14,7 +14,7 @@ use crate::zend::{Outcome, Value, finally};
 impl Pool {
     #[inline(always)]
     pub(super) fn get_connection(&self) -> Outcome<Connection> {
-        self.visit(
+        self.visit_to_borrow(
             #[inline(always)]
             |visit| {
                 let parts = self.parts()?;

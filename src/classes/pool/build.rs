@@ -90,7 +90,7 @@ impl Pool {
         })?;
 
         let borrows = self.counters().borrows;
-        let introduced = match self.introduce(&connection, key) {
+        let mut introduced = match self.introduce(&connection, key) {
             Err(thrown) if self.phase(key) == Some(Phase::Opening) => {
                 return Err(self.discard_after(thrown, &connection, key, Reason::Error));
             }
@@ -103,7 +103,9 @@ impl Pool {
         let was_lent = self.counters().borrows != borrows;
         let is_stillborn = phase.is_none() && (is_for_caller || (visit.is_restocking && !was_lent));
         if is_for_caller && phase == Some(Phase::Ready) {
-            visit.ready = Some((connection.clone(), key));
+            // A borrow from inside the logger can get here while the first new connection still waits.
+            let earlier = visit.ready.replace((connection.clone(), key));
+            introduced = finally(introduced, || self.put_back_unused(earlier));
         }
         let serial = introduced?;
         if let Some(logger) = self.logger()? {

@@ -33,7 +33,7 @@ impl Pool {
     }
 
     pub(super) fn stats(&self) -> Outcome<Stats> {
-        self.notice_fork()?;
+        self.catch_up()?;
         let (options, stack) = (self.options()?, self.stack()?);
         // Whatever can run userland code comes first, so that the counts are of one moment.
         let name = Text::cast(&options.get(&NAME)?)?;

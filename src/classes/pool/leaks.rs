@@ -1,13 +1,14 @@
 //! The pool's side of a leak: warning of a long borrow, and reclaiming a destroyed connection's slot.
 
-use super::{OPTIONS, Pool};
+use super::{BorrowSite, OPTIONS, Pool, STACK};
 use crate::classes::connection::{Connection, leak_message};
 use crate::classes::enums::State;
 use crate::classes::logging::local_time;
 use crate::classes::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
+use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Key, Reason, Slot, is_idle_too_long};
 use crate::zend::clock::Moment;
-use crate::zend::{Array, Callback, Object, ObjectId, Outcome, finally, request, warn};
+use crate::zend::{Array, Callback, Object, ObjectId, Outcome, Value, finally, request, warn};
 
 impl Pool {
     /// Warns once for each borrow that outlasts `leakTimeout`.
@@ -46,33 +47,48 @@ impl Pool {
     }
 
     /// The connection has been freed, so there is nothing left to disconnect.
+    ///
+    /// PHP may be half way through clearing weak references, or freeing a cycle that has the logger
+    /// in it. So the slot is reclaimed at a later call, and all that may run now is the wake-up of
+    /// a waiter, who keeps this pool alive and will make that call.
     pub fn note_vanished(&self, key: Key) {
         let was_lent = self.is_lent(key);
         self.note(key, |note| note.connection = ObjectId::default());
         self.ledger(|ledger| ledger.vanish(key));
-        if was_lent && self.reclaims_leaks() {
-            Callback::run_as_destructor(report_and_reclaim, self, key.to_bits());
-        } else if self.is_shut_down() {
-            Callback::run_as_destructor(|pool, _| as_pool(pool).serve_waiters(), self, 0);
+        if self.is_destructed() || !(self.is_shut_down() || (was_lent && self.reclaims_leaks())) {
+            return;
         }
+        let stack = self.stored(&STACK).and_then(Value::into_object).map(Stack::new);
+        if let Some(stack) = stack.filter(Stack::has_queue) {
+            let is_drained = self.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained());
+            Callback::run_as_destructor(wake_after_loss, &stack, is_drained.into());
+        }
+    }
+
+    /// Settles what has happened behind the pool's back, before it reports on itself.
+    pub(super) fn catch_up(&self) -> Outcome {
+        self.notice_fork()?;
+        self.reclaim_vanished().map(drop)
     }
 
     /// Frees the slots of leaked connections if the option says so. True if there were any.
     pub(super) fn reclaim_vanished(&self) -> Outcome<bool> {
-        let is_due = self.ledger(|ledger| ledger.has_vanished()) && self.options()?.flag(&RECLAIM_LEAKS)?;
-        if !is_due || self.ledger(|ledger| ledger.reclaim_leaked()) == 0 {
+        if !self.ledger(|ledger| ledger.has_vanished()) || !self.options()?.flag(&RECLAIM_LEAKS)? {
             return Ok(false);
         }
-        finally(self.publish_total(), || self.serve_waiters()).map(|()| true)
+        let leaked = self.ledger(|ledger| ledger.reclaim_leaked());
+        if leaked.is_empty() {
+            return Ok(false);
+        }
+        let mut outcome = finally(self.publish_total(), || self.serve_waiters());
+        for note in leaked.iter().filter(|note| note.is_from_scratch && !request::is_shutting_down()) {
+            outcome = finally(outcome, || self.report_vanished(note.serial, &note.site));
+        }
+        outcome.map(|()| true)
     }
 
     /// A connection written from scratch has no destructor of ours to report it.
-    fn report_vanished(&self, key: Key) -> Outcome {
-        let serial = self.slot(key, |slot| slot.note.serial).filter(|_| !request::is_shutting_down());
-        let Some(serial) = serial else {
-            return Ok(());
-        };
-        let site = self.borrow_site(key);
+    fn report_vanished(&self, serial: i64, site: &BorrowSite) -> Outcome {
         let (message, pool_type) = leak_message(serial, Some(self))?;
         let Some(logger) = self.logger()? else {
             return warn(site.appended_to(&message));
@@ -83,13 +99,10 @@ impl Pool {
     }
 }
 
-fn as_pool(object: &Object) -> &Pool {
-    object.as_native().expect("a pool asked for this callback")
-}
-
-fn report_and_reclaim(pool: &Object, key: u64) -> Outcome {
-    let pool = as_pool(pool);
-    pool.notice_fork()?;
-    let reported = Key::from_bits(key).map_or(Ok(()), |key| pool.report_vanished(key));
-    finally(reported, || pool.reclaim_vanished().map(drop))
+fn wake_after_loss(stack: &Object, is_drained: u64) -> Outcome {
+    let stack: &NativeStack = stack.as_native().expect("only a native stack has a queue");
+    match is_drained {
+        0 => stack.grant_first(i64::MAX, 0).map(drop),
+        _ => stack.wake_drain_watchers(),
+    }
 }

@@ -105,7 +105,6 @@ impl Pool {
         if let Some(key) = self.key_of(&connection)
             && matches!(self.phase(key), Some(Phase::Idle | Phase::Ready))
         {
-            self.ledger(|ledger| ledger.drop_claim(&mut visit.turn));
             let recorded = self.options().and_then(|options| self.record_loan(&options, visit, key, Moment::now()));
             if recorded.map_err(|thrown| self.discard_after(thrown, &connection, key, Reason::Error))?.is_some() {
                 return Err(self.discard_after(refuse(Refusal::ShutDown), &connection, key, Reason::Shutdown));

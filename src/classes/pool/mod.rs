@@ -132,7 +132,7 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(CLOSE, |pool: &Pool, _| pool.close()),
         method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| pool.visit(|v| pool.clear_expired_and_pop(&pool.parts()?, v))),
         method!(COUNT, |pool: &Pool, _| pool.notice_fork().and_then(|()| pool.stack()?.count())),
-        method!(TOTAL_COUNT, |pool: &Pool, _| pool.notice_fork().and_then(|()| pool.total())),
+        method!(TOTAL_COUNT, |pool: &Pool, _| pool.catch_up().and_then(|()| pool.total())),
         method!(IS_REACH_MAX_USES, |pool: &Pool, args| Pool::is_worn_out(&pool.options()?, connection(args).resolve())),
         method!(DESTRUCT, |pool: &Pool, _| pool.destruct()),
         method!(WITH_CONNECTION, |pool: &Pool, args| pool.with_connection(&args.all()[0])),

@@ -53,7 +53,11 @@ impl Pool {
         connection.set_membership(Membership::Member(self.id(), key))?;
         let is_resettable = connection.is_a(&RESETTABLE_INTERFACE);
         self.data().has_resettables.update(|any| any || is_resettable);
-        self.note(key, |note| (note.connection, note.is_resettable) = (connection.id(), is_resettable));
+        self.note(key, |note| {
+            note.connection = connection.id();
+            note.is_resettable = is_resettable;
+            note.is_from_scratch = connection.native().is_none();
+        });
         self.leak_map()?.map_or(Ok(()), |map| map.insert(connection, 1.into()))
     }
 

@@ -29,6 +29,7 @@ pub struct Note {
     /// Its share of `lifetimeJitter`, in 65,535ths. Zero until drawn.
     pub jitter: u16,
     pub is_resettable: bool,
+    pub is_from_scratch: bool,
     pub site: BorrowSite,
 }
 

@@ -1,5 +1,7 @@
 //! One caller's way through the pool's steps, from its first to its last.
 
+use std::collections::btree_map::Entry;
+
 use super::Pool;
 use crate::classes::connection::Connection;
 use crate::engine::{Key, Phase, Turn};
@@ -36,9 +38,25 @@ impl Pool {
     /// is the visit that went in there. Otherwise it is a new one, which ends here.
     #[inline(always)]
     pub(super) fn visit<T>(&self, steps: impl FnOnce(&mut Visit) -> Outcome<T>) -> Outcome<T> {
+        self.visit_if(|_| true, steps)
+    }
+
+    /// As [`Self::visit`], for a borrow from inside another. It may have what the outer one is
+    /// owed, but not a slot that the outer one is about to build in.
+    #[inline(always)]
+    pub(super) fn visit_to_borrow<T>(&self, steps: impl FnOnce(&mut Visit) -> Outcome<T>) -> Outcome<T> {
+        self.visit_if(|outer| outer.turn.claim().and_then(|key| self.phase(key)) != Some(Phase::Reserved), steps)
+    }
+
+    #[inline(always)]
+    fn visit_if<T>(
+        &self,
+        may_resume: impl Fn(&Visit) -> bool,
+        steps: impl FnOnce(&mut Visit) -> Outcome<T>,
+    ) -> Outcome<T> {
         self.notice_fork()?;
         let mut visit = Visit::default();
-        let is_delegated = !self.data().delegated.borrow_mut().is_empty() && self.resume_visit(&mut visit);
+        let is_delegated = !self.data().delegated.borrow_mut().is_empty() && self.resume_visit(&mut visit, may_resume);
         let outcome = steps(&mut visit);
         if is_delegated {
             self.park_visit(&mut visit);
@@ -58,12 +76,17 @@ impl Pool {
 
     #[cold]
     #[inline(never)]
-    fn abandon_visit<T>(&self, visit: &mut Visit, mut outcome: Outcome<T>) -> Outcome<T> {
+    fn abandon_visit<T>(&self, visit: &mut Visit, outcome: Outcome<T>) -> Outcome<T> {
         self.give_up_turn(visit);
-        if let Some((unused, key)) = visit.ready.take().filter(|(_, key)| self.phase(*key) == Some(Phase::Ready)) {
-            outcome = finally(outcome, || self.put_back(&unused, key));
-        }
+        let outcome = finally(outcome, || self.put_back_unused(visit.ready.take()));
         finally(outcome, || self.serve_waiters())
+    }
+
+    pub(super) fn put_back_unused(&self, ready: Option<(Connection, Key)>) -> Outcome {
+        match ready {
+            Some((connection, key)) if self.phase(key) == Some(Phase::Ready) => self.put_back(&connection, key),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn give_up_turn(&self, visit: &mut Visit) {
@@ -76,7 +99,7 @@ impl Pool {
     pub(super) fn delegate<T>(&self, visit: &mut Visit, call: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
         let outer = self.park_visit(visit);
         let outcome = call();
-        self.resume_visit(visit);
+        self.resume_visit(visit, |_| true);
         if let Some(mut outer) = outer {
             self.park_visit(&mut outer);
         }
@@ -89,8 +112,12 @@ impl Pool {
     }
 
     #[inline(never)]
-    fn resume_visit(&self, visit: &mut Visit) -> bool {
-        let parked = self.data().delegated.borrow_mut().remove(&current_task());
-        parked.map(|parked| *visit = parked).is_some()
+    fn resume_visit(&self, visit: &mut Visit, may_resume: impl Fn(&Visit) -> bool) -> bool {
+        let parked = match self.data().delegated.borrow_mut().entry(current_task()) {
+            Entry::Occupied(entry) if may_resume(entry.get()) => entry.remove(),
+            _ => return false,
+        };
+        *visit = parked;
+        true
     }
 }

@@ -87,6 +87,7 @@ impl Pool {
                 self.time_wait(visit, || stack.wait(&task, Want::Turn, deadline, &mut ticket))?;
                 self.ledger(|ledger| ledger.admit(&mut visit.turn));
                 self.refuse_if_shut_down()?;
+                self.reclaim_vanished()?;
             }
             if let Some(connection) = self.borrow_after_waiting(parts, visit)? {
                 return Ok(connection);

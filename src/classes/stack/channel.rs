@@ -132,19 +132,17 @@ impl NativeStack {
 
     fn hand_off_later(&self) -> Outcome {
         fn hand_off(object: &Object, _: u64) -> Outcome {
+            let stack: &NativeStack = object.as_native().expect("deferred by a stack");
+            stack.data().channel.is_hand_off_due.set(false);
             if !swoole::is_in_coroutine()? {
                 return COROUTINE.call_named(c"create", &[Callback::closure(hand_off, object, 0)?]).map(drop);
             }
-            let stack: &NativeStack = object.as_native().expect("deferred by a stack");
-            stack.data().channel.is_hand_off_due.set(false);
             stack.optional_object(&SWOOLE_CHANNEL)?.map_or(Ok(()), |channel| stack.feed(&channel, true))
         }
-        let is_due = &self.data().channel.is_hand_off_due;
-        if !is_due.get() && !request::is_tearing_down() {
-            swoole::defer(Callback::closure(hand_off, self, 0)?)?;
-            is_due.set(true);
+        if request::is_tearing_down() || self.data().channel.is_hand_off_due.replace(true) {
+            return Ok(());
         }
-        Ok(())
+        swoole::defer(hand_off, self)
     }
 
     /// Takes the connections back from a channel that cannot be popped, and leaves an empty one.

@@ -54,8 +54,9 @@ pub fn close(channel: &Object) -> Outcome {
     if channel.is_destructed() { Ok(()) } else { channel.call_named(c"close", &[]).map(drop) }
 }
 
-pub fn defer(callback: Value) -> Outcome {
-    EVENT.call_named(c"defer", &[callback]).map(drop)
+/// Swoole drops a deferred callback when it is out of coroutines. `action` then runs without one.
+pub fn defer(action: fn(&Object, u64) -> Outcome, stack: &NativeStack) -> Outcome {
+    EVENT.call_named(c"defer", &[Callback::unfailing_closure(action, stack)?]).map(drop)
 }
 
 impl NativeStack {
@@ -96,11 +97,9 @@ impl NativeStack {
     /// Waking a channel runs its waiter there and then, so that is put off until the caller yields.
     pub(super) fn wake_coroutine(&self, channel: Object) -> Outcome {
         let to_wake = &self.data().swoole.to_wake;
-        if to_wake.borrow().is_empty() {
-            defer(Callback::closure(wake_channels, self, 0)?)?;
-        }
+        // Listed first, because a preemptive scheduler can run the callback before `defer` returns.
         to_wake.borrow_mut().push(channel);
-        Ok(())
+        if to_wake.borrow().len() == 1 { defer(wake_channels, self) } else { Ok(()) }
     }
 
     pub(super) fn start_swoole_timer(&self, args: &Args) -> Outcome {

@@ -199,20 +199,13 @@ impl<N> Ledger<N> {
         owed
     }
 
-    /// Frees the slots of leaked connections, and says how many.
-    pub fn reclaim_leaked(&mut self) -> usize {
-        let mut vanished = std::mem::take(&mut self.vanished);
-        let before = vanished.len();
-        vanished.retain(|&key| {
-            let leaked = self.phase(key) == Some(Phase::Leaked);
-            if leaked {
-                self.counters.dropped[Reason::Leaked as usize] += 1;
-                self.erase(key);
-            }
-            !leaked
-        });
-        self.vanished = vanished;
-        before - self.vanished.len()
+    /// Frees the slots of leaked connections, and returns their notes.
+    pub fn reclaim_leaked(&mut self) -> Vec<N> {
+        let vanished = std::mem::take(&mut self.vanished).into_iter();
+        let (leaked, lost): (Vec<_>, _) = vanished.partition(|key| self.phase(*key) == Some(Phase::Leaked));
+        self.vanished = lost;
+        self.counters.dropped[Reason::Leaked as usize] += leaked.len() as i64;
+        leaked.into_iter().filter_map(|key| self.remove(key)).collect()
     }
 
     pub fn has_vanished(&self) -> bool {
@@ -246,11 +239,15 @@ impl<N> Ledger<N> {
     }
 
     fn erase(&mut self, key: Key) {
-        if let Some(mut slot) = self.slots.remove(key) {
-            self.tally.unclaim(&mut slot);
-            self.tally.unstack(&mut slot);
-            self.tally.shift(&mut slot, Phase::Closing);
-        }
+        self.remove(key);
+    }
+
+    fn remove(&mut self, key: Key) -> Option<N> {
+        let mut slot = self.slots.remove(key)?;
+        self.tally.unclaim(&mut slot);
+        self.tally.unstack(&mut slot);
+        self.tally.shift(&mut slot, Phase::Closing);
+        Some(slot.note)
     }
 }
 

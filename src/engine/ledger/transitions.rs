@@ -192,6 +192,10 @@ impl<N> Ledger<N> {
     /// lent once more if its borrower can get no other: it is new, or a subclass has popped it.
     #[inline(always)]
     pub fn lend(&mut self, key: Key, turn: &mut Turn) -> Result<&mut N, Reason> {
+        if turn.claim != Some(key) {
+            cold_path();
+            self.drop_claim(turn);
+        }
         let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
         if slot.phase != Phase::Checking || slot.stacked || slot.fate.is_some() {
             cold_path();

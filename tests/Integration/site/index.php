@@ -27,6 +27,8 @@ echo json_encode([
     'cached' => opcache_is_script_cached(__FILE__),
     'preloaded' => $isPreloaded,
 ]);
+// A memory error would discard whatever is still buffered.
+ob_get_level() && ob_end_flush();
 
 $end = static fn () => match ($number % 7) {
     0 => exit(),
