@@ -108,9 +108,9 @@ impl<N> Ledger<N> {
         self.tally.idle.into()
     }
 
-    /// Changes whenever a connection is stored or a slot is freed.
-    pub fn version(&self) -> (u64, u32) {
-        (self.last_stamp, self.slots.len())
+    /// Rises whenever a connection is lent or stored, or a slot is reserved or freed.
+    pub fn version(&self) -> u64 {
+        self.last_stamp
     }
 
     /// Whether no connection is left that could still come back.
@@ -244,6 +244,7 @@ impl<N> Ledger<N> {
 
     fn remove(&mut self, key: Key) -> Option<N> {
         let mut slot = self.slots.remove(key)?;
+        self.last_stamp += 1;
         self.tally.unclaim(&mut slot);
         self.tally.unstack(&mut slot);
         self.tally.shift(&mut slot, Phase::Closing);

@@ -46,6 +46,7 @@ impl<N: Default> Ledger<N> {
         self.drop_claim(turn);
         let mut slot = Slot::new(Phase::Reserved, N::default());
         self.tally.reserved += 1;
+        self.last_stamp += 1;
         if turn.admitted {
             self.tally.claim(&mut slot);
         }
