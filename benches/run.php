@@ -14,7 +14,8 @@ $options = getopt('', ['laps:', 'chart:']);
 
 $measure = static function (string $jit, string ...$arguments): mixed {
     $settings = ['-dopcache.enable_cli=1', "-dopcache.jit=$jit", '-dopcache.jit_buffer_size=64M'];
-    $process = proc_open([PHP_BINARY, ...$settings, __DIR__ . '/measure.php', ...$arguments], [1 => ['pipe', 'w']], $pipes);
+    $command = [PHP_BINARY, ...$settings, __DIR__ . '/measure.php', ...$arguments];
+    $process = proc_open($command, [1 => ['pipe', 'w']], $pipes);
     $output = stream_get_contents($pipes[1]);
     if (proc_close($process) !== 0) {
         fwrite(STDERR, "A measurement failed:\n$output\n");

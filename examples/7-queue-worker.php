@@ -14,13 +14,15 @@ use Windwalker\Pool\Stack\PhpStack;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 2, heartbeat: Heartbeat::INTERVALS, name: 'orders'), new PhpStack());
+$options = new PoolOptions(maxSize: 2, heartbeat: Heartbeat::INTERVALS, name: 'orders');
+$pool = new ConnectionPool($options, new PhpStack());
 $pool->setConnectionBuilder(Shop::connection(...));
 
 foreach ([['apples', 5], ['pears', 4], ['pears', 1]] as [$item, $wanted]) {
     try {
         $left = $pool->withConnection(static function (PdoConnection $connection) use ($item, $wanted): int {
-            $connection->pdo()->prepare('UPDATE stock SET amount = amount - ? WHERE item = ?')->execute([$wanted, $item]);
+            $update = $connection->pdo()->prepare('UPDATE stock SET amount = amount - ? WHERE item = ?');
+            $update->execute([$wanted, $item]);
 
             return Shop::amountOf($item, $connection);
         });

@@ -26,7 +26,8 @@ final class OptionsTest extends TestCase
 
     public function testTheDefaultsAreTheSameHoweverTheyAreReached(): void
     {
-        foreach ([new PoolOptions(), new PoolOptions(borrowTraceDepth: 1), (new ConnectionPool())->options] as $options) {
+        $untouched = [new PoolOptions(), new PoolOptions(borrowTraceDepth: 1), (new ConnectionPool())->options];
+        foreach ($untouched as $options) {
             self::assertSame(self::DEFAULTS, get_object_vars($options));
         }
     }

@@ -134,6 +134,7 @@ final class StatsTest extends TestCase
             PHP)->output;
 
         self::assertStringContainsString('Version => ' . phpversion('windwalker_pool'), $info);
-        self::assertStringContainsString("Pools created => 2\nConnections created => 2\nConnections dropped => 1", $info);
+        $totals = "Pools created => 2\nConnections created => 2\nConnections dropped => 1";
+        self::assertStringContainsString($totals, $info);
     }
 }

@@ -202,7 +202,9 @@ final class Simulation
     {
         if ($this->scheduler->parked && $this->chance(5)) {
             $id = $this->pick(...array_keys($this->scheduler->parked));
-            $this->chance(70) ? $this->scheduler->interrupt($id, new DomainException()) : $this->scheduler->destroy($id);
+            $this->chance(70)
+                ? $this->scheduler->interrupt($id, new DomainException())
+                : $this->scheduler->destroy($id);
             $this->checkStep();
         }
     }

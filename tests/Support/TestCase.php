@@ -25,8 +25,11 @@ abstract class TestCase extends \PHPUnit\Framework\TestCase
     }
 
     /** A pool that logs to $this->log. */
-    protected function pool(array $options = [], ?StackInterface $stack = null, ?callable $builder = null): ConnectionPool
-    {
+    protected function pool(
+        array $options = [],
+        ?StackInterface $stack = null,
+        ?callable $builder = null,
+    ): ConnectionPool {
         return $this->equip(new ConnectionPool($options, $stack ?? new PhpStack()), $builder);
     }
 

@@ -26,7 +26,8 @@ final class Fpm extends Server
     {
         $record = static fn (int $type, string $data) => pack('CCnnxx', 1, $type, 1, strlen($data)) . $data;
         $params = '';
-        foreach (['SCRIPT_FILENAME' => $script, 'REQUEST_METHOD' => 'GET', 'QUERY_STRING' => $query] as $name => $value) {
+        $variables = ['SCRIPT_FILENAME' => $script, 'REQUEST_METHOD' => 'GET', 'QUERY_STRING' => $query];
+        foreach ($variables as $name => $value) {
             $params .= pack('NN', strlen($name) | 1 << 31, strlen($value) | 1 << 31) . $name . $value;
         }
         $socket = $this->connect();
