@@ -3,7 +3,8 @@ PHP ?= php
 export PHP
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-PHPUNIT = scripts/php "$$(command -v phpunit)" $(ARGS)
+# PHPUnit 9.6 itself raises deprecations on PHP 8.4 and later. The scripts that tests start report them all.
+PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)" $(ARGS)
 
 .PHONY: build showcase test test-integration test-memory test-packaging bench lint install uninstall dist clean
 

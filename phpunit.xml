@@ -20,5 +20,7 @@
     </testsuites>
     <php>
         <ini name="memory_limit" value="1G"/>
+        <!-- Dumping an exception would otherwise dump the whole suite, through its trace. -->
+        <ini name="zend.exception_ignore_args" value="1"/>
     </php>
 </phpunit>

@@ -76,6 +76,15 @@ pub fn finally<T>(outcome: Outcome<T>, cleanup: impl FnOnce() -> Outcome) -> Out
     cleaned.and(outcome)
 }
 
+/// Runs `step` for every item, whatever throws. The first exception is the one thrown.
+pub fn for_all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Outcome) -> Outcome {
+    let mut outcome = Ok(());
+    for item in items {
+        outcome = finally(outcome, || step(item));
+    }
+    outcome
+}
+
 #[cold]
 fn set_aside() -> Option<Object> {
     take_if(|exception| exception.class().name().as_bytes() != b"UnwindExit")

@@ -37,7 +37,7 @@ pub use class::ClassRef;
 pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;
-pub use error::{Outcome, Thrown, catch, check, deprecate, finally, rethrow, warn};
+pub use error::{Outcome, Thrown, catch, check, deprecate, finally, for_all, rethrow, warn};
 pub use handlers::{Handlers, Tracer};
 pub(crate) use native::own_handlers;
 pub use native::{Handle, Instance, Native, Resolved};

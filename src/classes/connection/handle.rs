@@ -12,7 +12,7 @@ impl Connection {
     /// Checks a value that no PHP signature has vouched for.
     #[inline(always)]
     pub fn returned_by(method: &str, value: Value) -> Outcome<Self> {
-        if !value.as_object().is_some_and(|object| Self::of(object).native().is_some()) {
+        if value.as_object().and_then(Object::as_native::<ConnectionData>).is_none() {
             Self::check_foreign(method, &value)?;
         }
         Ok(Self::new(value.into_object().expect("a connection is an object")))

@@ -7,7 +7,7 @@ use crate::classes::options::CLOSE_TIMEOUT;
 use crate::classes::stack::Stack;
 use crate::engine::{Deadline, Phase, Reason, Want};
 use crate::zend::declare::VALUE_ERROR;
-use crate::zend::{Outcome, catch, clock, finally, rethrow};
+use crate::zend::{Outcome, catch, clock, finally, for_all, rethrow};
 
 impl Pool {
     pub(super) fn close(&self) -> Outcome<i64> {
@@ -48,12 +48,10 @@ impl Pool {
     fn retire_idle(&self, reason: Reason) -> Outcome {
         self.ledger(|ledger| ledger.doom_idle(reason));
         self.with_one_sweep(|| {
-            self.keys().fold(Ok(()), |so_far, key| {
+            for_all(self.keys(), |key| {
                 let is_due = self.slot(key, |slot| slot.phase() == Phase::Idle && slot.fate().is_some());
-                match self.connection_at(key).filter(|_| is_due == Some(true)) {
-                    Some(connection) => finally(so_far, || self.retire(&connection, key, reason)),
-                    None => so_far,
-                }
+                let connection = self.connection_at(key).filter(|_| is_due == Some(true));
+                connection.map_or(Ok(()), |connection| self.retire(&connection, key, reason))
             })
         })
     }

@@ -8,7 +8,7 @@ use crate::classes::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Key, Reason, Slot, is_idle_too_long};
 use crate::zend::clock::Moment;
-use crate::zend::{Array, Callback, Object, ObjectId, Outcome, Value, finally, request, warn};
+use crate::zend::{Array, Callback, Object, ObjectId, Outcome, Value, finally, for_all, request, warn};
 
 impl Pool {
     /// Warns once for each borrow that outlasts `leakTimeout`.
@@ -80,11 +80,9 @@ impl Pool {
         if leaked.is_empty() {
             return Ok(false);
         }
-        let mut outcome = finally(self.publish_total(), || self.serve_waiters());
-        for note in leaked.iter().filter(|note| note.is_from_scratch && !request::is_shutting_down()) {
-            outcome = finally(outcome, || self.report_vanished(note.serial, &note.site));
-        }
-        outcome.map(|()| true)
+        let freed = finally(self.publish_total(), || self.serve_waiters());
+        let unreported = leaked.iter().filter(|note| note.is_from_scratch && !request::is_shutting_down());
+        finally(freed, || for_all(unreported, |note| self.report_vanished(note.serial, &note.site))).map(|()| true)
     }
 
     /// A connection written from scratch has no destructor of ours to report it.

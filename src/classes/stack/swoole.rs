@@ -10,7 +10,7 @@ use crate::classes::exceptions::refuse;
 use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
 use crate::engine::Refusal;
 use crate::zend::declare::ERROR;
-use crate::zend::{Args, Callback, Object, Outcome, Tracer, Value, clock, finally};
+use crate::zend::{Args, Callback, Object, Outcome, Tracer, Value, clock, for_all};
 
 const CHANNEL_CANCELLED: i64 = -3;
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
@@ -133,5 +133,5 @@ fn wake_channels(stack: &Object, _: u64) -> Outcome {
         true if !channel.is_destructed() => channel.call_named(c"push", &[true.into()]).map(drop),
         _ => close(channel),
     };
-    due.iter().fold(Ok(()), |so_far, channel| finally(so_far, || wake(channel)))
+    for_all(&due, wake)
 }
