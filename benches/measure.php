@@ -18,7 +18,7 @@ $contenders = new Contenders();
 $resident = static fn (): int => 1024 * (int) shell_exec('ps -o rss= -p ' . getmypid());
 
 if ($argv[1] === 'time') {
-    echo json_encode((new Suite(new Stopwatch((int) $argv[2], 20_000_000), $argv[3] ?? ''))->measure());
+    echo json_encode((new Suite(new Stopwatch((int) $argv[2], 2_000_000), $argv[3] ?? ''))->measure());
 } elseif ($argv[1] === 'memory') {
     ($argv[2] . 'workload')('php');
     $before = $resident();

@@ -1,6 +1,6 @@
 <?php
 
-// Prints the benchmark's table. Options: --laps=N (default 15), --chart=FILE.svg.
+// Prints the benchmark's table. Options: --laps=N (default 201), --chart=FILE.svg.
 
 declare(strict_types=1);
 
@@ -32,7 +32,7 @@ $missing = array_filter([
     'opcache' => extension_loaded('Zend OPcache') ? null : 'without it, the JIT columns have no JIT',
 ]);
 $postgres = isset($missing['PostgreSQL']) ? null : new Postgres();
-$timing = ['time', $options['laps'] ?? '15', $postgres?->address() ?? ''];
+$timing = ['time', $options['laps'] ?? '201', $postgres?->address() ?? ''];
 
 $report = new Report($measure('disable', ...$timing), $measure('tracing', ...$timing), [
     $measure('disable', 'memory', Contenders::NATIVE),

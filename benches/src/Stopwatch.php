@@ -9,7 +9,7 @@ use Closure;
 final class Stopwatch
 {
     /**
-     * @param int $laps How often each side is timed. The best lap counts.
+     * @param int $laps How often each side is timed. The median lap counts.
      * @param int $lapNanoseconds About how long one lap lasts.
      */
     public function __construct(private int $laps, private int $lapNanoseconds)
@@ -30,14 +30,25 @@ final class Stopwatch
             $estimate = min(self::time($run, $minimumRounds), self::time($run, $minimumRounds));
             $rounds[$side] = $minimumRounds * (int) ceil($this->lapNanoseconds / $estimate / $minimumRounds);
         }
-        $best = array_fill(0, count($sides), null);
+        $laps = [];
         for ($lap = 0; $lap < $this->laps; $lap++) {
             foreach ($runners as $side => $run) {
-                $best[$side] = min($best[$side] ?? INF, self::time($run, $rounds[$side]));
+                $laps[$side][] = self::time($run, $rounds[$side]);
             }
         }
 
-        return $best;
+        return array_map(
+            static fn (int $side): ?float => isset($laps[$side]) ? self::percentile($laps[$side], 50) : null,
+            array_keys($sides),
+        );
+    }
+
+    /** @param list<int|float> $samples */
+    public static function percentile(array $samples, int $percent): float
+    {
+        sort($samples);
+
+        return $samples[intdiv(count($samples) * $percent, 100)];
     }
 
     private static function time(Closure $run, int $rounds): float

@@ -88,9 +88,8 @@ final class Suite
     {
         $waits = [];
         ($contender . 'contending')(100_000, $waits);
-        sort($waits);
 
-        return [(float) $waits[intdiv(count($waits), 2)], (float) $waits[(int) (count($waits) * 0.99)]];
+        return [Stopwatch::percentile($waits, 50), Stopwatch::percentile($waits, 99)];
     }
 
     private static function swoolePool(): Closure
