@@ -31,22 +31,20 @@ impl Key {
 }
 
 struct Entry<T> {
-    generation: u32,
-    next_vacant: u32,
+    /// Of its value or, while it is vacant, of the next.
+    key: Key,
     value: Option<T>,
 }
 
-const NO_VACANCY: u32 = u32::MAX;
-
 pub struct Slab<T> {
     entries: Vec<Entry<T>>,
-    first_vacant: u32,
+    vacant: Vec<u32>,
     len: u32,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), first_vacant: NO_VACANCY, len: 0 }
+        Self { entries: Vec::new(), vacant: Vec::new(), len: 0 }
     }
 }
 
@@ -56,46 +54,46 @@ impl<T> Slab<T> {
     }
 
     pub fn insert(&mut self, value: T) -> Key {
-        if self.first_vacant == NO_VACANCY {
-            self.first_vacant = self.entries.len() as u32;
-            self.entries.push(Entry { generation: 1, next_vacant: NO_VACANCY, value: None });
-        }
-        let index = self.first_vacant;
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            let index = self.entries.len() as u32;
+            self.entries.push(Entry { key: Key::new(index, 1), value: None });
+            index
+        });
         let entry = &mut self.entries[index as usize];
         entry.value = Some(value);
-        self.first_vacant = entry.next_vacant;
         self.len += 1;
-        Key::new(index, entry.generation)
+        entry.key
     }
 
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
-        let entry = &mut self.entries[key.index()];
-        entry.generation = entry.generation.checked_add(1).unwrap_or(1);
-        entry.next_vacant = self.first_vacant;
-        self.first_vacant = key.index() as u32;
+        let (index, entry) = (key.index() as u32, &mut self.entries[key.index()]);
+        entry.key = Key::new(index, key.generation().checked_add(1).unwrap_or(1));
+        self.vacant.push(index);
         self.len -= 1;
         entry.value.take()
     }
 
     #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&T> {
-        let entry = self.entries.get(key.index())?;
-        if entry.generation == key.generation() { entry.value.as_ref() } else { gone() }
+        match self.entries.get(key.index()) {
+            Some(Entry { key: current, value: Some(value) }) if *current == key => Some(value),
+            _ => gone(),
+        }
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        let entry = self.entries.get_mut(key.index())?;
-        if entry.generation == key.generation() { entry.value.as_mut() } else { gone() }
+        match self.entries.get_mut(key.index()) {
+            Some(Entry { key: current, value: Some(value) }) if *current == key => Some(value),
+            _ => gone(),
+        }
     }
 
     /// The key that follows `after`, so that a walk can go on while values come and go.
     pub fn next_key(&self, after: Option<Key>) -> Option<Key> {
         let start = after.map_or(0, |key| key.index() + 1);
-        let mut rest = self.entries.iter().enumerate().skip(start);
-        let (index, entry) = rest.find(|(_, entry)| entry.value.is_some())?;
-        Some(Key::new(index as u32, entry.generation))
+        self.entries.iter().skip(start).find(|entry| entry.value.is_some()).map(|entry| entry.key)
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {

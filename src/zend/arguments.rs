@@ -2,6 +2,7 @@
 
 use super::declare::{ARGUMENT_COUNT_ERROR, CALLABLE, Signature, Type};
 use super::error::c_string;
+use super::hint::unlikely;
 use super::sys::{self, Raw};
 use super::{ClassRef, Frame, Object, Outcome, Thrown, Value, check};
 
@@ -24,7 +25,7 @@ impl Args {
         for (index, param) in signature.params.iter().enumerate() {
             let end = if param.is_variadic { given } else { given.min(index + 1) };
             for index in index..end {
-                if !param.accepts.admits(&args.all()[index]) {
+                if unlikely(!param.accepts.admits(&args.all()[index])) {
                     args.coerce(index, param.accepts)?;
                 }
             }
@@ -34,7 +35,8 @@ impl Args {
 
     #[inline]
     fn first(&self) -> *mut Raw {
-        self.0.0.cast::<Raw>().wrapping_add(FIRST_ARGUMENT)
+        // SAFETY: the arguments start at the end of the frame, in the same allocation.
+        unsafe { self.0.0.cast::<Raw>().add(FIRST_ARGUMENT) }
     }
 
     /// The positional arguments.

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 
 use super::declare::{Class, ERROR, Signature, TYPE_ERROR};
+use super::hint::likely;
 use super::sys::{self, zend_fcall_info_cache, zend_function};
 use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request};
 
@@ -203,7 +204,7 @@ unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Op
     unsafe { sys::zend_call_function(&raw mut call, target) };
     request::end_call();
     check()?;
-    if sys::likely(!matches!(result.kind(), sys::IS_UNDEF | sys::IS_REFERENCE)) {
+    if likely(!matches!(result.kind(), sys::IS_UNDEF | sys::IS_REFERENCE)) {
         return Ok(result);
     }
     // There is no result once the executor has shut down.

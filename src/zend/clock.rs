@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Once};
 use std::time::Instant;
 
+use super::hint::{likely, unlikely};
 use super::request;
 
 #[cfg(target_os = "linux")]
@@ -27,8 +28,7 @@ impl Moment {
     #[inline(always)]
     pub fn now() -> Self {
         let mut time = read(COARSE);
-        if time.tv_nsec >= NEAR_NEXT_SECOND {
-            std::hint::cold_path();
+        if unlikely(time.tv_nsec >= NEAR_NEXT_SECOND) {
             time = read(libc::CLOCK_REALTIME);
         }
         Self { unix: time.tv_sec, nanoseconds: time.tv_nsec as u32, calls: request::calls_ended() }
@@ -37,17 +37,19 @@ impl Moment {
     /// Reads the clock again if PHP code has run since, which is all that can take time.
     #[inline(always)]
     pub fn refreshed(self) -> Self {
-        if self.calls == request::calls_ended() { self } else { Self::now() }
+        if likely(self.calls == request::calls_ended()) { self } else { Self::now() }
     }
 
     #[inline(always)]
     pub fn as_nanoseconds(self) -> i64 {
         self.unix.wrapping_mul(1_000_000_000).wrapping_add(self.nanoseconds.into())
     }
+}
 
-    pub fn seconds_since(self, nanoseconds: i64) -> f64 {
-        self.as_nanoseconds().saturating_sub(nanoseconds).max(0) as f64 / 1e9
-    }
+/// From one [`Moment::as_nanoseconds`] to another, or 0 if the clock has stepped back.
+#[inline(always)]
+pub fn seconds_between(earlier: i64, later: i64) -> f64 {
+    later.saturating_sub(earlier).max(0) as f64 * 1e-9
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::ptr;
 
 use super::declare::{Class, THROWABLE};
+use super::hint::likely;
 use super::{Object, Text, sys};
 
 /// An exception, an `exit()` or the destruction of a Fiber is under way.
@@ -26,12 +27,7 @@ fn pending() -> *mut sys::zend_object {
 /// Fails if an exception is pending, as one can be after any value was dropped.
 #[inline(always)]
 pub fn check() -> Outcome {
-    if pending().is_null() {
-        Ok(())
-    } else {
-        std::hint::cold_path();
-        Err(Thrown::PENDING)
-    }
+    if likely(pending().is_null()) { Ok(()) } else { Err(Thrown::PENDING) }
 }
 
 impl Class {

@@ -1,6 +1,7 @@
 //! The call stack.
 
 use super::declare::ERROR;
+use super::hint::{likely, unlikely};
 use super::sys::{self, Raw, zend_execute_data};
 use super::{Object, Text};
 
@@ -89,9 +90,9 @@ impl Iterator for Callers<'_> {
                 let frame = self.frame.as_ref()?;
                 let Some(function) = frame.func.as_ref() else { continue };
                 let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
-                let is_override = this == self.object.as_ptr().cast() && !function.common.prototype.is_null();
+                let is_override = unlikely(this == self.object.as_ptr().cast()) && !function.common.prototype.is_null();
                 let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
-                if sys::likely(is_userland && !is_override && !frame.opline.is_null()) {
+                if likely(is_userland && !is_override && !frame.opline.is_null()) {
                     return Some(Site { file: Text::share(function.op_array.filename), line: (*frame.opline).lineno });
                 }
             }

@@ -17,6 +17,7 @@ mod enums;
 mod error;
 pub mod frames;
 mod handlers;
+pub mod hint;
 mod memo;
 pub mod module;
 mod native;

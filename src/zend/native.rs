@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::declare::Signature;
-use super::sys::{likely, zend_object};
+use super::hint::likely;
+use super::sys::zend_object;
 use super::{Handlers, Object, ObjectId, Outcome, Text, Tracer, Value};
 
 /// Data inside a PHP object. It is only ever shared, so what changes sits in cells.

@@ -5,7 +5,8 @@
 
 use super::declare::{Property, TYPE_ERROR};
 use super::enums;
-use super::sys::{self, Raw, likely};
+use super::hint::{likely, rarely, unlikely};
+use super::sys::{self, Raw};
 use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
 
 impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
@@ -32,7 +33,10 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     fn read_as<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R> + Copy) -> Outcome<R> {
         match self.glance(property, look) {
             Some(found) => Ok(found),
-            None => self.read_through_handler(property, look),
+            None => {
+                rarely();
+                self.read_through_handler(property, look)
+            }
         }
     }
 
@@ -44,6 +48,7 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     }
 
     #[cold]
+    #[inline(never)]
     pub fn get(&self, property: &Property) -> Outcome<Value> {
         self.stored(property).map_or_else(|| self.field(property).read(), Ok)
     }
@@ -85,7 +90,10 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     pub fn optional_object(&self, property: &Property) -> Outcome<Option<Object>> {
         match self.glance(property, |value| value.as_object().cloned()) {
             Some(object) => Ok(Some(object)),
-            None => self.read_through_handler(property, |value| Some(value.as_object().cloned())),
+            None => {
+                rarely();
+                self.get(property).map(Value::into_object)
+            }
         }
     }
 
@@ -107,7 +115,10 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     pub fn referent(&self, property: &Property) -> Outcome<Option<Option<Object>>> {
         match self.glance(property, |value| value.as_object()?.referent()) {
             Some(object) => Ok(Some(Some(object))),
-            None => self.read_through_handler(property, |value| Some(value.as_object().map(Object::referent))),
+            None => {
+                rarely();
+                Ok(self.get(property)?.as_object().map(Object::referent))
+            }
         }
     }
 
@@ -127,7 +138,7 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
         // SAFETY: the slot is this object's. The old value goes only after the new one is in,
         // because its destructor can look.
         unsafe {
-            if !likely((*slot).type_info == value.type_info()) {
+            if unlikely((*slot).type_info != value.type_info()) {
                 return self.set_in_any_slot(property, value);
             }
             value.replace_like(slot);
@@ -152,7 +163,7 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
             !matches!(unsafe { (**slot).type_info } & 0xff, sys::IS_UNDEF | sys::IS_REFERENCE)
         };
         let Some(slot) = self.direct_slot(property).filter(is_plain) else {
-            std::hint::cold_path();
+            rarely();
             let old = self.get_or_null(property)?;
             return self.set_in_any_slot(property, value).map(|()| old);
         };

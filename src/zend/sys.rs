@@ -122,15 +122,6 @@ unsafe extern "C" {
     pub fn zend_enum_get_case_cstr(class: *mut zend_class_entry, name: *const c_char) -> *mut zend_object;
 }
 
-/// Lays the code out for the case that `condition` holds.
-#[inline(always)]
-pub fn likely(condition: bool) -> bool {
-    if !condition {
-        std::hint::cold_path();
-    }
-    condition
-}
-
 /// This thread's executor globals, without the lock that the crate's accessor takes.
 #[inline(always)]
 pub fn executor() -> *mut zend_executor_globals {

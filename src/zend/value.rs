@@ -78,7 +78,23 @@ impl Value {
         // SAFETY: the place's count of the old value moves here.
         unsafe {
             let old = std::mem::replace(&mut (*place).payload, new.payload);
-            drop(Self(Raw { payload: old, ..new }));
+            ManuallyDrop::new(Self(Raw { payload: old, ..new })).release();
+        }
+    }
+
+    /// What `drop` does, but sure to be inlined.
+    ///
+    /// # Safety
+    /// `self` is not used or dropped afterwards.
+    #[inline(always)]
+    unsafe fn release(&mut self) {
+        // SAFETY: gives up the one count that `self` owns.
+        unsafe {
+            match self.0.type_info {
+                sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
+                other if other & sys::COUNTED != 0 => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
+                _ => {}
+            }
         }
     }
 
@@ -130,11 +146,9 @@ impl Value {
     /// An `int` or a `float`.
     #[inline(always)]
     pub fn as_number(&self) -> Option<f64> {
-        match self.kind() {
-            // SAFETY: every bit pattern is a valid float.
-            sys::IS_DOUBLE => Some(unsafe { self.0.payload.float }),
-            _ => self.as_int().map(|int| int as f64),
-        }
+        // SAFETY: every bit pattern is a valid float.
+        let float = || (self.kind() == sys::IS_DOUBLE).then_some(unsafe { self.0.payload.float });
+        self.as_int().map(|int| int as f64).or_else(float)
     }
 
     pub fn as_text(&self) -> Option<&Text> {
@@ -180,15 +194,8 @@ impl Clone for Value {
 impl Drop for Value {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.type_info & sys::COUNTED != 0 {
-            // SAFETY: gives up the one count that `self` owns.
-            unsafe {
-                match self.0.type_info {
-                    sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
-                    _ => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
-                }
-            }
-        }
+        // SAFETY: it is not used again.
+        unsafe { self.release() }
     }
 }
 

@@ -6,6 +6,7 @@ use super::Connection;
 use crate::classes::pool::Pool;
 use crate::engine::Key;
 use crate::zend::declare::{Class, Kind, class, storage};
+use crate::zend::hint::rarely;
 use crate::zend::{Instance, Native, ObjectId, Outcome, own_handlers, request};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -20,6 +21,15 @@ pub enum Membership {
 }
 
 impl Membership {
+    #[inline(always)]
+    fn key(self) -> Option<Key> {
+        let Self::Member(_, key) = self else {
+            rarely();
+            return None;
+        };
+        Some(key)
+    }
+
     /// The pool and slot of the connection with this id, if that pool is still there.
     pub fn place(self, connection: ObjectId) -> Option<(Pool, Key)> {
         let Self::Member(pool, key) = self else {
@@ -57,16 +67,12 @@ impl Native for Tracker {
 }
 
 impl Connection {
-    /// The key that it has for the pool with this id.
+    /// Its key in whichever pool it belongs to. A slot is its own only if that points back at it.
     #[inline(always)]
-    pub fn key_for(&self, pool: ObjectId) -> Option<Key> {
-        let key_in = |membership| match membership {
-            Membership::Member(id, key) if id == pool => Some(key),
-            _ => None,
-        };
+    pub fn key(&self) -> Option<Key> {
         match self.native() {
-            Some(stock) => key_in(stock.data().membership.get()),
-            None => key_in(self.tracked_membership()),
+            Some(stock) => stock.data().membership.get().key(),
+            None => self.tracked_membership().key(),
         }
     }
 

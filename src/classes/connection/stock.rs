@@ -6,6 +6,7 @@ use crate::classes::exceptions::refuse;
 use crate::classes::pool::AnyPool;
 use crate::engine::Refusal;
 use crate::zend::declare::TYPE_ERROR;
+use crate::zend::hint::likely;
 use crate::zend::{Instance, Object, Outcome, Value};
 
 impl Stock {
@@ -30,7 +31,7 @@ impl Stock {
                 _ => Err(refuse(Refusal::NoPool)),
             };
         };
-        let is_due = force || self.is_case(&STATE, State::Active)? || self.is_abandoned_loan()?;
+        let is_due = force || likely(self.is_case(&STATE, State::Active)?) || self.is_abandoned_loan()?;
         let Some(pool) = pool else { return Ok(()) };
         if is_due { AnyPool::of(&pool).release(Connection::of(self)) } else { Ok(()) }
     }

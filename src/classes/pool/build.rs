@@ -9,9 +9,10 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::classes::options::MAX_SIZE;
 use crate::classes::stack::Stack;
-use crate::engine::{Key, Phase, Reason, Refusal, Slot, fill_gap};
+use crate::engine::{Key, Phase, Place, Reason, Refusal, Slot, fill_gap};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Property;
+use crate::zend::hint::likely;
 use crate::zend::{Outcome, finally};
 
 impl Pool {
@@ -57,7 +58,7 @@ impl Pool {
     pub(super) fn reserve_below(&self, size: &Property, parts: &Parts, visit: &mut Visit) -> Outcome<bool> {
         let total = if self.is_stock(&TOTAL_COUNT) { self.total()? } else { self.overridden_total()? };
         let size = parts.options.int(size)?;
-        if total >= size {
+        if likely(total >= size) {
             return Ok(false);
         }
         // Options can be changed one at a time, and maxSize always rules.
@@ -150,6 +151,7 @@ impl Pool {
 
     /// Holds a new connection for the borrower that it was built for. It passes through the stack
     /// when userland would expect to see it there.
+    #[cold]
     #[inline(never)]
     pub(super) fn keep_ready(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome {
         let through_stack = self.is_expected_in(stack);
@@ -160,7 +162,7 @@ impl Pool {
             return self.discard(connection, key, fate);
         }
         self.ledger(|ledger| ledger.keep_ready(key, through_stack));
-        if through_stack { self.push(connection, key, stack) } else { Ok(()) }
+        if through_stack { self.push(connection, key, stack, Place::NOWHERE) } else { Ok(()) }
     }
 
     fn is_expected_in(&self, stack: &Stack) -> Outcome<bool> {

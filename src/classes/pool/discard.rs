@@ -39,6 +39,7 @@ impl Pool {
     }
 
     /// The pool's own drop. It goes through any override, and what that throws is only logged.
+    #[cold]
     #[inline(never)]
     pub(super) fn discard(&self, connection: &Connection, key: Key, reason: Reason) -> Outcome {
         if !self.ledger(|ledger| ledger.condemn(key, reason)) {
@@ -83,6 +84,7 @@ impl Pool {
     }
 
     /// Discards a connection, and logs why.
+    #[cold]
     #[inline(never)]
     pub(super) fn retire(&self, connection: &Connection, key: Key, reason: Reason) -> Outcome {
         let event = match reason {

@@ -8,6 +8,7 @@ use crate::classes::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFE
 use crate::engine::{Key, Reason, Slot, is_idle_too_long, is_too_old};
 use crate::zend::Outcome;
 use crate::zend::clock::{self, Moment};
+use crate::zend::hint::{likely, unlikely};
 
 impl Pool {
     /// Why the connection must not be lent. If a check throws, the connection is dropped.
@@ -43,26 +44,26 @@ impl Pool {
         options: &Options,
         now: Moment,
     ) -> Outcome<Option<Reason>> {
-        if connection.is_in(State::Abandoned)? {
+        if unlikely(connection.is_in(State::Abandoned)?) {
             return Ok(Some(Reason::Abandoned));
         }
-        if is_idle_too_long(now.unix, connection.last_time()?, options.int(&IDLE_TIMEOUT)?) {
+        if unlikely(is_idle_too_long(now.unix, connection.last_time()?, options.int(&IDLE_TIMEOUT)?)) {
             return Ok(Some(Reason::IdleTimeout));
         }
         let lifetime = options.int(&MAX_LIFETIME)?;
-        let is_old =
-            lifetime > 0 && is_too_old(now.unix, connection.created_time()?, lifetime, self.shortening(key, options)?);
+        let is_old = unlikely(lifetime > 0)
+            && is_too_old(now.unix, connection.created_time()?, lifetime, self.shortening(key, options)?);
         Ok(is_old.then_some(Reason::MaxLifetime))
     }
 
     #[inline(always)]
     fn is_ping_due(&self, key: Key, options: &Options, now: Moment) -> Outcome<bool> {
-        if !options.is_case(&HEARTBEAT, Heartbeat::Lazy)? {
+        if likely(!options.is_case(&HEARTBEAT, Heartbeat::Lazy)?) {
             return Ok(false);
         }
         let grace = options.number(&PING_AFTER)?;
-        let is_trusted =
-            |slot: &Slot<Note>| slot.is_fresh() || (grace > 0.0 && now.seconds_since(slot.note.since) < grace);
+        let now = now.as_nanoseconds();
+        let is_trusted = |slot: &Slot<Note>| slot.is_fresh() || clock::seconds_between(slot.note.since, now) < grace;
         Ok(self.slot(key, is_trusted) != Some(true))
     }
 

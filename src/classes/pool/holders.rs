@@ -4,7 +4,7 @@ use super::{BorrowSite, Pool};
 use crate::classes::options::{MAX_SIZE, MIN_SIZE, NAME};
 use crate::classes::stats::{Snapshot, Stats};
 use crate::engine::{Key, Slot};
-use crate::zend::clock::Moment;
+use crate::zend::clock::{Moment, seconds_between};
 use crate::zend::{Array, Outcome, Text};
 
 /// A time-out comes in bursts, so its warning names only those who have held on longest.
@@ -27,7 +27,7 @@ impl Pool {
         let (serial, since) = self.slot(key, |slot| (slot.note.serial, slot.note.since)).unwrap_or_default();
         Array::of([
             ("id", serial.into()),
-            ("heldSeconds", now.seconds_since(since).into()),
+            ("heldSeconds", seconds_between(since, now.as_nanoseconds()).into()),
             ("borrowedAt", self.borrow_site(key).to_list().into()),
         ])
     }

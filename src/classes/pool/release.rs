@@ -8,8 +8,9 @@ use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
 use crate::classes::options::{MAX_SIZE, MAX_USES, Options, PING_AFTER};
 use crate::classes::stack::Stack;
-use crate::engine::{Key, Phase, Reason, Refusal, Returned, Slot, Turn, is_worn_out};
+use crate::engine::{Key, Phase, Place, Reason, Refusal, Returned, Slot, Turn, is_worn_out};
 use crate::zend::clock::Moment;
+use crate::zend::hint::{likely, unlikely};
 use crate::zend::{Outcome, Thrown, catch};
 
 impl Pool {
@@ -17,37 +18,44 @@ impl Pool {
     pub(super) fn release(&self, connection: &Connection) -> Outcome {
         self.notice_fork()?;
         let parts = self.parts()?;
-        let Some((key, returned)) = self.take_back(connection)? else {
-            return Ok(());
+        let (key, returned) = match self.take_back(connection) {
+            Some(loan) => loan,
+            None => match self.take_back_unexpected(connection)? {
+                Some(loan) => loan,
+                None => return Ok(()),
+            },
         };
-        let fault = self.judge(&parts, connection, returned, key);
-        let stored = match fault.map_err(|thrown| self.discard_after(thrown, connection, key, Reason::Error))? {
-            Some(reason) => Err(reason),
-            None if returned == Returned::NewForBorrower => return self.keep_ready(connection, key, &parts.stack),
-            None => self.ledger(
-                #[inline(always)]
-                |ledger| ledger.store(key),
-            ),
+        let stored = match self.judge(&parts, connection, returned, key) {
+            Ok(None) if likely(returned != Returned::NewForBorrower) => self.store(key),
+            Ok(None) => return self.keep_ready(connection, key, &parts.stack),
+            Ok(Some(reason)) => Err(reason),
+            Err(thrown) => return Err(self.discard_after(thrown, connection, key, Reason::Error)),
         };
         match stored {
-            Ok(()) => self.push(connection, key, &parts.stack).and_then(|()| self.serve_queue(&parts)),
-            Err(Reason::MaxUses) => self.retire(connection, key, Reason::MaxUses),
-            Err(reason) => self.discard(connection, key, reason),
+            Ok(last_place) => self.push(connection, key, &parts.stack, last_place)?,
+            Err(Reason::MaxUses) => return self.retire(connection, key, Reason::MaxUses),
+            Err(reason) => return self.discard(connection, key, reason),
         }
+        self.serve_queue(&parts)
+    }
+
+    /// Makes the slot idle, and returns where its connection last stood in the stack.
+    #[inline(always)]
+    fn store(&self, key: Key) -> Result<Place, Reason> {
+        self.ledger(
+            #[inline(always)]
+            |ledger| ledger.store(key).map(|note| note.place),
+        )
+    }
+
+    #[inline(always)]
+    fn take_back(&self, connection: &Connection) -> Option<(Key, Returned)> {
+        let key = connection.key()?;
+        let returned = self.ledger(|ledger| ledger.take_back(key, |note| note.connection == connection.id()));
+        Some((key, returned?))
     }
 
     /// `None` if the connection is not out, as on a second release.
-    #[inline(always)]
-    fn take_back(&self, connection: &Connection) -> Outcome<Option<(Key, Returned)>> {
-        if let Some(key) = connection.key_for(self.id())
-            && let Some(returned) =
-                self.ledger(|ledger| ledger.take_back(key, |note| note.connection == connection.id()))
-        {
-            return Ok(Some((key, returned)));
-        }
-        self.take_back_unexpected(connection)
-    }
-
     #[cold]
     #[inline(never)]
     fn take_back_unexpected(&self, connection: &Connection) -> Outcome<Option<(Key, Returned)>> {
@@ -66,13 +74,13 @@ impl Pool {
     #[inline(always)]
     fn judge(&self, parts: &Parts, connection: &Connection, returned: Returned, key: Key) -> Outcome<Option<Reason>> {
         let (Parts { options, stack }, connection) = (parts, connection.resolve());
-        if self.step_is_worn_out(options, connection)? {
+        if unlikely(self.step_is_worn_out(options, connection)?) {
             return Ok(Some(Reason::MaxUses));
         }
-        if connection.is_in(State::Abandoned)? {
+        if unlikely(connection.is_in(State::Abandoned)?) {
             return Ok(Some(Reason::Abandoned));
         }
-        if self.data().has_resettables.get()
+        if unlikely(self.data().has_resettables.get())
             && returned == Returned::FromBorrower
             && let Some(reason) = self.reset(&connection, key)?
         {
@@ -80,13 +88,13 @@ impl Pool {
         }
         connection.set_state(State::Inactive)?;
 
-        if returned == Returned::NewForBorrower {
+        if unlikely(returned == Returned::NewForBorrower) {
             return Ok(None);
         }
-        if stack.is_full(options.int(&MAX_SIZE)?, self.data().stale.get())? {
+        if unlikely(stack.is_full(options.int(&MAX_SIZE)?, self.data().stale.get())?) {
             return Ok(Some(Reason::StackFull));
         }
-        if options.number(&PING_AFTER)? > 0.0 {
+        if unlikely(options.number(&PING_AFTER)? > 0.0) {
             self.note(key, |note| note.since = Moment::now().as_nanoseconds());
         }
         Ok(None)
@@ -95,23 +103,21 @@ impl Pool {
     /// Returns to the idle a connection that the pool itself was holding.
     pub(super) fn put_back(&self, connection: &Connection, key: Key) -> Outcome {
         let was_stacked = self.slot(key, Slot::is_stacked) == Some(true);
-        match self.ledger(|ledger| ledger.store(key)) {
-            Ok(()) if was_stacked => Ok(()),
-            Ok(()) => self.push(connection, key, &self.stack()?),
+        match self.store(key) {
+            Ok(_) if was_stacked => Ok(()),
+            Ok(last_place) => self.push(connection, key, &self.stack()?, last_place),
             Err(fate) => self.discard(connection, key, fate),
         }
     }
 
     /// For a connection that the ledger already has as stacked: a waiter may get it during the call.
     #[inline(always)]
-    pub(super) fn push(&self, connection: &Connection, key: Key, stack: &Stack) -> Outcome {
-        match stack.push(connection) {
-            Ok(place) => {
-                self.note(key, |note| note.place = place);
-                Ok(())
-            }
-            Err(thrown) => Err(self.give_up_on_push(thrown, connection, key)),
+    pub(super) fn push(&self, connection: &Connection, key: Key, stack: &Stack, last_place: Place) -> Outcome {
+        let place = stack.push(connection).map_err(|thrown| self.give_up_on_push(thrown, connection, key))?;
+        if place != last_place {
+            self.note(key, |note| note.place = place);
         }
+        Ok(())
     }
 
     /// Nobody can say whether the stack has the connection, so it goes, unless it has come out again.

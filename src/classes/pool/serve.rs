@@ -6,6 +6,7 @@ use super::visit::Visit;
 use crate::classes::options::MAX_SIZE;
 use crate::classes::stack::Stack;
 use crate::zend::frames::current_task;
+use crate::zend::hint::unlikely;
 use crate::zend::{Outcome, catch, finally, request};
 
 enum Attempt {
@@ -30,7 +31,7 @@ impl Pool {
     /// After a connection was stored. A custom stack has woken its own waiter by then.
     #[inline(always)]
     pub(super) fn serve_queue(&self, parts: &Parts) -> Outcome {
-        if parts.stack.has_queue() { self.grant_turns(parts) } else { Ok(()) }
+        if unlikely(parts.stack.has_queue()) { self.grant_turns(parts) } else { Ok(()) }
     }
 
     #[cold]

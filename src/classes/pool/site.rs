@@ -2,6 +2,7 @@
 
 use crate::classes::options::MAX_TRACE_DEPTH;
 use crate::zend::frames::{Callers, Site};
+use crate::zend::hint::likely;
 use crate::zend::{Array, Object, Text};
 
 /// Innermost first. The first frame is held inline, so the default depth allocates nothing.
@@ -16,7 +17,7 @@ impl BorrowSite {
     #[inline(always)]
     pub fn record(&mut self, pool: &Object, depth: i64) {
         let mut callers = Callers::of(pool);
-        if depth == 1 && self.deeper.is_none() {
+        if likely(depth == 1 && self.deeper.is_none()) {
             self.first = callers.next();
         } else {
             self.record_any_depth(callers, depth);

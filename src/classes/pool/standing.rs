@@ -7,6 +7,7 @@ use crate::classes::enums::State;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Key, Reason, Refusal, Turn};
 use crate::zend::clock::Moment;
+use crate::zend::hint::likely;
 use crate::zend::{Outcome, finally};
 
 /// How many connections that are not idle one caller pops before it gives up on the stack.
@@ -23,10 +24,10 @@ pub enum Standing {
 }
 
 impl Pool {
-    /// Ids are reused, so the slot must point back at the connection.
+    /// Keys repeat from pool to pool, so the slot must point back at the connection.
     #[inline(always)]
     pub(super) fn key_of(&self, connection: &Connection) -> Option<Key> {
-        connection.key_for(self.id()).filter(|key| self.holds(*key, connection.id()))
+        connection.key().filter(|key| self.holds(*key, connection.id()))
     }
 
     #[inline(always)]
@@ -93,8 +94,8 @@ impl Pool {
     /// should not have been there.
     #[inline(always)]
     pub(super) fn claim(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
-        match connection.key_for(self.id()) {
-            Some(key) if self.take(&mut visit.turn, connection, key) => Ok(Some(key)),
+        match connection.key() {
+            Some(key) if likely(self.take(&mut visit.turn, connection, key)) => Ok(Some(key)),
             _ => self.claim_unexpected(visit, connection),
         }
     }

@@ -46,7 +46,7 @@ impl Pool {
         kept.sort_by_key(|(stamp, _)| *stamp);
         for (_, connection) in &kept {
             outcome = finally(outcome, || match self.key_of(connection) {
-                Some(key) if self.is_staying(key) => self.push(connection, key, &stack),
+                Some(key) if self.is_staying(key) => self.push(connection, key, &stack, Place::NOWHERE),
                 None if self.standing(connection)? != Standing::Gone => stack.push(connection).map(drop),
                 _ => Ok(()),
             });

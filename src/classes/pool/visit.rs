@@ -6,6 +6,7 @@ use super::Pool;
 use crate::classes::connection::Connection;
 use crate::engine::{Key, Phase, Turn};
 use crate::zend::frames::current_task;
+use crate::zend::hint::{likely, unlikely};
 use crate::zend::{Outcome, finally};
 
 #[derive(Default)]
@@ -56,9 +57,10 @@ impl Pool {
     ) -> Outcome<T> {
         self.notice_fork()?;
         let mut visit = Visit::default();
-        let is_delegated = !self.data().delegated.borrow_mut().is_empty() && self.resume_visit(&mut visit, may_resume);
+        let is_any_parked = !self.data().delegated.borrow_mut().is_empty();
+        let is_delegated = unlikely(is_any_parked) && self.resume_visit(&mut visit, may_resume);
         let outcome = steps(&mut visit);
-        if is_delegated {
+        if unlikely(is_delegated) {
             self.park_visit(&mut visit);
             return outcome;
         }
@@ -68,7 +70,7 @@ impl Pool {
     /// Gives back whatever the visit still holds.
     #[inline(always)]
     pub(super) fn end_visit<T>(&self, visit: &mut Visit, outcome: Outcome<T>) -> Outcome<T> {
-        if outcome.is_ok() && visit.turn.is_over() && visit.ready.is_none() {
+        if likely(outcome.is_ok()) && likely(visit.turn.is_over()) && likely(visit.ready.is_none()) {
             return outcome;
         }
         self.abandon_visit(visit, outcome)
@@ -106,11 +108,13 @@ impl Pool {
         outcome
     }
 
+    #[cold]
     #[inline(never)]
     fn park_visit(&self, visit: &mut Visit) -> Option<Visit> {
         self.data().delegated.borrow_mut().insert(current_task(), std::mem::take(visit))
     }
 
+    #[cold]
     #[inline(never)]
     fn resume_visit(&self, visit: &mut Visit, may_resume: impl Fn(&Visit) -> bool) -> bool {
         let parked = match self.data().delegated.borrow_mut().entry(current_task()) {

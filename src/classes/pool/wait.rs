@@ -8,23 +8,27 @@ use crate::classes::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION, is_time
 use crate::classes::options::{MAX_SIZE, MAX_WAIT};
 use crate::classes::stack::NativeStack;
 use crate::engine::{Deadline, Refusal, Want};
+use crate::zend::hint::likely;
 use crate::zend::{Object, Outcome, Thrown, catch, clock, finally, rethrow};
 
 impl Pool {
     /// Starts the visit's turn, unless all that is free is owed to callers who came earlier.
     #[inline(always)]
     pub(super) fn admit(&self, parts: &Parts, visit: &mut Visit) -> Outcome<bool> {
+        let is_alone = likely(!parts.stack.has_queue()) && self.ledger(|ledger| ledger.admit_if_alone(&mut visit.turn));
+        if likely(is_alone) { Ok(true) } else { self.admit_among_others(parts, visit) }
+    }
+
+    #[inline(never)]
+    fn admit_among_others(&self, parts: &Parts, visit: &mut Visit) -> Outcome<bool> {
         self.refuse_if_shut_down()?;
-        let is_contended = self.ledger(|ledger| ledger.is_contended()) || parts.stack.has_queue();
-        if is_contended && !visit.turn.is_admitted() && !self.has_turn_to_spare(parts)? {
+        if !visit.turn.is_admitted() && !self.has_turn_to_spare(parts)? {
             return Ok(false);
         }
         self.ledger(|ledger| ledger.admit(&mut visit.turn));
         Ok(true)
     }
 
-    #[cold]
-    #[inline(never)]
     fn has_turn_to_spare(&self, parts: &Parts) -> Outcome<bool> {
         self.serve_queue(parts)?;
         let (stack, spare) = (&parts.stack, self.spare_turns(parts)?);

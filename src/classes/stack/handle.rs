@@ -8,6 +8,7 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::classes::peers::CHANNEL;
 use crate::engine::{Place, Refusal};
+use crate::zend::hint::{likely, rarely};
 use crate::zend::{Handle, Object, Outcome, Value, catch};
 
 pub enum Stack {
@@ -32,7 +33,7 @@ impl Stack {
     #[inline(always)]
     pub fn new(object: Object) -> Self {
         match object.try_into_native::<StackData>() {
-            Ok(native) if native.data().is_transparent.get() => Self::Transparent(native),
+            Ok(native) if likely(native.data().is_transparent.get()) => Self::Transparent(native),
             Ok(native) => Self::Custom(Handle::new(native.into())),
             Err(object) => Self::Custom(Handle::new(object)),
         }
@@ -42,7 +43,10 @@ impl Stack {
     pub fn transparent(&self) -> Option<&NativeStack> {
         match self {
             Self::Transparent(native) => Some(native),
-            Self::Custom(_) => None,
+            Self::Custom(_) => {
+                rarely();
+                None
+            }
         }
     }
 
@@ -79,28 +83,28 @@ impl Stack {
     /// Wakes no waiter of a transparent stack: the pool knows better who can be served.
     #[inline(always)]
     pub fn push(&self, connection: &Connection) -> Outcome<Place> {
-        match self {
-            Self::Transparent(native) => native.put(connection.clone()),
-            Self::Custom(custom) => custom.run(&PUSH, &[connection.into()]).map(|()| Place::NOWHERE),
+        match self.transparent() {
+            Some(native) => native.put(connection.clone()),
+            None => self.run(&PUSH, &[connection.into()]).map(|()| Place::NOWHERE),
         }
     }
 
     #[inline(always)]
     pub fn pop_if_any(&self, timeout: Option<f64>) -> Outcome<Option<Connection>> {
-        match self {
-            Self::Transparent(native) => native.take_unpromised(),
-            Self::Custom(custom) if custom.call_for_int(&COUNT)? == 0 => Ok(None),
-            Self::Custom(_) => self.pop(timeout).map(Some),
+        match self.transparent() {
+            Some(native) => native.take_unpromised(),
+            None if self.call_for_int(&COUNT)? == 0 => Ok(None),
+            None => self.pop(timeout).map(Some),
         }
     }
 
     #[inline(always)]
     pub fn is_full(&self, max_size: i64, stale: i64) -> Outcome<bool> {
-        let held = match self {
-            Self::Transparent(native) => native.len()?,
-            Self::Custom(_) => self.supply()?.saturating_sub(stale),
+        let (held, is_single) = match self.transparent() {
+            Some(native) => (native.len()?, native.flavour() == Flavour::Single),
+            None => (self.supply()?.saturating_sub(stale), self.is_single()),
         };
-        Ok(held > 0 && self.is_single() || held >= max_size)
+        Ok(held >= if is_single { max_size.min(1) } else { max_size })
     }
 
     #[inline(never)]

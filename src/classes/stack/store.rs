@@ -5,6 +5,7 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Place, Refusal};
 use crate::zend::declare::SPL_STACK;
+use crate::zend::hint::unlikely;
 use crate::zend::{Object, Outcome, Value};
 
 enum Backing {
@@ -83,10 +84,7 @@ impl NativeStack {
 
     #[inline(always)]
     pub(super) fn take_unpromised(&self) -> Outcome<Option<Connection>> {
-        match self.flavour() {
-            Flavour::Swoole | Flavour::Fiber if self.is_queue_in_use() && self.available()? == 0 => Ok(None),
-            _ => self.take_next(),
-        }
+        if unlikely(self.granted() > 0) && self.available()? == 0 { Ok(None) } else { self.take_next() }
     }
 
     #[inline(always)]

@@ -7,6 +7,8 @@ mod transitions;
 
 pub use transitions::Returned;
 
+use std::hint::cold_path;
+
 use super::slab::Slab;
 use super::{Counters, Key, Phase, Reason, Slot};
 
@@ -123,12 +125,6 @@ impl<N> Ledger<N> {
         self.shut_down
     }
 
-    /// Whether some borrower is in the middle of its turn.
-    #[inline(always)]
-    pub fn is_contended(&self) -> bool {
-        self.tally.turns > 0
-    }
-
     /// How many more borrowers could be served now. `supply` is what the stack has to give.
     pub fn spare(&self, supply: i64, max_size: i64) -> i64 {
         let Tally { turns, claimed, .. } = self.tally;
@@ -145,6 +141,17 @@ impl<N> Ledger<N> {
             self.tally.turns += 1;
             turn.admitted = true;
         }
+    }
+
+    /// Starts a turn if no other is under way, and the pool is not shut down.
+    #[inline(always)]
+    pub fn admit_if_alone(&mut self, turn: &mut Turn) -> bool {
+        if self.tally.turns > 0 || self.shut_down {
+            cold_path();
+            return false;
+        }
+        (self.tally.turns, turn.admitted) = (1, true);
+        true
     }
 
     /// Ends a turn that got no connection, and cancels its unused reservation.

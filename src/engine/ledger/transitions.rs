@@ -98,12 +98,12 @@ impl<N> Ledger<N> {
     #[inline(always)]
     pub fn take_back(&mut self, key: Key, is_its: impl FnOnce(&N) -> bool) -> Option<Returned> {
         let slot = self.slots.get_mut(key).filter(|slot| is_its(&slot.note))?;
-        let returned = match slot.phase {
-            Phase::Lent => Returned::FromBorrower,
-            Phase::Opening if slot.claimed => Returned::NewForBorrower,
-            Phase::Opening => Returned::New,
-            _ => return None,
-        };
+        let mut returned = Returned::FromBorrower;
+        if slot.phase != Phase::Lent {
+            cold_path();
+            let new = if slot.claimed { Returned::NewForBorrower } else { Returned::New };
+            returned = (slot.phase == Phase::Opening).then_some(new)?;
+        }
         slot.phase = Phase::Checking;
         Some(returned)
     }
@@ -132,9 +132,10 @@ impl<N> Ledger<N> {
 
     /// Makes a connection idle, or else says why it must be dropped.
     #[inline(always)]
-    pub fn store(&mut self, key: Key) -> Result<(), Reason> {
+    pub fn store(&mut self, key: Key) -> Result<&mut N, Reason> {
         let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
         if let Some(reason) = slot.fate {
+            cold_path();
             return Err(reason);
         }
         if slot.claimed {
@@ -148,7 +149,7 @@ impl<N> Ledger<N> {
         }
         self.tally.idle += u32::from(slot.phase != Phase::Idle);
         slot.phase = Phase::Idle;
-        Ok(())
+        Ok(&mut slot.note)
     }
 
     /// Records that a connection came out of the stack, and gives it to `turn` to check and lend.

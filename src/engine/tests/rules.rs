@@ -195,6 +195,6 @@ fn the_four_rules_hold_at_every_step() {
             world.check_rules();
         }
         assert!(world.callers.iter().all(|(caller, _)| matches!(caller, Caller::Away)), "somebody never finished");
-        assert!(!world.ledger.is_contended() && world.queue.is_unused());
+        assert!(world.ledger.admit_if_alone(&mut Turn::default()) && world.queue.is_unused());
     }
 }
