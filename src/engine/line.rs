@@ -52,34 +52,44 @@ impl<T> Line<T> {
 
     #[inline(always)]
     pub fn push_back(&mut self, value: T) -> Place {
-        self.link(value, self.back, Place::NOWHERE)
+        let place = self.occupy(value, self.back, Place::NOWHERE);
+        self.set_next(self.back, place);
+        self.back = place;
+        place
     }
 
     /// Inserts ahead of the first value that `follows`, or else at the back.
     pub fn insert_before(&mut self, value: T, follows: impl Fn(&T) -> bool) -> Place {
-        match self.find(follows) {
-            Some(next) => self.link(value, self.nodes[next.0 as usize].previous, next),
-            None => self.push_back(value),
-        }
+        let Some(next) = self.find(follows) else {
+            return self.push_back(value);
+        };
+        let previous = self.nodes[next.0 as usize].previous;
+        let place = self.occupy(value, previous, next);
+        self.set_next(previous, place);
+        self.set_previous(next, place);
+        place
     }
 
     #[inline(always)]
     pub fn pop_front(&mut self) -> Option<T> {
         let (value, _, next) = self.vacate(self.front)?;
-        self.join(Place::NOWHERE, next);
+        self.front = next;
+        self.set_previous(next, Place::NOWHERE);
         Some(value)
     }
 
     #[inline(always)]
     pub fn pop_back(&mut self) -> Option<T> {
         let (value, previous, _) = self.vacate(self.back)?;
-        self.join(previous, Place::NOWHERE);
+        self.back = previous;
+        self.set_next(previous, Place::NOWHERE);
         Some(value)
     }
 
     pub fn remove(&mut self, place: Place) -> Option<T> {
         let (value, previous, next) = self.vacate(place)?;
-        self.join(previous, next);
+        self.set_next(previous, next);
+        self.set_previous(next, previous);
         Some(value)
     }
 
@@ -113,9 +123,10 @@ impl<T> Line<T> {
         Some((value, node.previous, next))
     }
 
+    /// The caller points the neighbours at the place that this returns.
     #[inline(always)]
-    fn link(&mut self, value: T, previous: Place, next: Place) -> Place {
-        if self.first_vacant == Place::NOWHERE {
+    fn occupy(&mut self, value: T, previous: Place, next: Place) -> Place {
+        if self.first_vacant.0 as usize >= self.nodes.len() {
             self.grow();
         }
         let place = self.first_vacant;
@@ -123,8 +134,6 @@ impl<T> Line<T> {
         self.first_vacant = node.next;
         // A vacant node has nothing to drop.
         std::mem::forget(std::mem::replace(node, Node { value: Some(value), previous, next }));
-        self.set_next(previous, place);
-        self.set_previous(next, place);
         self.len += 1;
         place
     }
@@ -136,24 +145,23 @@ impl<T> Line<T> {
     }
 
     #[inline(always)]
-    fn join(&mut self, previous: Place, next: Place) {
-        self.set_next(previous, next);
-        self.set_previous(next, previous);
+    fn node_mut(&mut self, place: Place) -> Option<&mut Node<T>> {
+        self.nodes.get_mut(place.0 as usize)
     }
 
     #[inline(always)]
     fn set_next(&mut self, place: Place, next: Place) {
-        match place {
-            Place::NOWHERE => self.front = next,
-            _ => self.nodes[place.0 as usize].next = next,
+        match self.node_mut(place) {
+            Some(node) => node.next = next,
+            None => self.front = next,
         }
     }
 
     #[inline(always)]
     fn set_previous(&mut self, place: Place, previous: Place) {
-        match place {
-            Place::NOWHERE => self.back = previous,
-            _ => self.nodes[place.0 as usize].previous = previous,
+        match self.node_mut(place) {
+            Some(node) => node.previous = previous,
+            None => self.back = previous,
         }
     }
 }

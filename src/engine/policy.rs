@@ -15,7 +15,7 @@ pub fn fill_gap(target: i64, occupied: i64) -> Result<i64, Refusal> {
 
 #[inline(always)]
 pub fn is_idle_too_long(now: i64, last_time: i64, timeout: i64) -> bool {
-    timeout > 0 && last_time < now.wrapping_sub(timeout)
+    last_time < now.wrapping_sub(timeout) && timeout > 0
 }
 
 /// `shortening` is the fraction that jitter takes off this connection's lifetime.

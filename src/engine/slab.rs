@@ -31,20 +31,22 @@ impl Key {
 }
 
 struct Entry<T> {
-    /// Of its value or, while it is vacant, of the next.
+    /// Its value's. A vacant entry has the next value's generation, and the next vacant index.
     key: Key,
     value: Option<T>,
 }
 
+const NO_VACANCY: u32 = u32::MAX;
+
 pub struct Slab<T> {
     entries: Vec<Entry<T>>,
-    vacant: Vec<u32>,
+    first_vacant: u32,
     len: u32,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), vacant: Vec::new(), len: 0 }
+        Self { entries: Vec::new(), first_vacant: NO_VACANCY, len: 0 }
     }
 }
 
@@ -54,22 +56,22 @@ impl<T> Slab<T> {
     }
 
     pub fn insert(&mut self, value: T) -> Key {
-        let index = self.vacant.pop().unwrap_or_else(|| {
-            let index = self.entries.len() as u32;
-            self.entries.push(Entry { key: Key::new(index, 1), value: None });
-            index
-        });
-        let entry = &mut self.entries[index as usize];
-        entry.value = Some(value);
+        if self.first_vacant == NO_VACANCY {
+            self.first_vacant = self.entries.len() as u32;
+            self.entries.push(Entry { key: Key::new(NO_VACANCY, 1), value: None });
+        }
+        let entry = &mut self.entries[self.first_vacant as usize];
+        let index = std::mem::replace(&mut self.first_vacant, entry.key.index() as u32);
+        *entry = Entry { key: Key::new(index, entry.key.generation()), value: Some(value) };
         self.len += 1;
         entry.key
     }
 
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
-        let (index, entry) = (key.index() as u32, &mut self.entries[key.index()]);
-        entry.key = Key::new(index, key.generation().checked_add(1).unwrap_or(1));
-        self.vacant.push(index);
+        let entry = &mut self.entries[key.index()];
+        entry.key = Key::new(self.first_vacant, key.generation().checked_add(1).unwrap_or(1));
+        self.first_vacant = key.index() as u32;
         self.len -= 1;
         entry.value.take()
     }

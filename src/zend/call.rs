@@ -22,10 +22,7 @@ impl Object {
     #[inline(never)]
     pub fn call_for_object(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Self> {
         let result = self.call(signature, arguments)?;
-        match result.as_object() {
-            Some(_) => result.into_object().ok_or(Thrown::PENDING),
-            None => Err(wrong_result(self.class(), signature, &result)),
-        }
+        result.try_into_object().map_err(|result| wrong_result(self.class(), signature, &result))
     }
 
     #[inline(never)]

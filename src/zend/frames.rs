@@ -92,7 +92,7 @@ impl Iterator for Callers<'_> {
                 let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
                 let is_override = unlikely(this == self.object.as_ptr().cast()) && !function.common.prototype.is_null();
                 let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
-                if likely(is_userland && !is_override && !frame.opline.is_null()) {
+                if likely(is_userland) && !is_override && likely(!frame.opline.is_null()) {
                     return Some(Site { file: Text::share(function.op_array.filename), line: (*frame.opline).lineno });
                 }
             }

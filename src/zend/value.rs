@@ -163,11 +163,18 @@ impl Value {
     }
 
     #[inline(always)]
-    pub fn into_object(self) -> Option<Object> {
-        let object = self.pointer(sys::IS_OBJECT)?;
+    pub fn try_into_object(self) -> Result<Object, Self> {
+        let Some(object) = self.pointer(sys::IS_OBJECT) else {
+            return Err(self);
+        };
         std::mem::forget(self);
         // SAFETY: the count that `self` held moves to the result.
-        Some(unsafe { Object::from_owned(object) })
+        Ok(unsafe { Object::from_owned(object) })
+    }
+
+    #[inline(always)]
+    pub fn into_object(self) -> Option<Object> {
+        self.try_into_object().ok()
     }
 
     /// The type as PHP's error messages name it.

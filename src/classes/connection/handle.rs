@@ -1,6 +1,7 @@
 //! Any connection, as the pool uses it. A method is called only if userland defines it.
 
 use super::*;
+use crate::zend::hint::likely;
 use crate::zend::{Handle, Object, Outcome, Resolved, Value};
 
 pub type Connection = Handle<ConnectionData>;
@@ -12,17 +13,18 @@ impl Connection {
     /// Checks a value that no PHP signature has vouched for.
     #[inline(always)]
     pub fn returned_by(method: &str, value: Value) -> Outcome<Self> {
-        if value.as_object().and_then(Object::as_native::<ConnectionData>).is_none() {
-            Self::check_foreign(method, &value)?;
+        match value.try_into_object() {
+            Ok(object) if likely(Self::of(&object).native().is_some()) => Ok(Self::new(object)),
+            Ok(object) => Self::check_foreign(method, object.into()),
+            Err(value) => Self::check_foreign(method, value),
         }
-        Ok(Self::new(value.into_object().expect("a connection is an object")))
     }
 
     #[cold]
     #[inline(never)]
-    fn check_foreign(method: &str, value: &Value) -> Outcome {
-        if A_CONNECTION.admits(value) {
-            return Ok(());
+    fn check_foreign(method: &str, value: Value) -> Outcome<Self> {
+        if let Some(object) = value.as_object().filter(|_| A_CONNECTION.admits(&value)) {
+            return Ok(Self::new(object.clone()));
         }
         let found = value.type_name();
         Err(TYPE_ERROR.throw(format_args!("{method}(): Return value must be of type {A_CONNECTION}, {found} returned")))

@@ -86,12 +86,16 @@ pub fn check_range(option: &Property, value: &Value) -> Outcome {
     require_within(option, value, range, expected)
 }
 
+#[inline(always)]
 fn require_within(option: &Property, value: &Value, range: RangeInclusive<f64>, expected: &str) -> Outcome {
     match value.as_number().or_else(|| spelling(value)?.parse().ok()) {
-        Some(number) if !range.contains(&number) => {
-            let name = option.name.to_string_lossy();
-            Err(VALUE_ERROR.throw(format_args!("Pool option {name} must be {expected}, {number} given")))
-        }
+        Some(number) if !range.contains(&number) => Err(out_of_range(option, expected, number)),
         _ => Ok(()),
     }
+}
+
+#[cold]
+fn out_of_range(option: &Property, expected: &str, number: f64) -> Thrown {
+    let name = option.name.to_string_lossy();
+    VALUE_ERROR.throw(format_args!("Pool option {name} must be {expected}, {number} given"))
 }

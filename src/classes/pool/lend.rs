@@ -19,8 +19,12 @@ impl Pool {
         visit: &mut Visit,
         connection: Connection,
     ) -> Outcome<Option<Connection>> {
-        let Some(key) = self.claim(visit, &connection)? else {
-            return Ok(None);
+        let key = match self.claim_idle(visit, &connection) {
+            Some(key) => key,
+            None => match self.claim_unexpected(visit, &connection)? {
+                Some(key) => key,
+                None => return Ok(None),
+            },
         };
         let (accessors, now) = (connection.resolve(), Moment::now());
         let fault = match self.find_fault(accessors, key, options, now)? {

@@ -92,12 +92,14 @@ impl Pool {
 
     /// Takes a connection that came out of the stack, unless somebody else is at work on it or it
     /// should not have been there.
-    #[inline(always)]
     pub(super) fn claim(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
-        match connection.key() {
-            Some(key) if likely(self.take(&mut visit.turn, connection, key)) => Ok(Some(key)),
-            _ => self.claim_unexpected(visit, connection),
-        }
+        self.claim_idle(visit, connection).map_or_else(|| self.claim_unexpected(visit, connection), |key| Ok(Some(key)))
+    }
+
+    #[inline(always)]
+    pub(super) fn claim_idle(&self, visit: &mut Visit, connection: &Connection) -> Option<Key> {
+        let key = connection.key()?;
+        likely(self.take(&mut visit.turn, connection, key)).then_some(key)
     }
 
     #[inline(always)]
@@ -111,7 +113,7 @@ impl Pool {
 
     #[cold]
     #[inline(never)]
-    fn claim_unexpected(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
+    pub(super) fn claim_unexpected(&self, visit: &mut Visit, connection: &Connection) -> Outcome<Option<Key>> {
         let stale = &self.data().stale;
         let pushed_by_hand = match self.standing(connection)? {
             Standing::Stray => Some(self.adopt(connection)?),

@@ -1,75 +1,43 @@
 //! Any stack, as the pool uses it. A method is called only if userland defines it.
 
-use std::ops::Deref;
-
 use super::{COUNT, Flavour, NativeStack, POP, PUSH, START_TIMER, STOP_TIMER, SWOOLE_CHANNEL};
 use super::{StackData, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::classes::peers::CHANNEL;
 use crate::engine::{Place, Refusal};
-use crate::zend::hint::{likely, rarely};
+use crate::zend::hint::likely;
 use crate::zend::{Handle, Object, Outcome, Value, catch};
 
-pub enum Stack {
-    /// Userland has no hand in it, so the pool may reach inside.
-    Transparent(NativeStack),
-    Custom(Handle<StackData>),
-}
-
-impl Deref for Stack {
-    type Target = Handle<StackData>;
-
-    #[inline(always)]
-    fn deref(&self) -> &Self::Target {
-        match self {
-            Self::Transparent(native) => Handle::of(native),
-            Self::Custom(handle) => handle,
-        }
-    }
-}
+pub type Stack = Handle<StackData>;
 
 impl Stack {
-    #[inline(always)]
-    pub fn new(object: Object) -> Self {
-        match object.try_into_native::<StackData>() {
-            Ok(native) if likely(native.data().is_transparent.get()) => Self::Transparent(native),
-            Ok(native) => Self::Custom(Handle::new(native.into())),
-            Err(object) => Self::Custom(Handle::new(object)),
-        }
-    }
-
+    /// The stack, if userland has no hand in it, so that the pool may reach inside.
     #[inline(always)]
     pub fn transparent(&self) -> Option<&NativeStack> {
-        match self {
-            Self::Transparent(native) => Some(native),
-            Self::Custom(_) => {
-                rarely();
-                None
-            }
-        }
+        self.native().filter(|native| likely(native.data().is_transparent.get()))
     }
 
     /// Whether anybody is in the native wait queue, or has been woken from it and not run yet.
     #[inline(always)]
     pub fn has_queue(&self) -> bool {
-        self.transparent().or_else(|| self.native()).is_some_and(NativeStack::is_queue_in_use)
+        self.native().is_some_and(NativeStack::is_queue_in_use)
     }
 
     #[inline(always)]
     pub fn count(&self) -> Outcome<i64> {
-        match self {
-            Self::Transparent(native) => native.available(),
-            Self::Custom(custom) => custom.call_for_int(&COUNT),
+        match self.transparent() {
+            Some(native) => native.available(),
+            None => self.call_for_int(&COUNT),
         }
     }
 
     /// What the stack has to give, whether or not it is promised to a waiter.
     #[inline(always)]
     pub fn supply(&self) -> Outcome<i64> {
-        match self {
-            Self::Transparent(native) => native.len(),
-            Self::Custom(custom) => custom.call_for_int(&COUNT),
+        match self.transparent() {
+            Some(native) => native.len(),
+            None => self.call_for_int(&COUNT),
         }
     }
 
@@ -117,7 +85,7 @@ impl Stack {
 
     #[inline(always)]
     pub fn is_single(&self) -> bool {
-        self.transparent().or_else(|| self.native()).is_some_and(|native| native.flavour() == Flavour::Single)
+        self.native().is_some_and(|native| native.flavour() == Flavour::Single)
     }
 
     pub fn has_timer(&self) -> bool {

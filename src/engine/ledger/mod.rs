@@ -47,8 +47,8 @@ struct Tally {
     /// Admitted borrowers that have not been lent a connection yet.
     turns: u32,
     claimed: u32,
-    reserved: u32,
     stacked: u32,
+    reserved: u32,
     idle: u32,
 }
 
@@ -58,11 +58,11 @@ pub struct Ledger<N> {
     tally: Tally,
     /// The leaked and the lost.
     vanished: Vec<Key>,
+    last_stamp: u64,
     /// What a subclass has added to the total on its own account.
     adjustment: i64,
     /// The total as userland last saw it.
     published: i64,
-    last_stamp: u64,
     shut_down: bool,
     pub counters: Counters,
 }
@@ -175,6 +175,7 @@ impl<N> Ledger<N> {
     #[inline(always)]
     pub fn reconcile(&mut self, seen: i64) {
         if seen != self.published {
+            cold_path();
             self.adjust(seen);
         }
     }
