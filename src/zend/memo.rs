@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-const BITS: u32 = 7;
+const BITS: u32 = 8;
 
 /// Maps a pair of addresses to a pointer. A new entry evicts whichever had its place.
 pub(super) struct Memo([Cell<Entry>; 1 << BITS]);
