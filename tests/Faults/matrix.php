@@ -31,6 +31,9 @@ $child = static function (string $point, int $nth) use ($strike): never {
     register_shutdown_function(static function () use (&$simulation): void {
         $simulation->atPoint = null;
         array_map($simulation->act(...), ['stats', 'maintain', 'close']);
+        // PHP does not free the cycles that are left at its end, and valgrind would call them leaks.
+        $simulation = null;
+        gc_collect_cycles();
     });
     for ($seed = 1; $strikes < 4 && $seed < 2000; $seed++) {
         $simulation = new Simulation(
