@@ -23,9 +23,7 @@ final class MatrixTest extends TestCase
     {
         self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
         self::skipUnless($fault !== 'memory limit' || getenv('USE_ZEND_ALLOC') !== '0', 'There is no limit to hit');
-        // After a fatal error PHP frees nothing one by one, and exit() leaves Fibers suspended in the
-        // pool, where the collector cannot see what they hold. There only invalid accesses count.
-        $env = in_array($fault, ['exit', 'fatal error'], true) ? ['VALGRIND_OPTS' => '--leak-check=no'] : [];
+        $env = in_array($fault, ['exit', 'fatal error'], true) ? Process::UNFREED : [];
 
         self::assertPrints('', Process::php(__DIR__ . '/matrix.php', [$fault], $env));
     }

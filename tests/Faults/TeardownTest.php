@@ -60,7 +60,7 @@ final class TeardownTest extends TestCase
             Kept::$objects = [$pool, $pool->getConnection()];
             $pool->shutdown();
             $last = new class { public function __destruct() { exit(5); } };
-            PHP), status: 5);
+            PHP, env: Process::UNFREED), status: 5);
     }
 
     public function testADestructorThatTheCollectorRunsInsideAReleaseMayUseAnotherPool(): void

@@ -31,8 +31,9 @@ final class ExamplesTest extends TestCase
     {
         str_contains($script, 'swoole') && self::needsSwoole();
         str_contains($script, 'revolt') && self::needsRevolt();
+        $env = str_contains($script, 'revolt') ? Process::UNFREED : [];
 
-        $process = Process::php(dirname(__DIR__, 2) . "/examples/$script");
+        $process = Process::php(dirname(__DIR__, 2) . "/examples/$script", env: $env);
 
         self::assertSame(0, $process->status, $process->output);
         self::assertMatchesRegularExpression($pattern, $process->output);

@@ -42,8 +42,9 @@ final class ManualTest extends TestCase
         str_contains($code, 'Revolt') && self::needsRevolt();
         $folder = new Scratch();
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
+        $script = $folder->write('example.php', "<?php require $bootstrap;\n$code");
 
-        self::assertPrints($output, Process::php($folder->write('example.php', "<?php require $bootstrap;\n$code")));
+        self::assertPrints($output, Process::php($script, env: str_contains($code, 'Revolt') ? Process::UNFREED : []));
     }
 
     /** @dataProvider pages */

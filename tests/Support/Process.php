@@ -7,6 +7,12 @@ namespace WindwalkerPool\Tests\Support;
 /** A finished child process. Its output has both streams. */
 final class Process
 {
+    /**
+     * The environment for a script that ends with objects which PHP does not free: Revolt's loop, or
+     * what exit() or a fatal error leaves behind. valgrind then checks accesses, but not leaks.
+     */
+    public const UNFREED = ['VALGRIND_OPTS' => '--leak-check=no'];
+
     private function __construct(public readonly int $status, public readonly string $output)
     {
     }
@@ -34,14 +40,15 @@ final class Process
     }
 
     /** Runs PHP statements. The common classes are imported and, unless it is bare, can be loaded. */
-    public static function code(string $code, bool $bare = false): self
+    public static function code(string $code, bool $bare = false, array $env = []): self
     {
         $header = '<?php use Windwalker\Pool\{ConnectionPool, PoolOptions, Enum\Heartbeat};'
             . ' use Windwalker\Pool\Stack\{FiberStack, PhpStack, SwooleStack};'
             . ' use WindwalkerPool\Tests\Support\FakeConnection;';
         $loaded = $bare ? __DIR__ . '/FakeConnection.php' : dirname(__DIR__) . '/autoload.php';
         $folder = new Scratch();
+        $script = $folder->write('script.php', "$header require " . var_export($loaded, true) . ";\n$code");
 
-        return self::php($folder->write('script.php', "$header require " . var_export($loaded, true) . ";\n$code"));
+        return self::php($script, env: $env);
     }
 }

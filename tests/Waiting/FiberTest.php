@@ -26,7 +26,7 @@ final class FiberTest extends WaitingCases
         });
 
         self::assertSame(['next'], $this->events);
-        self::assertLessThan(60, $this->runtime->now(), 'No timer was left to run');
+        self::assertLessThan(60, $this->runtime->scheduler->now, 'No timer was left to run');
     }
 
     public function testAWakeUpFromOutsideIsACancellation(): void

@@ -48,6 +48,7 @@ class ManualRuntime implements Runtime
 
     public function now(): float
     {
-        return $this->scheduler->now;
+        // A deadline runs on the real clock too, so the real time that passes counts.
+        return $this->scheduler->now + hrtime(true) / 1e9;
     }
 }

@@ -26,6 +26,6 @@ final class RevoltTest extends WaitingCases
             echo $pool->getConnection() === $held ? 'waited' : 'built';
             Revolt\EventLoop::run();
             echo ', ended';
-            PHP));
+            PHP, env: Process::UNFREED));
     }
 }
