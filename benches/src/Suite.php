@@ -48,15 +48,18 @@ final class Suite
     /** @return array<string, list<?float>> */
     private function measureSwoole(): array
     {
-        $ours = self::waits(Contenders::NATIVE);
-        $theirs = $this->hasOriginal ? self::waits(Contenders::ORIGINAL) : [null, null];
+        $waits = $this->waits();
+        $percentile = static fn (int $percent): array => array_map(
+            static fn (array $samples): ?float => $samples ? Stopwatch::percentile($samples, $percent) : null,
+            $waits,
+        );
 
         return [
             'SwooleStack' => $this->versusOriginal('swoole'),
             '200 coroutines on 10 connections' =>
                 $this->stopwatch->race([$this->native('contended'), $this->original('contended')], 10_000),
-            'Their median wait' => [$ours[0], $theirs[0]],
-            'Their 99th-percentile wait' => [$ours[1], $theirs[1]],
+            'Their median wait' => $percentile(50),
+            'Their 99th-percentile wait' => $percentile(99),
             'Against Swoole\ConnectionPool' => $this->race($this->native('swoole'), self::swoolePool()),
         ];
     }
@@ -83,13 +86,16 @@ final class Suite
         return $this->hasOriginal ? (Contenders::ORIGINAL . 'workload')($workload, $dsn) : null;
     }
 
-    /** @return array{float, float} The median and the 99th percentile. */
-    private static function waits(string $contender): array
+    /** @return array{list<int>, list<int>} Every wait of 20 runs on each pool, taken in turns. */
+    private function waits(): array
     {
-        $waits = [];
-        ($contender . 'contending')(100_000, $waits);
+        [$ours, $theirs] = [[], []];
+        for ($run = 0; $run < 20; $run++) {
+            (Contenders::NATIVE . 'contending')(20_000, $ours);
+            $this->hasOriginal && (Contenders::ORIGINAL . 'contending')(20_000, $theirs);
+        }
 
-        return [Stopwatch::percentile($waits, 50), Stopwatch::percentile($waits, 99)];
+        return [$ours, $theirs];
     }
 
     private static function swoolePool(): Closure
