@@ -14,3 +14,18 @@ if (!class_exists(ConnectionPool::class) || !(new ReflectionClass(ConnectionPool
     fwrite(STDERR, "The Windwalker\\Pool classes are not the extension's. Run: make test\n");
     exit(1);
 }
+
+// PHP does not free the cycles that are left at its end, and valgrind would call them leaks. PHPUnit
+// and Mockery keep some in static properties. A reference that the extension lost survives this.
+if (getenv('RUNNER')) {
+    register_shutdown_function(static function (): void {
+        foreach (get_declared_classes() as $class) {
+            foreach ((new ReflectionClass($class))->getProperties(ReflectionProperty::IS_STATIC) as $property) {
+                if ($property->hasDefaultValue()) {
+                    $property->setValue(null, $property->getDefaultValue());
+                }
+            }
+        }
+        gc_collect_cycles();
+    });
+}
