@@ -2,6 +2,8 @@
 
 declare(strict_types=1);
 
+use Revolt\EventLoop;
+use Revolt\EventLoop\Driver\StreamSelectDriver;
 use Windwalker\Pool\ConnectionPool;
 
 require __DIR__ . '/autoload.php';
@@ -15,10 +17,14 @@ if (!class_exists(ConnectionPool::class) || !(new ReflectionClass(ConnectionPool
     exit(1);
 }
 
-// PHP does not free the cycles that are left at its end, and valgrind would call them leaks. PHPUnit
-// and Mockery keep some in static properties. A reference that the extension lost survives this.
+// PHP does not free the cycles that are left at its end, and valgrind would call them leaks. PHPUnit,
+// Mockery and Revolt keep some in static properties. A reference that the extension lost survives this.
 if (getenv('RUNNER')) {
     register_shutdown_function(static function (): void {
+        if (class_exists(EventLoop::class, false)) {
+            // Its constructor is what makes a driver's cycles.
+            EventLoop::setDriver((new ReflectionClass(StreamSelectDriver::class))->newInstanceWithoutConstructor());
+        }
         foreach (get_declared_classes() as $class) {
             foreach ((new ReflectionClass($class))->getProperties(ReflectionProperty::IS_STATIC) as $property) {
                 if ($property->hasDefaultValue()) {
