@@ -155,24 +155,36 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
         }
     }
 
-    /// As [`Self::set`], and returns what the property held.
+    /// The slot, if it can be used directly and holds a value with this type info.
     #[inline(always)]
-    pub fn swap(&self, property: &Property, value: Value) -> Outcome<Value> {
-        let is_plain = |slot: &*mut Raw| {
-            // SAFETY: the slot is this object's.
-            !matches!(unsafe { (**slot).type_info } & 0xff, sys::IS_UNDEF | sys::IS_REFERENCE)
+    fn slot_holding(&self, property: &Property, type_info: u32) -> Option<*mut Raw> {
+        // SAFETY: the slot is this object's.
+        self.direct_slot(property).filter(|&slot| likely(unsafe { (*slot).type_info } == type_info))
+    }
+
+    /// As [`Self::set`], for a property that is usually null.
+    #[inline(always)]
+    pub fn fill(&self, property: &Property, value: impl Into<Value>) -> Outcome {
+        let Some(slot) = self.slot_holding(property, sys::IS_NULL) else {
+            return self.set_in_any_slot(property, value.into());
         };
-        let Some(slot) = self.direct_slot(property).filter(is_plain) else {
-            rarely();
+        let new = value.into().into_raw();
+        // SAFETY: the slot is this object's, and null owns nothing.
+        unsafe { ((*slot).payload, (*slot).type_info) = (new.payload, new.type_info) };
+        Ok(())
+    }
+
+    /// Sets a nullable property to null, and returns what it held, which is usually an object.
+    #[inline(always)]
+    pub fn empty(&self, property: &Property) -> Outcome<Value> {
+        let Some(slot) = self.slot_holding(property, sys::IS_OBJECT_EX) else {
             let old = self.get_or_null(property)?;
-            return self.set_in_any_slot(property, value).map(|()| old);
+            return self.set_in_any_slot(property, Value::NULL).map(|()| old);
         };
-        let new = value.into_raw();
-        // SAFETY: the slot's count of the old value moves to the result.
+        // SAFETY: the slot is this object's, and its count of the object moves to the result.
         unsafe {
-            let payload = std::mem::replace(&mut (*slot).payload, new.payload);
-            let type_info = std::mem::replace(&mut (*slot).type_info, new.type_info);
-            Ok(Value::from_raw(Raw { payload, type_info, extra: 0 }))
+            (*slot).type_info = sys::IS_NULL;
+            Ok(Value::from_counted(sys::IS_OBJECT_EX, (*slot).payload.counted))
         }
     }
 

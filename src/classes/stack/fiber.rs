@@ -77,7 +77,7 @@ impl NativeStack {
     }
 
     pub(super) fn stop_fiber_timer(&self) -> Outcome {
-        let timer = self.swap(&FIBER_TIMER, Value::NULL)?;
+        let timer = self.empty(&FIBER_TIMER)?;
         if timer.is_null() { Ok(()) } else { cancel(&self.scheduler()?, timer) }
     }
 }

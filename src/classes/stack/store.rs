@@ -77,7 +77,7 @@ impl NativeStack {
     #[inline(always)]
     pub(super) fn put(&self, connection: Connection) -> Outcome<Place> {
         match self.flavour() {
-            Flavour::Single => self.swap(&SINGLE_CONNECTION, connection.into()).map(|_| Place::NOWHERE),
+            Flavour::Single => self.fill(&SINGLE_CONNECTION, connection).map(|()| Place::NOWHERE),
             _ => Ok(self.data().line.borrow_mut().push_back(connection)),
         }
     }
@@ -90,7 +90,7 @@ impl NativeStack {
     #[inline(always)]
     fn take_next(&self) -> Outcome<Option<Connection>> {
         match self.flavour() {
-            Flavour::Single => match self.swap(&SINGLE_CONNECTION, Value::NULL)? {
+            Flavour::Single => match self.empty(&SINGLE_CONNECTION)? {
                 held if held.is_null() => Ok(None),
                 held => Connection::returned_by("SingleStack::pop", held).map(Some),
             },
