@@ -5,7 +5,7 @@
 
 use super::declare::{Property, TYPE_ERROR};
 use super::enums;
-use super::hint::{likely, rarely, unlikely};
+use super::hint::{likely, rarely};
 use super::sys::{self, Raw};
 use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value};
 
@@ -15,6 +15,13 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
         // SAFETY: the position is below the class's slot count.
         likely((DIRECT && property.position < T::SLOTS) || property.position < self.direct_slots())
             .then(|| unsafe { sys::slot_at(self.as_ptr(), property.position as usize) })
+    }
+
+    /// The slot, if it can be used directly and holds a value with this type info.
+    #[inline(always)]
+    fn slot_holding(&self, property: &Property, type_info: u32) -> Option<*mut Raw> {
+        // SAFETY: the slot is this object's.
+        self.direct_slot(property).filter(|&slot| likely(unsafe { (*slot).type_info } == type_info))
     }
 
     /// Looks at a slot in place. `look` must not run userland code, so this stays private.
@@ -132,17 +139,12 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
     #[inline(always)]
     pub fn set(&self, property: &Property, value: impl Into<Value>) -> Outcome {
         let value = value.into();
-        let Some(slot) = self.direct_slot(property) else {
+        let Some(slot) = self.slot_holding(property, value.type_info()) else {
             return self.set_in_any_slot(property, value);
         };
-        // SAFETY: the slot is this object's. The old value goes only after the new one is in,
-        // because its destructor can look.
-        unsafe {
-            if unlikely((*slot).type_info != value.type_info()) {
-                return self.set_in_any_slot(property, value);
-            }
-            value.replace_like(slot);
-        }
+        // SAFETY: the slot is this object's, and has the value's type. The old value goes only after
+        // the new one is in, because its destructor can look.
+        unsafe { value.replace_like(slot) };
         Ok(())
     }
 
@@ -153,13 +155,6 @@ impl<T: Native, const DIRECT: bool> Instance<T, DIRECT> {
             true => self.set(property, value),
             false => self.field(property).write(value),
         }
-    }
-
-    /// The slot, if it can be used directly and holds a value with this type info.
-    #[inline(always)]
-    fn slot_holding(&self, property: &Property, type_info: u32) -> Option<*mut Raw> {
-        // SAFETY: the slot is this object's.
-        self.direct_slot(property).filter(|&slot| likely(unsafe { (*slot).type_info } == type_info))
     }
 
     /// As [`Self::set`], for a property that is usually null.
