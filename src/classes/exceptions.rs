@@ -1,6 +1,8 @@
+//! The pool's exceptions, and telling an error from the end of a task.
+
 use crate::engine::Refusal;
 use crate::zend::declare::{Class, Kind, RUNTIME_EXCEPTION, class};
-use crate::zend::{Object, Outcome, Text, Thrown};
+use crate::zend::{Object, Outcome, Text, Thrown, call_function, catch, finally, rethrow};
 
 pub static POOL_EXCEPTION: Class = Class {
     parent: Some(&RUNTIME_EXCEPTION),
@@ -25,7 +27,43 @@ pub fn message_of(exception: &Object) -> Outcome<Text> {
 }
 
 /// A cancelled wait has the same class as one that timed out, so that the same `catch` takes it.
-pub fn is_timeout(exception: &Object) -> Outcome<bool> {
-    Ok(exception.is_a(&WAIT_TIMEOUT_EXCEPTION)
-        && message_of(exception)?.as_bytes() != Refusal::Cancelled.to_string().as_bytes())
+fn is_cancelled_wait(exception: &Object) -> bool {
+    // The message is the first property of every exception.
+    let message = || exception.declared_values().next().and_then(|message| Some(message.as_text()?.to_string()));
+    exception.is_a(&WAIT_TIMEOUT_EXCEPTION) && message() == Some(Refusal::Cancelled.to_string())
+}
+
+pub fn is_timeout(exception: &Object) -> bool {
+    exception.is_a(&WAIT_TIMEOUT_EXCEPTION) && !is_cancelled_wait(exception)
+}
+
+pub fn is_cancellation(exception: &Object) -> bool {
+    exception.ends_task() || is_cancelled_wait(exception)
+}
+
+/// Catches what may be logged and forgotten. A cancellation or an `exit()` goes on.
+pub fn catch_error(thrown: Thrown) -> Outcome<Object> {
+    let exception = catch(thrown)?;
+    if is_cancellation(&exception) { Err(rethrow(exception)) } else { Ok(exception) }
+}
+
+/// Runs `step` for every item, whatever errors it throws. The first one is thrown at the end.
+pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Outcome) -> Outcome {
+    let mut first = None;
+    for item in items {
+        if let Err(thrown) = step(item) {
+            first.get_or_insert(catch_error(thrown)?);
+        }
+    }
+    first.map_or(Ok(()), |error| Err(rethrow(error)))
+}
+
+/// For a task of the extension's own, where nobody could catch an error: it goes to PHP's error log.
+pub fn report_uncaught(thrown: Thrown) -> Outcome {
+    let error = catch_error(thrown)?;
+    let logged = message_of(&error).and_then(|message| {
+        let line = format!("windwalker_pool: {} in a background task: {:?}", error.class(), message.to_string());
+        call_function(c"error_log", &[line.into()]).map(drop)
+    });
+    finally(logged, || Ok(drop(error))).or_else(|thrown| catch_error(thrown).map(drop))
 }

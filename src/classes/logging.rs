@@ -1,7 +1,7 @@
 //! PSR-3 loggers.
 
 use super::peers::NULL_LOGGER;
-use crate::zend::{Array, Object, Outcome, Text, Value, call_function};
+use crate::zend::{Object, Outcome, Text, Value, call_function};
 
 /// A logger that listens. With none, no message is even formatted.
 pub struct Logger(Object);
@@ -20,7 +20,7 @@ impl Logger {
         self.0.call_named(c"warning", &[message.into()]).map(drop)
     }
 
-    pub fn warning_with(&self, message: String, context: Array) -> Outcome {
+    pub fn warning_with(&self, message: String, context: impl Into<Value>) -> Outcome {
         self.0.call_named(c"warning", &[message.into(), context.into()]).map(drop)
     }
 }

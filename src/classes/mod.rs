@@ -1,7 +1,8 @@
 //! The PHP classes. Each asks the engine, calls PHP, and tells the engine the outcome.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+mod abstract_connection;
 mod connection;
 mod enums;
 mod exceptions;
@@ -25,9 +26,12 @@ static CLASSES: &[&Class] = &[
     &exceptions::WAIT_TIMEOUT_EXCEPTION,
     &options::POOL_OPTIONS,
     &stats::POOL_STATS,
+    &connection::POOL_INTERFACE_BY_NAME,
     &connection::CONNECTION_INTERFACE,
     &connection::RESETTABLE_INTERFACE,
-    &connection::ABSTRACT_CONNECTION,
+    &abstract_connection::ABSTRACT_CONNECTION,
+    &connection::ABSTRACT_CONNECTION_BY_NAME,
+    &pool::PLACEHOLDER,
     &connection::TRACKER,
     &stack::STACK_INTERFACE,
     &stack::TIMER_SUPPORTED_INTERFACE,

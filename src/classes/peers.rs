@@ -9,6 +9,7 @@ known_classes!(PEERS: Optional {
     SUSPENSION = c"Revolt\\EventLoop\\Suspension";
     CHANNEL = c"Swoole\\Coroutine\\Channel";
     COROUTINE = c"Swoole\\Coroutine";
+    OPEN_COROUTINE = c"OpenSwoole\\Coroutine";
     EVENT = c"Swoole\\Event";
     TIMER = c"Swoole\\Timer";
     RECORD_OPTIONS = c"Windwalker\\Utilities\\Options\\RecordOptions";

@@ -4,7 +4,7 @@ use crate::engine::{Counters, Reading, Reason, exposition};
 use crate::zend::declare::Access::{Private, Readonly};
 use crate::zend::declare::Initial::Unset;
 use crate::zend::declare::*;
-use crate::zend::{Args, Array, ClassRef, Instance, Native, Outcome, Text, Value, own_handlers};
+use crate::zend::{Args, Array, ClassRef, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
 members!(PROPERTIES: Property {
     NAME = property(Readonly, c"name", STRING, Unset);
@@ -44,7 +44,9 @@ pub static POOL_STATS: Class = Class {
 };
 
 #[derive(Default)]
-pub struct StatsData;
+pub struct StatsData {}
+
+traces!(StatsData {});
 
 impl Native for StatsData {
     own_handlers!(StatsData);

@@ -2,24 +2,24 @@
 
 #![forbid(unsafe_code)]
 
+mod admission;
 mod counters;
+mod keyed;
 mod ledger;
-mod line;
 mod policy;
 mod prometheus;
 mod queue;
 mod refusal;
-mod slab;
 mod slot;
 #[cfg(test)]
 mod tests;
 
+pub use admission::{Demand, Step, refuse_waiter};
 pub use counters::{Counters, Reason};
-pub use ledger::{Ledger, Returned, Turn};
-pub use line::{Line, Place};
-pub use policy::{Deadline, MAX_FILL, fill_gap, is_idle_too_long, is_too_old, is_worn_out};
+pub use keyed::Key;
+pub use ledger::{Ledger, Permit, Returned};
+pub use policy::*;
 pub use prometheus::{Reading, exposition};
-pub use queue::{Ticket, Verdict, WaitQueue, Want};
+pub use queue::{Verdict, WaitQueue, Want};
 pub use refusal::Refusal;
-pub use slab::Key;
-pub use slot::{Phase, Slot};
+pub use slot::{Loan, Phase, Slot};

@@ -13,39 +13,44 @@ pub fn fill_gap(target: i64, occupied: i64) -> Result<i64, Refusal> {
     }
 }
 
-#[inline(always)]
 pub fn is_idle_too_long(now: i64, last_time: i64, timeout: i64) -> bool {
     last_time < now.wrapping_sub(timeout) && timeout > 0
 }
 
 /// `shortening` is the fraction that jitter takes off this connection's lifetime.
 pub fn is_too_old(now: i64, created_time: i64, max_lifetime: i64, shortening: f64) -> bool {
-    let lifetime = max_lifetime as f64 * (1.0 - shortening);
-    max_lifetime > 0 && now.saturating_sub(created_time) as f64 > lifetime
+    max_lifetime > 0 && now.saturating_sub(created_time) as f64 > max_lifetime as f64 * (1.0 - shortening)
 }
 
-#[inline(always)]
+pub fn is_ping_due(now: Nanos, returned: Nanos, ping_after: f64) -> bool {
+    seconds_between(returned, now) >= ping_after
+}
+
+/// How many connections a stack may hold.
+pub fn stack_capacity(max_size: i64, is_single: bool) -> i64 {
+    if is_single { max_size.min(1) } else { max_size }
+}
+
 pub fn is_worn_out(uses: i64, max_uses: i64) -> bool {
     uses == i64::MAX || (max_uses > 0 && uses >= max_uses)
 }
 
-/// When a wait ends, in seconds on a monotonic clock.
-#[derive(Clone, Copy, Debug)]
-pub struct Deadline(Option<f64>);
+/// Nanoseconds: a duration, or a time on the monotonic clock.
+pub type Nanos = i64;
 
-impl Deadline {
-    /// Event loops overflow on longer timers, and nobody can tell thirty years from no limit.
-    const FOREVER: f64 = 1e9;
+pub const NEVER: Nanos = Nanos::MAX;
+pub const MILLISECOND: Nanos = 1_000_000;
+pub const SECOND: Nanos = 1_000 * MILLISECOND;
 
-    pub fn after(timeout: f64, clock: impl FnOnce() -> f64) -> Self {
-        Self((timeout > 0.0 && timeout < Self::FOREVER).then(|| clock() + timeout))
-    }
+/// Event loops overflow on longer timers, and nobody can tell thirty years from no limit.
+const FOREVER: f64 = 1e9;
 
-    /// The seconds left, or `None` when there is no limit.
-    pub fn remaining(self, clock: impl FnOnce() -> f64) -> Result<Option<f64>, Refusal> {
-        match self.0.map(|end| end - clock()) {
-            Some(seconds) if seconds <= 0.0 => Err(Refusal::TimedOut),
-            left => Ok(left),
-        }
-    }
+/// When a time-out of so many seconds ends.
+pub fn deadline_after(timeout: f64, clock: impl FnOnce() -> Nanos) -> Nanos {
+    if timeout > 0.0 && timeout < FOREVER { clock().saturating_add((timeout * 1e9).ceil() as Nanos) } else { NEVER }
+}
+
+/// Zero if `later` is not.
+pub fn seconds_between(earlier: Nanos, later: Nanos) -> f64 {
+    later.saturating_sub(earlier).max(0) as f64 * 1e-9
 }

@@ -1,179 +1,144 @@
-//! Waiters, first in and first out. Each step takes constant time.
+//! Waiters, in order of arrival, and their deadlines.
 
-use super::slab::Slab;
-use super::{Key, Line, Place};
+use std::collections::BTreeSet;
+
+use super::keyed::Keyed;
+use super::{Key, NEVER, Nanos};
+use crate::line::{Line, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    /// An idle connection or a free slot: the waiter can build for itself.
-    Turn,
-    /// Only an idle connection will do.
-    Connection,
-    /// The return of the last borrowed connection. Such a waiter stands outside the line.
-    Drained,
+    /// To go on with a borrow that began waiting at this time. One that was woken for nothing gives
+    /// the same time again, and so keeps its place.
+    Permit { arrival: Nanos },
+    /// Word from whoever knows its key. Such a waiter stands outside the line.
+    Signal,
 }
 
-/// Order of arrival. A waiter that was woken for nothing joins again with the one it had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Verdict<T> {
-    /// The queue has decided nothing: whatever woke the waiter came from outside.
-    Pending,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
     Granted,
     TimedOut,
-    Failed(T),
+    Cancelled,
 }
 
 struct Waiter<T> {
     task: T,
-    want: Want,
-    /// Meaningful while the verdict is pending.
-    place: Place,
-    verdict: Verdict<T>,
+    /// `None` outside the line.
+    place: Option<Place>,
+    deadline: Nanos,
+    /// Whether its task is suspended, and so has to be woken.
+    is_parked: bool,
+    verdict: Option<Verdict>,
 }
 
-/// `T` is both what wakes a waiter and what it can fail with. No method drops a `T`.
+/// `T` is what wakes a waiter. No method drops one.
 pub struct WaitQueue<T> {
-    waiters: Slab<Waiter<T>>,
-    line: Line<(Ticket, Key)>,
-    watchers: Line<(Ticket, Key)>,
-    /// Waiters that hold a grant and have not run yet.
+    waiters: Keyed<Waiter<T>>,
+    line: Line<(Nanos, Key)>,
+    deadlines: BTreeSet<(Nanos, Key)>,
+    /// Waiters from the line that hold a grant and have not run yet.
     granted: u32,
-    wanting_connections: u32,
-    last_ticket: u64,
 }
 
 impl<T> Default for WaitQueue<T> {
     fn default() -> Self {
-        Self {
-            waiters: Slab::default(),
-            line: Line::default(),
-            watchers: Line::default(),
-            granted: 0,
-            wanting_connections: 0,
-            last_ticket: 0,
-        }
+        Self { waiters: Keyed::default(), line: Line::default(), deadlines: BTreeSet::new(), granted: 0 }
     }
 }
 
-impl<T: Clone> WaitQueue<T> {
-    #[inline(always)]
-    pub fn is_unused(&self) -> bool {
-        self.waiters.len() == 0
-    }
-
+impl<T> WaitQueue<T> {
     pub fn waiting(&self) -> i64 {
         self.line.len().into()
     }
 
-    #[inline(always)]
     pub fn granted(&self) -> i64 {
         self.granted.into()
     }
 
-    pub fn wanting_connections(&self) -> i64 {
-        self.wanting_connections.into()
-    }
-
-    pub fn join(&mut self, task: T, want: Want, ticket: &mut Option<Ticket>) -> Key {
-        let key = self.waiters.insert(Waiter { task, want, place: Place::NOWHERE, verdict: Verdict::Pending });
-        self.wanting_connections += u32::from(want == Want::Connection);
-        self.last_ticket += 1;
-        let next = Ticket(self.last_ticket);
-        let line = self.line_for(want);
-        let place = match *ticket {
-            Some(old) => line.insert_before((old, key), |(other, _)| *other > old),
-            None => line.push_back((*ticket.insert(next), key)),
-        };
-        if let Some(waiter) = self.waiters.get_mut(key) {
-            waiter.place = place;
+    pub fn join(&mut self, task: T, want: Want, deadline: Nanos) -> Key {
+        let key = self.waiters.insert(Waiter { task, place: None, deadline, is_parked: false, verdict: None });
+        if let (Want::Permit { arrival }, Some(waiter)) = (want, self.waiters.get_mut(key)) {
+            let is_later = |(other, _): &(Nanos, Key)| *other > arrival;
+            waiter.place = Some(match self.line.back().is_some_and(is_later) {
+                true => self.line.insert_before((arrival, key), is_later),
+                false => self.line.push_back((arrival, key)),
+            });
+        }
+        if deadline != NEVER {
+            self.deadlines.insert((deadline, key));
         }
         key
     }
 
-    pub fn first(&self) -> Option<Key> {
-        self.line.front().map(|(_, key)| *key)
+    /// False if the waiter has its verdict already, and must not suspend.
+    pub fn park(&mut self, key: Key) -> bool {
+        let undecided = self.waiters.get_mut(key).filter(|waiter| waiter.verdict.is_none());
+        undecided.map(|waiter| waiter.is_parked = true).is_some()
     }
 
-    pub fn first_watcher(&self) -> Option<Key> {
-        self.watchers.front().map(|(_, key)| *key)
-    }
-
-    /// The first waiter, if it can be served from `turns` spare turns or `connections` idle ones.
-    pub fn first_servable(&self, turns: i64, connections: i64) -> Option<Key> {
-        let key = self.first()?;
-        let spare = match self.waiters.get(key)?.want {
-            Want::Connection => connections,
-            _ => turns,
-        };
-        (spare > 0).then_some(key)
-    }
-
-    /// Gives a pending waiter its verdict, and returns the task to wake. The first verdict stands.
-    pub fn decide(&mut self, key: Key, verdict: &Verdict<T>) -> Option<T> {
-        if !matches!(self.waiters.get(key)?.verdict, Verdict::Pending) {
-            return None;
+    /// The waiter runs again. If the queue has decided nothing, it was woken from outside.
+    pub fn unpark(&mut self, key: Key) {
+        self.decide(key, Verdict::Cancelled);
+        if let Some(waiter) = self.waiters.get_mut(key) {
+            waiter.is_parked = false;
         }
-        self.overrule(key, verdict)
     }
 
-    /// Replaces a pending verdict, a grant or a time-out, as when the waiter cannot be woken.
-    pub fn overrule(&mut self, key: Key, verdict: &Verdict<T>) -> Option<T> {
-        if matches!(self.waiters.get(key)?.verdict, Verdict::Failed(_)) {
-            return None;
-        }
-        self.uncount(key);
-        let waiter = self.waiters.get_mut(key)?;
-        waiter.verdict = match verdict {
-            Verdict::Granted => Verdict::Granted,
-            Verdict::Failed(error) => Verdict::Failed(error.clone()),
-            Verdict::TimedOut | Verdict::Pending => Verdict::TimedOut,
+    pub fn parked_task(&self, key: Key) -> Option<&T> {
+        self.waiters.get(key).filter(|waiter| waiter.is_parked).map(|waiter| &waiter.task)
+    }
+
+    /// The first in line, and its time of arrival.
+    pub fn first(&self) -> Option<(Nanos, Key)> {
+        self.line.front().copied()
+    }
+
+    pub fn earliest_deadline(&self) -> Option<(Nanos, Key)> {
+        self.deadlines.first().copied()
+    }
+
+    /// The first verdict stands. True if the waiter has to be woken for this one.
+    pub fn decide(&mut self, key: Key, verdict: Verdict) -> bool {
+        let Some(waiter) = self.waiters.get_mut(key).filter(|waiter| waiter.verdict.is_none()) else {
+            return false;
         };
+        waiter.verdict = Some(verdict);
         self.granted += u32::from(waiter.holds_grant());
-        Some(waiter.task.clone())
+        if let Some(place) = waiter.place {
+            self.line.remove(place);
+        }
+        if waiter.deadline != NEVER {
+            self.deadlines.remove(&(waiter.deadline, key));
+        }
+        waiter.is_parked
     }
 
-    /// Removes a waiter that runs again. A grant lapses here: use it at once, or pass it on.
-    pub fn leave(&mut self, key: Key) -> Option<(Verdict<T>, T)> {
-        self.uncount(key);
+    /// Takes its grant from a waiter that cannot be woken.
+    pub fn revoke(&mut self, key: Key) {
+        if let Some(waiter) = self.waiters.get_mut(key).filter(|waiter| waiter.verdict.is_some()) {
+            self.granted -= u32::from(waiter.holds_grant());
+            waiter.verdict = Some(Verdict::Cancelled);
+        }
+    }
+
+    /// A grant lapses here: use it at once, or pass it on.
+    pub fn leave(&mut self, key: Key) -> Option<(Verdict, T)> {
+        self.decide(key, Verdict::Cancelled);
         let waiter = self.waiters.remove(key)?;
-        Some((waiter.verdict, waiter.task))
-    }
-
-    /// Every `T` that the queue holds.
-    pub fn contents(&self) -> impl Iterator<Item = &T> {
-        self.waiters.values().flat_map(|waiter| {
-            let error = match &waiter.verdict {
-                Verdict::Failed(error) => Some(error),
-                _ => None,
-            };
-            std::iter::once(&waiter.task).chain(error)
-        })
-    }
-
-    fn uncount(&mut self, key: Key) {
-        let Some(waiter) = self.waiters.get(key) else {
-            return;
-        };
         self.granted -= u32::from(waiter.holds_grant());
-        if let Waiter { verdict: Verdict::Pending, want, place, .. } = *waiter {
-            self.wanting_connections -= u32::from(want == Want::Connection);
-            self.line_for(want).remove(place);
-        }
+        Some((waiter.verdict?, waiter.task))
     }
 
-    fn line_for(&mut self, want: Want) -> &mut Line<(Ticket, Key)> {
-        match want {
-            Want::Drained => &mut self.watchers,
-            _ => &mut self.line,
-        }
+    /// Forgets every waiter, as a forked child must.
+    pub fn forget_all(&mut self) -> Vec<T> {
+        (self.line, self.deadlines, self.granted) = Default::default();
+        self.waiters.drain().into_iter().map(|waiter| waiter.task).collect()
     }
 }
 
 impl<T> Waiter<T> {
     fn holds_grant(&self) -> bool {
-        matches!(self.verdict, Verdict::Granted) && self.want != Want::Drained
+        self.verdict == Some(Verdict::Granted) && self.place.is_some()
     }
 }

@@ -1,6 +1,6 @@
 //! One unit of `maxSize`, and what is happening to it.
 
-use super::Reason;
+use super::{Key, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -14,7 +14,7 @@ pub enum Phase {
     Checking,
     Lent,
     /// The pool has decided to drop it.
-    Retiring,
+    Evicting,
     Closing,
     /// Its connection was destroyed while lent.
     Leaked,
@@ -22,35 +22,44 @@ pub enum Phase {
     Lost,
 }
 
-pub struct Slot<N> {
+impl Phase {
+    pub(super) const COUNT: usize = Self::Lost as usize + 1;
+}
+
+/// One borrow of one connection. Later borrows sort after earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Loan {
+    pub(super) stamp: u64,
+    pub key: Key,
+}
+
+pub struct Slot<D> {
     pub(super) phase: Phase,
-    /// A borrower's turn rests on this slot.
-    pub(super) claimed: bool,
-    /// The stack holds its connection. Always true when idle.
-    pub(super) stacked: bool,
+    /// The permit that rests on this slot, or zero.
+    pub(super) claimed_by: u32,
+    /// The stack holds its connection. Always true when idle, and never when lent.
+    pub(super) is_stacked: bool,
     /// Set once the connection must be dropped at the next chance.
-    pub(super) fate: Option<Reason>,
-    /// Built for a waiter and not lent yet, so it needs no health check.
-    pub(super) fresh: bool,
+    pub(super) drop_reason: Option<Reason>,
     /// This loan has been counted as a leak.
-    pub(super) leak_counted: bool,
+    pub(super) is_leak_counted: bool,
     /// Rises with every loan and return: it tells loans apart, and orders the idle.
     pub(super) stamp: u64,
     /// Whatever the caller keeps about the connection.
-    pub note: N,
+    pub details: D,
 }
 
-impl<N> Slot<N> {
-    pub(super) fn new(phase: Phase, note: N) -> Self {
-        Self { phase, claimed: false, stacked: false, fate: None, fresh: false, leak_counted: false, stamp: 0, note }
+impl<D> Slot<D> {
+    pub(super) fn new(phase: Phase, details: D) -> Self {
+        Self { phase, claimed_by: 0, is_stacked: false, drop_reason: None, is_leak_counted: false, stamp: 0, details }
     }
 
     pub fn phase(&self) -> Phase {
         self.phase
     }
 
-    pub fn fate(&self) -> Option<Reason> {
-        self.fate
+    pub fn drop_reason(&self) -> Option<Reason> {
+        self.drop_reason
     }
 
     pub fn stamp(&self) -> u64 {
@@ -58,18 +67,14 @@ impl<N> Slot<N> {
     }
 
     pub fn is_stacked(&self) -> bool {
-        self.stacked
+        self.is_stacked
     }
 
     pub fn is_borrowed(&self) -> bool {
         matches!(self.phase, Phase::Lent | Phase::Leaked)
     }
 
-    pub fn is_fresh(&self) -> bool {
-        self.fresh
-    }
-
     pub fn is_leak_counted(&self) -> bool {
-        self.leak_counted
+        self.is_leak_counted
     }
 }

@@ -2,7 +2,6 @@
 
 use super::declare::{ARGUMENT_COUNT_ERROR, CALLABLE, Signature, Type};
 use super::error::c_string;
-use super::hint::unlikely;
 use super::sys::{self, Raw};
 use super::{ClassRef, Frame, Object, Outcome, Thrown, Value, check};
 
@@ -23,9 +22,12 @@ impl Args {
             return Err(args.wrong_count(signature));
         }
         for (index, param) in signature.params.iter().enumerate() {
+            if index >= given {
+                break;
+            }
             let end = if param.is_variadic { given } else { given.min(index + 1) };
             for index in index..end {
-                if unlikely(!param.accepts.admits(&args.all()[index])) {
+                if !param.accepts.admits(&args.all()[index]) {
                     args.coerce(index, param.accepts)?;
                 }
             }
@@ -139,7 +141,7 @@ impl Args {
 
 impl Type {
     /// Whether the value fits as it is. Of callables, only closures are known to at a glance.
-    #[inline(always)]
+    #[inline]
     pub fn admits(self, value: &Value) -> bool {
         let class = match self.mask == CALLABLE.mask {
             true => Some(&super::declare::CLOSURE),

@@ -3,14 +3,12 @@
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 
-use super::declare::{Class, ERROR, Signature, TYPE_ERROR};
-use super::hint::likely;
+use super::declare::{CLOSURE, Class, ERROR, Signature, TYPE_ERROR};
 use super::sys::{self, zend_fcall_info_cache, zend_function};
 use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request};
 
 impl Object {
     /// Calls a method that this library declares, or whatever overrides it.
-    #[inline(always)]
     pub fn call(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
         let class = self.class();
         let function = class.method(signature)?;
@@ -19,29 +17,43 @@ impl Object {
     }
 
     /// As [`Self::call`], for a method that returns an object and never null.
-    #[inline(never)]
     pub fn call_for_object(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Self> {
         let result = self.call(signature, arguments)?;
         result.try_into_object().map_err(|result| wrong_result(self.class(), signature, &result))
     }
 
-    #[inline(never)]
     pub fn call_for_int(&self, signature: &Signature) -> Outcome<i64> {
         let result = self.call(signature, &[])?;
         result.as_int().ok_or_else(|| wrong_result(self.class(), signature, &result))
     }
 
-    #[inline(never)]
     pub fn call_for_bool(&self, signature: &Signature, arguments: &[Value]) -> Outcome<bool> {
         let result = self.call(signature, arguments)?;
         result.as_bool().ok_or_else(|| wrong_result(self.class(), signature, &result))
     }
 
     /// As [`Self::call`], when the result is of no use.
-    #[inline(never)]
     pub fn run(&self, signature: &Signature, arguments: &[Value]) -> Outcome {
         drop(self.call(signature, arguments)?);
         check()
+    }
+
+    /// Calls a `Closure`, or an object with `__invoke`.
+    pub fn call_closure(&self, arguments: &[Value]) -> Outcome<Value> {
+        // SAFETY: the handler fills in these fields, as it does for `zend_is_callable`, and `self`
+        // keeps alive what they point to.
+        unsafe {
+            let mut target: zend_fcall_info_cache = std::mem::zeroed();
+            let (class, function) = (&raw mut target.called_scope, &raw mut target.function_handler);
+            match self
+                .handlers()
+                .get_closure
+                .map(|get| get(self.as_ptr(), class, function, &raw mut target.object, true))
+            {
+                Some(0) => run(&mut target, arguments, None),
+                _ => Err(ERROR.throw(format_args!("Object of type {} is not callable", self.class()))),
+            }
+        }
     }
 
     /// Calls a method of somebody else's class. `name` is in lower case.
@@ -58,7 +70,6 @@ impl ClassRef {
         unsafe { sys::find_pointer(&raw const (*self.as_ptr()).function_table, signature.key.get()) }
     }
 
-    #[inline(always)]
     fn method(self, signature: &Signature) -> Outcome<*mut zend_function> {
         let found = request::state().memo.get(self.as_ptr(), signature, || NonNull::new(self.find_method(signature)?));
         found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, signature.name))
@@ -113,6 +124,9 @@ impl Value {
 
     /// Calls this as code in `scope` would.
     pub fn call_from(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
+        if let Some(closure) = self.as_object().filter(|object| CLOSURE.is_class_of(object)) {
+            return closure.call_closure(arguments);
+        }
         let Some(mut target) = self.resolve(scope.loaded().expect("one of our classes"))? else {
             let found = self.type_name();
             return Err(ERROR.throw(format_args!("Value of type {found} is not callable")));
@@ -125,7 +139,6 @@ impl Value {
         }
     }
 
-    #[inline(always)]
     fn resolve(&self, scope: ClassRef) -> Outcome<Option<zend_fcall_info_cache>> {
         check()?;
         // SAFETY: the engine reads only the function's type and scope, and the frame's receiver and
@@ -163,7 +176,6 @@ unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut 
 
 /// # Safety
 /// `function` is a method of `class` with a body, and `this` is an instance unless it is static.
-#[inline(always)]
 pub(super) unsafe fn invoke(
     function: *mut zend_function,
     this: Option<&Object>,
@@ -181,7 +193,6 @@ pub(super) unsafe fn invoke(
     }
 }
 
-#[inline(always)]
 unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
     let mut result = Value::UNDEFINED;
     let mut call = sys::CallInfo {
@@ -201,7 +212,7 @@ unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Op
     unsafe { sys::zend_call_function(&raw mut call, target) };
     request::end_call();
     check()?;
-    if likely(!matches!(result.kind(), sys::IS_UNDEF | sys::IS_REFERENCE)) {
+    if !matches!(result.kind(), sys::IS_UNDEF | sys::IS_REFERENCE) {
         return Ok(result);
     }
     // There is no result once the executor has shut down.

@@ -1,64 +1,73 @@
-//! Rust functions that PHP can call back.
+//! Rust closures that PHP can call back.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use super::declare::{Class, Kind, MIXED, Signature, UNTYPED, VOID, class, members, method, public, storage, variadic};
-use super::{Instance, Native, Object, Outcome, Thrown, Tracer, Value, own_handlers, request, sys};
+use super::{Instance, Native, Object, Outcome, Thrown, Value, own_handlers, request, sys, traces};
 
-type Action = fn(subject: &Object, argument: u64) -> Outcome;
+type Action = Rc<dyn Fn(&Object, &[Value]) -> Outcome>;
 
 #[derive(Default)]
-pub struct Callback {
-    action: Cell<Option<Action>>,
+pub struct CallbackData {
+    action: RefCell<Option<Action>>,
     subject: RefCell<Option<Object>>,
-    argument: Cell<u64>,
     runs_when_dropped: Cell<bool>,
 }
 
+/// An invokable object.
+pub type Callback = Instance<CallbackData>;
+
 members!(SIGNATURES: Signature {
-    INVOKE = public(c"__invoke", &[variadic(c"ignored", MIXED)], VOID);
+    INVOKE = public(c"__invoke", &[variadic(c"arguments", MIXED)], VOID);
     DESTRUCT = public(c"__destruct", &[], UNTYPED);
 });
 
 pub static CALLBACK: Class = Class {
     methods: &[
-        method!(INVOKE, |this: &Instance<Callback>, _| this.data().run()),
-        method!(DESTRUCT, |this: &Instance<Callback>, _| {
-            let is_due = this.data().runs_when_dropped.get() && !request::is_tearing_down();
-            if is_due { this.data().run() } else { Ok(()) }
-        }),
+        method!(INVOKE, |this: &Callback, args| this.perform(args.all())),
+        method!(DESTRUCT, |this: &Callback, _| if request::is_tearing_down() { Ok(()) } else { this.perform_if_due() }),
     ],
-    storage: storage::<Callback>(),
+    storage: storage::<CallbackData>(),
     ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Callback")
 };
 
-impl Native for Callback {
+traces!(CallbackData { subject });
+
+impl Native for CallbackData {
     const CLONEABLE: bool = false;
+    const WATCHES_DESTRUCTION: bool = true;
 
-    own_handlers!(Callback);
+    own_handlers!(CallbackData);
 
-    fn trace(&self, tracer: &mut Tracer) {
-        self.subject.borrow().iter().for_each(|subject| tracer.visit(subject));
+    fn needs_destructor(this: &Callback) -> bool {
+        this.data().runs_when_dropped.get()
     }
 }
 
 impl Callback {
-    /// A `Closure` that runs `action`, and keeps `subject` alive.
-    pub fn closure(action: Action, subject: &Object, argument: u64) -> Outcome<Value> {
-        Self::make(action, subject, argument).map(Self::into_closure).ok_or(Thrown::PENDING)
+    /// `action` gets the subject, and the arguments of the call. The cycle collector sees the
+    /// subject, and nothing that `action` captures.
+    pub fn new(subject: &Object, action: impl Fn(&Object, &[Value]) -> Outcome + 'static) -> Outcome<Self> {
+        let (class, mut value) = (CALLBACK.loaded().ok_or(Thrown::PENDING)?, Value::UNDEFINED);
+        // SAFETY: the class is registered. It has no constants to evaluate, so no PHP code runs.
+        unsafe { sys::object_init_ex(value.as_mut_ptr(), class.as_ptr()) };
+        let callback: Self = value.into_object().and_then(Object::into_native).ok_or(Thrown::PENDING)?;
+        callback.data().action.replace(Some(Rc::new(action)));
+        callback.data().subject.replace(Some(subject.clone()));
+        Ok(callback)
     }
 
-    /// A `Closure` that runs `action` even if whoever gets it throws it away uncalled.
-    pub fn unfailing_closure(action: Action, subject: &Object) -> Outcome<Value> {
-        let callback = Self::make(action, subject, 0).ok_or(Thrown::PENDING)?;
-        callback.data().runs_when_dropped.set(true);
-        Ok(Self::into_closure(callback))
+    /// Makes it run even if whoever gets it throws it away uncalled.
+    pub fn unfailing(self) -> Self {
+        self.data().runs_when_dropped.set(true);
+        self
     }
 
-    fn into_closure(callback: Instance<Self>) -> Value {
-        let class = callback.class();
+    pub fn into_closure(self) -> Value {
+        let class = self.class();
         let function = class.find_method(&INVOKE).expect("declared above");
-        let (this, mut closure) = (Value::from(callback), Value::UNDEFINED);
+        let (this, mut closure) = (Value::from(self), Value::UNDEFINED);
         // SAFETY: the function is a method of `this`, of which the closure takes its own count.
         unsafe {
             let scope = class.as_ptr();
@@ -69,31 +78,20 @@ impl Callback {
 
     /// Runs `action` from an object handler, where there is no native frame and an exception may be
     /// pending. It runs as a destructor, for which the engine sees to both.
-    pub fn run_as_destructor(action: Action, subject: &Object, argument: u64) {
-        if !request::is_tearing_down()
-            && let Some(callback) = Self::make(action, subject, argument)
-        {
-            callback.data().runs_when_dropped.set(true);
+    pub fn run_as_destructor(subject: &Object, action: impl Fn(&Object) -> Outcome + 'static) {
+        if !request::is_tearing_down() {
+            drop(Self::new(subject, move |subject, _| action(subject)).map(Self::unfailing));
         }
     }
 
-    fn make(action: Action, subject: &Object, argument: u64) -> Option<Instance<Self>> {
-        let mut value = Value::UNDEFINED;
-        // SAFETY: the class is registered. It has no constants to evaluate, so no PHP code runs.
-        unsafe { sys::object_init_ex(value.as_mut_ptr(), CALLBACK.loaded()?.as_ptr()) };
-        let callback = value.into_object()?.into_native::<Self>()?;
-        callback.data().action.set(Some(action));
-        callback.data().subject.replace(Some(subject.clone()));
-        callback.data().argument.set(argument);
-        Some(callback)
+    fn perform_if_due(&self) -> Outcome {
+        if self.data().runs_when_dropped.get() { self.perform(&[]) } else { Ok(()) }
     }
 
-    fn run(&self) -> Outcome {
-        self.runs_when_dropped.set(false);
-        let subject = self.subject.borrow().clone();
-        match self.action.get().zip(subject) {
-            Some((action, subject)) => action(&subject, self.argument.get()),
-            None => Ok(()),
-        }
+    fn perform(&self, arguments: &[Value]) -> Outcome {
+        let data = self.data();
+        data.runs_when_dropped.set(false);
+        let bound = data.action.borrow().clone().zip(data.subject.borrow().clone());
+        bound.map_or(Ok(()), |(action, subject)| action(&subject, arguments))
     }
 }

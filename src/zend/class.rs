@@ -5,11 +5,11 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::declare::{Class, ERROR};
+use super::declare::{Class, ERROR, THROWABLE};
 use super::sys::{self, zend_class_entry};
 use super::{Array, Object, Outcome, Text, Thrown, Value, check, request};
 
-/// A linked class. A userland class lasts one request, so only objects and request state keep one.
+/// A linked class. A userland class lasts one request.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ClassRef(NonNull<zend_class_entry>);
 
@@ -39,7 +39,6 @@ impl ClassRef {
     }
 
     /// Whether this is that very class, and not a subclass.
-    #[inline(always)]
     pub fn is(self, class: &Class) -> bool {
         class.loaded() == Some(self)
     }
@@ -49,12 +48,23 @@ impl ClassRef {
         unsafe { (*self.as_ptr()).default_properties_count as usize }
     }
 
-    pub(super) fn has_property_hooks(self) -> bool {
+    /// Whether the class has a slot at this position, and no hook on it.
+    pub(super) fn has_plain_slot(self, position: usize) -> bool {
         #[cfg(php84)]
+        if position < self.slot_count() {
+            // SAFETY: a class with slots has a table of as many entries, each null or live.
+            let info = unsafe { (*(*self.as_ptr()).properties_info_table.add(position)).as_ref() };
+            return info.is_some_and(|info| info.hooks.is_null());
+        }
+        position < self.slot_count()
+    }
+
+    pub(super) fn can_be_thrown(self) -> bool {
+        let has_no_objects =
+            sys::ZEND_ACC_INTERFACE | sys::ZEND_ACC_IMPLICIT_ABSTRACT_CLASS | sys::ACC_EXPLICIT_ABSTRACT_CLASS;
         // SAFETY: the class is live.
-        return unsafe { (*self.as_ptr()).num_hooked_props > 0 };
-        #[cfg(not(php84))]
-        false
+        let flags = unsafe { (*self.as_ptr()).ce_flags };
+        flags & has_no_objects == 0 && THROWABLE.loaded().is_some_and(|throwable| self.is_a(throwable))
     }
 
     /// Makes an object without calling its constructor.
@@ -116,7 +126,6 @@ impl Class {
     }
 
     /// For a class that start-up has found or made.
-    #[inline(always)]
     pub(super) fn is_class_of(&self, object: &Object) -> bool {
         self.link.entry.load(Relaxed) == object.class().as_ptr()
     }

@@ -132,7 +132,7 @@ impl Field<'_> {
         // SAFETY: the handler returns null, the error value or the property's place, which is used
         // before any userland code runs.
         let reference = self.in_scope(|object, name| unsafe {
-            let place = locate(object, name, sys::FETCH_FOR_WRITE, ptr::null_mut()).cast::<Raw>();
+            let place = locate(object, name, sys::BP_VAR_W as i32, ptr::null_mut()).cast::<Raw>();
             let is_usable = check().is_ok()
                 && !place.is_null()
                 && (sys::IS_NULL..=sys::IS_REFERENCE).contains(&((*place).type_info & 0xff));
@@ -160,10 +160,10 @@ impl Field<'_> {
 
     fn typed_declaration_at(&self, place: *mut Raw) -> Option<*mut sys::zend_property_info> {
         let (object, class) = (self.object.as_ptr(), self.object.class());
-        // SAFETY: a class with slots has a table of as many entries, each null or live.
+        // SAFETY: the index is below the slot count, and a declaration is null or live.
         unsafe {
             let index = (0..class.slot_count()).find(|&index| sys::slot_at(object, index) == place)?;
-            let info = *(*class.as_ptr()).properties_info_table.add(index);
+            let info = sys::declaration_at(object, index);
             (info.as_ref()?.type_.type_mask != 0).then_some(info)
         }
     }

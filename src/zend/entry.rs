@@ -16,14 +16,12 @@ pub struct ReturnSlot(*mut Raw);
 
 impl Frame {
     /// `$this`, or in a static call the class, along with the call's flags and argument count.
-    #[inline(always)]
     pub(super) fn receiver(&self) -> Raw {
         // SAFETY: the frame is live for as long as the call runs.
         unsafe { *(&raw const (*self.0).This).cast::<Raw>() }
     }
 
     /// The count is our own, because not every caller keeps `$this` alive.
-    #[inline(always)]
     pub(super) fn this(&self) -> Option<Object> {
         let this = self.receiver();
         // SAFETY: the type says that the payload is the object being called.
@@ -43,7 +41,6 @@ impl Receiver for Object {
 }
 
 impl<T: Native> Receiver for Instance<T> {
-    #[inline(always)]
     fn of(frame: &Frame) -> Option<Self> {
         frame.this()?.into_native()
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::declare::Class;
-use super::{Object, request, sys};
+use super::{Object, Text, request, sys};
 
 pub(super) const MAX_ENUMS: usize = 2;
 pub(super) const MAX_CASES: usize = 3;
@@ -16,31 +16,23 @@ pub trait Enum: Copy + PartialEq + 'static {
 
     fn class() -> &'static Class;
 
-    #[inline(always)]
     fn is(self, object: &Object) -> bool {
         pointer_to(self) == object.as_ptr()
     }
 
-    #[inline(always)]
     fn object(self) -> Object {
         // SAFETY: the class keeps its cases alive for as long as PHP code can run in this request.
         unsafe { Object::share(pointer_to(self)) }
     }
 }
 
+/// Null until some case of the enum has been used in this request.
 #[inline(always)]
-fn known<E: Enum>(case: E) -> &'static Cell<*mut sys::zend_object> {
+pub(super) fn known<E: Enum>(case: E) -> &'static Cell<*mut sys::zend_object> {
     let index = E::CASES.iter().position(|&other| other == case).expect("every case is listed");
     &request::state().cases[E::ROW][index]
 }
 
-/// Always false until some case of the enum has been used in this request.
-#[inline(always)]
-pub(super) fn is_pointer_to<E: Enum>(case: E, object: *mut sys::zend_object) -> bool {
-    known(case).get() == object
-}
-
-#[inline(always)]
 fn pointer_to<E: Enum>(case: E) -> *mut sys::zend_object {
     if known(case).get().is_null() {
         load::<E>();
@@ -53,7 +45,8 @@ fn pointer_to<E: Enum>(case: E) -> *mut sys::zend_object {
 fn load<E: Enum>() {
     let entry = E::class().loaded().expect("the enum is registered").as_ptr();
     for (index, case) in E::CASES.into_iter().enumerate() {
+        let name = Text::new(E::class().cases[index].to_bytes());
         // SAFETY: this is a name that the enum was registered with.
-        known(case).set(unsafe { sys::zend_enum_get_case_cstr(entry, E::class().cases[index].as_ptr()) });
+        known(case).set(unsafe { sys::zend_enum_get_case(entry, name.as_ptr()) });
     }
 }

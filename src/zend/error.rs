@@ -4,8 +4,7 @@ use std::ffi::CString;
 use std::fmt::Display;
 use std::ptr;
 
-use super::declare::{Class, THROWABLE};
-use super::hint::likely;
+use super::declare::{Class, THROWABLE, known_classes};
 use super::{Object, Text, sys};
 
 /// An exception, an `exit()` or the destruction of a Fiber is under way.
@@ -18,24 +17,36 @@ impl Thrown {
 
 pub type Outcome<T = ()> = Result<T, Thrown>;
 
-#[inline(always)]
+known_classes!(CANCELLATIONS: Optional {
+    SWOOLE_EXIT = c"Swoole\\ExitException";
+    SWOOLE_CANCELLED = c"Swoole\\Coroutine\\CanceledException";
+    SWOOLE_TIME_LIMIT = c"Swoole\\Coroutine\\TimeoutException";
+    AMP_CANCELLED = c"Amp\\CancelledException";
+});
+
+impl Object {
+    /// Whether this exception is how an event loop ends a task, or stands for `exit()` in one.
+    pub fn ends_task(&self) -> bool {
+        CANCELLATIONS.iter().any(|class| self.is_a(class))
+    }
+}
+
 fn pending() -> *mut sys::zend_object {
     // SAFETY: the executor globals are this thread's.
     unsafe { (*sys::executor()).exception }
 }
 
 /// Fails if an exception is pending, as one can be after any value was dropped.
-#[inline(always)]
 pub fn check() -> Outcome {
-    if likely(pending().is_null()) { Ok(()) } else { Err(Thrown::PENDING) }
+    if pending().is_null() { Ok(()) } else { Err(Thrown::PENDING) }
 }
 
 impl Class {
     #[cold]
     pub fn throw(&self, message: impl Display) -> Thrown {
         let message = c_string(message);
-        let class = self.loaded().expect("exception classes are built in");
-        // SAFETY: the engine copies the message.
+        let class = self.loaded().filter(|class| class.can_be_thrown()).expect("a class of exceptions");
+        // SAFETY: the class is a concrete Throwable, and the engine copies the message.
         unsafe { sys::zend_throw_exception(class.as_ptr(), message.as_ptr(), 0) };
         Thrown::PENDING
     }
@@ -48,8 +59,9 @@ pub(super) fn c_string(message: impl Display) -> CString {
 #[cold]
 pub fn rethrow(exception: Object) -> Thrown {
     assert!(exception.is_a(&THROWABLE));
+    let mut raw = super::Value::from(exception).into_raw();
     // SAFETY: the object is a Throwable, and the engine takes over its count.
-    unsafe { sys::zend_throw_exception_internal(exception.into_ptr()) };
+    unsafe { sys::zend_throw_exception_object((&raw mut raw).cast()) };
     Thrown::PENDING
 }
 
@@ -59,10 +71,11 @@ pub fn catch(thrown: Thrown) -> Outcome<Object> {
     take_if(|exception| exception.is_a(&THROWABLE)).ok_or(thrown)
 }
 
-/// Runs `cleanup` whatever the outcome was. If both throw, the first exception is the one thrown.
+/// Runs `cleanup` whatever the outcome was. If both throw, the first exception is the one thrown,
+/// unless only the second ends the task.
 ///
 /// PHP runs no `finally` block during `exit()`, so then every call that `cleanup` makes fails.
-#[inline(always)]
+#[inline]
 pub fn finally<T>(outcome: Outcome<T>, cleanup: impl FnOnce() -> Outcome) -> Outcome<T> {
     let first = check().err().and_then(|_| set_aside());
     let cleaned = cleanup();
@@ -89,7 +102,7 @@ fn set_aside() -> Option<Object> {
 #[cold]
 fn restore(first: Object) -> Thrown {
     // Dropping an exception can run a destructor that throws another.
-    while take_if(|later| later.is_a(&THROWABLE)).is_some() {}
+    while take_if(|later| later.is_a(&THROWABLE) && (first.ends_task() || !later.ends_task())).is_some() {}
     if check().is_ok() {
         // SAFETY: nothing is pending, and the engine gets back the count that was taken from it.
         unsafe { (*sys::executor()).exception = first.into_ptr() };

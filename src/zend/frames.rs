@@ -1,7 +1,7 @@
 //! The call stack.
 
 use super::declare::ERROR;
-use super::hint::{likely, unlikely};
+use super::hint::likely;
 use super::sys::{self, Raw, zend_execute_data};
 use super::{Object, Text};
 
@@ -24,7 +24,7 @@ impl std::fmt::Display for Site {
 
 /// Tells apart the Fibers and coroutines that are alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TaskId(usize);
+pub struct TaskId(std::num::NonZeroUsize);
 
 pub fn current_task() -> TaskId {
     // SAFETY: each task has its own chain of VM stack pages, and keeps the first for life.
@@ -33,7 +33,7 @@ pub fn current_task() -> TaskId {
         while !page.is_null() && !(*page).prev.is_null() {
             page = (*page).prev;
         }
-        TaskId(page.addr())
+        TaskId(std::num::NonZeroUsize::new(page.addr()).unwrap_or(std::num::NonZeroUsize::MIN))
     }
 }
 
@@ -42,15 +42,15 @@ pub(super) fn is_executing() -> bool {
 }
 
 /// The running frames that have a function, innermost first. Run no PHP code during the walk.
-#[inline(always)]
 fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
     // SAFETY: the executor globals are this thread's.
     let mut next = unsafe { (*sys::executor()).current_execute_data };
     std::iter::from_fn(move || {
         while !next.is_null() {
-            let frame = next;
-            // SAFETY: the frames below the running one are live.
+            // SAFETY: the frames below the running one are live. One without a function may stand
+            // for the generators that `yield from` passes through, which the engine then links in.
             unsafe {
+                let frame = sys::zend_generator_check_placeholder_frame(next);
                 next = (*frame).prev_execute_data;
                 if !(*frame).func.is_null() {
                     return Some(frame);
@@ -61,42 +61,65 @@ fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
     })
 }
 
-/// The userland lines that led here, innermost first. Run no PHP code during the walk.
-///
-/// Methods that `object` overrides are left out: they only pass a call on.
-pub struct Callers<'a> {
-    object: &'a Object,
-    frame: *mut zend_execute_data,
+/// Whether PHP itself started this task's outermost call, as a destructor.
+pub fn began_in_destructor() -> bool {
+    // SAFETY: the frames are live and each has a function, whose name is null or live.
+    let name = |frame: *mut zend_execute_data| unsafe {
+        let name = (*(*frame).func).common.function_name;
+        (!name.is_null()).then(|| Text::share(name))
+    };
+    frames().filter_map(name).last().is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"__destruct"))
 }
 
-impl<'a> Callers<'a> {
-    #[inline(always)]
-    pub fn of(object: &'a Object) -> Self {
-        // SAFETY: the executor globals are this thread's.
-        Self { object, frame: unsafe { (*sys::executor()).current_execute_data } }
+/// Whether a Fiber may be suspended here. In a destructor before PHP 8.4, for one, it may not.
+pub fn can_switch_fibers() -> bool {
+    // SAFETY: it only reads a counter of this thread's.
+    !unsafe { sys::zend_fiber_switch_blocked() }
+}
+
+/// Up to `depth` userland lines that led here, innermost first.
+///
+/// Methods that `object` overrides are left out: they only pass a call on.
+pub fn callers(object: &Object, depth: usize) -> Vec<Site> {
+    frames().filter_map(|frame| site_of(frame, object)).take(depth).collect()
+}
+
+/// Stores the first of [`callers`]. Usually that is the next frame, in the same file as last time.
+#[inline(always)]
+pub fn record_caller(site: &mut Option<Site>, object: &Object) {
+    #[inline(never)]
+    fn search(site: &mut Option<Site>, object: &Object) {
+        *site = frames().find_map(|frame| site_of(frame, object));
+    }
+    // SAFETY: the running frame is live, and so is the one below it.
+    let next = unsafe {
+        (*sys::executor()).current_execute_data.as_ref().and_then(|ours| line_of(ours.prev_execute_data, object))
+    };
+    match (next, site.as_mut()) {
+        (Some((file, line)), Some(site)) if likely(site.file.as_ptr() == file) => site.line = line,
+        _ => search(site, object),
     }
 }
 
-impl Iterator for Callers<'_> {
-    type Item = Site;
+/// For a frame that [`frames`] has just yielded.
+fn site_of(frame: *mut zend_execute_data, object: &Object) -> Option<Site> {
+    // SAFETY: the frame is live, and keeps its file's name alive.
+    unsafe { line_of(frame, object).map(|(file, line)| Site { file: Text::share(file), line }) }
+}
 
-    #[inline(always)]
-    fn next(&mut self) -> Option<Site> {
-        // SAFETY: the frames below the running one are live. One of userland code has a file, and
-        // has saved its opline if it has begun to run.
-        unsafe {
-            loop {
-                self.frame = self.frame.as_ref()?.prev_execute_data;
-                let frame = self.frame.as_ref()?;
-                let Some(function) = frame.func.as_ref() else { continue };
-                let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
-                let is_override = unlikely(this == self.object.as_ptr().cast()) && !function.common.prototype.is_null();
-                let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
-                if likely(is_userland) && !is_override && likely(!frame.opline.is_null()) {
-                    return Some(Site { file: Text::share(function.op_array.filename), line: (*frame.opline).lineno });
-                }
-            }
-        }
+/// # Safety
+/// `frame` is null or live.
+#[inline(always)]
+unsafe fn line_of(frame: *mut zend_execute_data, object: &Object) -> Option<(*mut sys::zend_string, u32)> {
+    // SAFETY: a frame of userland code has a file, and has saved its opline if it has begun to run.
+    unsafe {
+        let frame = frame.as_ref()?;
+        let function = frame.func.as_ref()?;
+        let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
+        let is_override = this == object.as_ptr().cast() && !function.common.prototype.is_null();
+        let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
+        likely(is_userland && !is_override && !frame.opline.is_null())
+            .then(|| (function.op_array.filename, (*frame.opline).lineno))
     }
 }
 

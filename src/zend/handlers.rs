@@ -7,9 +7,9 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use super::entry::contain_panic;
-use super::native::Shell;
+use super::native::{Shell, slot_bit};
 use super::sys::{self, HashTable, Header, Raw, zend_class_entry, zend_object, zval};
-use super::{ClassRef, Instance, Native, Object, ObjectId, Text, Value, check, request};
+use super::{ClassRef, Instance, Native, Object, ObjectId, Text, Tracer, Value, check, request};
 
 /// The handler table of objects that carry a `T`. Its address is how they are recognised.
 pub struct Handlers<T>(UnsafeCell<MaybeUninit<sys::zend_object_handlers>>, PhantomData<fn() -> T>);
@@ -22,7 +22,6 @@ impl<T> Handlers<T> {
         Self(UnsafeCell::new(MaybeUninit::uninit()), PhantomData)
     }
 
-    #[inline(always)]
     pub(super) fn as_ptr(&self) -> *mut sys::zend_object_handlers {
         self.0.get().cast()
     }
@@ -70,15 +69,12 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     // class's slots. A class with no slots gets less than a whole `zend_object`, so the shell is
     // only ever touched field by field.
     unsafe {
-        let reference = ClassRef::from_ptr(class);
-        let mut overridden = u32::MAX;
-        contain_panic(|| overridden = overridden_methods::<T>(reference));
-        let slots = if reference.has_property_hooks() { 0 } else { reference.slot_count() };
+        let mut quirks = u64::MAX;
+        contain_panic(|| quirks = quirks_of::<T>(ClassRef::from_ptr(class)));
 
         let shell = sys::ext_php_rs_zend_object_alloc(size_of::<Shell<T>>(), class).cast::<Shell<T>>();
         (&raw mut (*shell).data).write(T::default());
-        (*shell).overridden = overridden;
-        (*shell).direct_slots = slots as u32;
+        (*shell).quirks = quirks;
         let object = &raw mut (*shell).object;
         sys::zend_object_std_init(object, class);
         (*object).handlers = T::handlers().as_ptr();
@@ -88,23 +84,28 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
     }
 }
 
-fn overridden_methods<T: Native>(class: ClassRef) -> u32 {
+fn quirks_of<T: Native>(class: ClassRef) -> u64 {
     let find = || {
         // SAFETY: a method lives as long as its class.
         let is_ours = |function| unsafe { super::module::owns(function) };
         let overridden = T::OVERRIDABLE.iter().filter(|method| !class.find_method(method).is_some_and(is_ours));
-        // The memo keeps pointers, and a bit above the set keeps this one from being null.
-        let bits = overridden.fold(1 << 32, |bits: usize, method| bits | 1 << method.position);
-        NonNull::<()>::new(ptr::without_provenance_mut(bits))
+        let indirect = (0..32).filter(|&position| position == 31 || !class.has_plain_slot(position as usize));
+        let bits = overridden.map(|method| 1 << method.position).chain(indirect.map(slot_bit));
+        // The memo keeps pointers.
+        NonNull::<()>::new(ptr::without_provenance_mut(bits.fold(0, |all, bit| all | bit) as usize))
     };
     let found = request::state().memo.get(class.as_ptr(), T::handlers().as_ptr(), find);
-    found.map_or(u32::MAX, |bits| bits.addr().get() as u32)
+    found.map_or(u64::MAX, |bits| bits.addr().get() as u64)
 }
 
 unsafe extern "C" fn destruct<T: Native>(object: *mut zend_object) {
     // SAFETY: the engine holds a count during this handler.
     unsafe {
-        sys::zend_objects_destroy_object(object);
+        let mut is_needed = true;
+        lend(object, |this| is_needed = T::needs_destructor(this));
+        if is_needed {
+            sys::zend_objects_destroy_object(object);
+        }
         lend(object, T::destructed);
     }
 }
@@ -148,7 +149,7 @@ unsafe extern "C" fn duplicate<T: Native>(original: *mut zend_object) -> *mut ze
 unsafe extern "C" fn properties_for<T: Native>(object: *mut zend_object, purpose: u32) -> *mut HashTable {
     // SAFETY: the engine passes a live object, and checks for an exception itself.
     unsafe {
-        if purpose == sys::PURPOSE_SERIALIZE {
+        if purpose == sys::_zend_prop_purpose_ZEND_PROP_PURPOSE_SERIALIZE {
             lend::<T>(object, |this| drop(T::expose(this)));
         }
         sys::zend_std_get_properties_for(object, purpose)
@@ -171,27 +172,6 @@ unsafe extern "C" fn write<T: Native>(
             sys::zend_std_write_property(object, name, value, ptr::null_mut())
         } else {
             &raw mut (*sys::executor()).error_zval
-        }
-    }
-}
-
-/// Collects what an object holds, for the cycle collector.
-pub struct Tracer(*mut sys::GcBuffer);
-
-impl Tracer {
-    pub fn visit(&mut self, object: &Object) {
-        // SAFETY: the buffer only borrows the object, so the count is taken straight back.
-        self.add(unsafe { Value::from_counted(sys::IS_OBJECT_EX, object.as_ptr()) }.into_raw());
-    }
-
-    fn add(&mut self, raw: Raw) {
-        // SAFETY: the buffer is the engine's, and has room after it has grown.
-        unsafe {
-            if (*self.0).cursor == (*self.0).end {
-                sys::zend_get_gc_buffer_grow(self.0);
-            }
-            (*self.0).cursor.write(raw);
-            (*self.0).cursor = (*self.0).cursor.add(1);
         }
     }
 }

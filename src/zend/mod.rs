@@ -1,5 +1,4 @@
-//! Safe wrappers over the Zend engine. All of the crate's unsafe code is here, and none of it knows
-//! what a pool is.
+//! Safe wrappers over the Zend engine. None of it knows what a pool is.
 //!
 //! Whatever calls PHP, or drops a [`Value`] or an [`Object`], can run any userland code. Hold no
 //! `RefCell` borrow across it.
@@ -22,11 +21,13 @@ mod memo;
 pub mod module;
 mod native;
 mod object;
+mod plain;
 mod property;
 mod register;
 pub mod request;
 mod sys;
 mod text;
+mod trace;
 mod value;
 mod weak;
 
@@ -39,10 +40,13 @@ pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;
 pub use error::{Outcome, Thrown, catch, check, deprecate, finally, for_all, rethrow, warn};
-pub use handlers::{Handlers, Tracer};
+pub use handlers::Handlers;
 pub(crate) use native::own_handlers;
-pub use native::{Handle, Instance, Native, Resolved};
+pub use native::{Handle, Instance, Native};
 pub use object::Object;
+pub use plain::{Pinned, Plain};
 pub use text::Text;
+pub(crate) use trace::traces;
+pub use trace::{Trace, Tracer};
 pub use value::Value;
 pub use weak::{ObjectId, WeakMap};

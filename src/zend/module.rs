@@ -10,8 +10,8 @@ use ext_php_rs::zend::ModuleEntry;
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
-use super::error::c_string;
-use super::{CALLBACK, clock, register, request, sys};
+use super::error::{CANCELLATIONS, c_string};
+use super::{CALLBACK, register, request, sys};
 
 pub trait Extension {
     /// Each class comes after those that it extends or implements.
@@ -26,7 +26,10 @@ const FAILURE: c_int = -1;
 
 static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
 
-pub fn describe<E: Extension>(module: ModuleBuilder) -> ModuleBuilder {
+/// # Safety
+/// `E` keeps no `Value`, `Object`, `Text` or `ClassRef` past the request that it came from. Native
+/// data and [`request`] end with the request, so that rules out only thread-local variables.
+pub unsafe fn describe<E: Extension>(module: ModuleBuilder) -> ModuleBuilder {
     module
         .globals(&request::GLOBALS)
         .startup_function(start::<E>)
@@ -54,8 +57,8 @@ pub(super) unsafe fn owns(function: *mut sys::zend_function) -> bool {
 unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     MODULE_NUMBER.store(number, Relaxed);
     let register_all = || -> Result<()> {
-        clock::watch_forks();
-        for class in BUILTINS.iter().copied().chain([&CALLBACK]).chain(E::classes()) {
+        crate::os::fork::watch();
+        for class in BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&CALLBACK]).chain(E::classes()) {
             // SAFETY: this is the module's start-up.
             unsafe { register::register(class) }.with_context(|| format!("cannot register {}", class.name()))?;
         }

@@ -13,7 +13,6 @@ pub struct Object(NonNull<zend_object>);
 impl Object {
     /// # Safety
     /// `object` is live, and the caller gives up one count of it.
-    #[inline(always)]
     pub(super) unsafe fn from_owned(object: *mut zend_object) -> Self {
         // SAFETY: a live object is not null.
         Self(unsafe { NonNull::new_unchecked(object) })
@@ -21,7 +20,6 @@ impl Object {
 
     /// # Safety
     /// `object` is live.
-    #[inline(always)]
     pub(super) unsafe fn share(object: *mut zend_object) -> Self {
         // SAFETY: as the caller promises.
         unsafe {
@@ -34,7 +32,7 @@ impl Object {
     ///
     /// # Safety
     /// The caller gives up one count of the object.
-    #[inline(always)]
+    #[inline]
     pub(super) unsafe fn release(object: *mut Header) {
         // SAFETY: as the caller promises.
         unsafe {
@@ -45,29 +43,24 @@ impl Object {
         }
     }
 
-    #[inline(always)]
     pub(super) fn as_ptr(&self) -> *mut zend_object {
         self.0.as_ptr()
     }
 
-    #[inline(always)]
     pub(super) fn into_ptr(self) -> *mut zend_object {
         std::mem::ManuallyDrop::new(self).as_ptr()
     }
 
-    #[inline(always)]
     pub(super) fn handlers(&self) -> &sys::zend_object_handlers {
         // SAFETY: handler tables are static, and do not change after start-up.
         unsafe { &*(*self.as_ptr()).handlers }
     }
 
-    #[inline(always)]
     pub fn class(&self) -> ClassRef {
         // SAFETY: a live object has a linked class.
         unsafe { ClassRef::from_ptr((*self.as_ptr()).ce) }
     }
 
-    #[inline(always)]
     pub fn is_a(&self, class: &Class) -> bool {
         class.loaded().is_some_and(|class| self.class().is_a(class))
     }
@@ -76,6 +69,13 @@ impl Object {
     pub fn is_destructed(&self) -> bool {
         // SAFETY: `self` keeps the object alive.
         unsafe { (*self.as_ptr().cast::<Header>()).flags & sys::OBJ_DESTRUCTOR_CALLED != 0 }
+    }
+
+    /// Whether nothing but `self` can reach it.
+    pub fn is_unshared(&self) -> bool {
+        // SAFETY: `self` keeps the object alive.
+        let header = unsafe { &*self.as_ptr().cast::<Header>() };
+        header.refcount == 1 && header.flags & sys::OBJ_WEAKLY_REFERENCED == 0
     }
 
     /// PHP's `clone`.
@@ -98,7 +98,6 @@ impl Object {
 }
 
 impl Clone for Object {
-    #[inline(always)]
     fn clone(&self) -> Self {
         // SAFETY: `self` keeps the object alive.
         unsafe { Self::share(self.as_ptr()) }
@@ -106,7 +105,6 @@ impl Clone for Object {
 }
 
 impl Drop for Object {
-    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: gives up the one count that `self` owns.
         unsafe { Self::release(self.as_ptr().cast()) }
@@ -115,7 +113,7 @@ impl Drop for Object {
 
 /// Being `extern "C"`, it cannot unwind, which spares every caller a clean-up path.
 #[cold]
-unsafe extern "C" fn free_or_mark(header: *mut Header) {
+pub(super) unsafe extern "C" fn free_or_mark(header: *mut Header) {
     // SAFETY: the caller has just given up a count of this object.
     unsafe {
         match (*header).refcount {
@@ -126,7 +124,6 @@ unsafe extern "C" fn free_or_mark(header: *mut Header) {
 }
 
 impl From<Object> for Value {
-    #[inline(always)]
     fn from(object: Object) -> Self {
         // SAFETY: the count that `object` held moves to the value.
         unsafe { Self::from_counted(sys::IS_OBJECT_EX, object.into_ptr()) }
@@ -134,7 +131,6 @@ impl From<Object> for Value {
 }
 
 impl From<&Object> for Value {
-    #[inline(always)]
     fn from(object: &Object) -> Self {
         object.clone().into()
     }

@@ -55,7 +55,7 @@ unsafe fn define_enum(class: &Class) -> *mut zend_class_entry {
         let entry = sys::zend_register_internal_enum(class.name.as_ptr(), unbacked, ptr::null());
         (*entry).ce_flags |= sys::ZEND_ACC_FINAL;
         for case in class.cases {
-            sys::zend_enum_add_case_cstr(entry, case.as_ptr(), ptr::null_mut());
+            sys::zend_enum_add_case(entry, intern(case.to_bytes()), ptr::null_mut());
         }
         entry
     }
@@ -81,8 +81,9 @@ unsafe fn define_class(class: &Class) -> Result<*mut zend_class_entry> {
             sys::zend_do_implement_interface(entry, entry_of(interface)?);
         }
         for (name, value) in class.constants {
-            let (name, length) = (name.as_ptr().cast(), name.len());
-            sys::zend_declare_class_constant_string(entry, name, length, value.as_ptr());
+            let mut value = Value::from_counted(sys::IS_STRING, intern(value.to_bytes()));
+            let (name, access) = (intern(name.as_bytes()), sys::ZEND_ACC_PUBLIC as i32);
+            sys::zend_declare_class_constant_ex(entry, name, value.as_mut_ptr().cast(), access, ptr::null_mut());
         }
         for property in class.properties {
             define_property(entry, property)?;
@@ -126,7 +127,7 @@ unsafe fn define_property(entry: *mut zend_class_entry, property: &Property) -> 
         let class = property.holds.class;
         let holds = sys::zend_type {
             ptr: class.map_or(ptr::null_mut(), |class| intern(class.name.to_bytes()).cast()),
-            type_mask: property.holds.mask | class.map_or(0, |_| sys::TYPE_NAME),
+            type_mask: property.holds.mask | class.map_or(0, |_| sys::_ZEND_TYPE_NAME_BIT),
         };
         property.key.set(property.name.to_bytes());
         let (name, initial) = (property.key.get(), initial.as_mut_ptr());

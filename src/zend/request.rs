@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 
+use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
 use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
@@ -12,9 +13,9 @@ use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
 #[derive(Default)]
 pub(super) struct State {
     pub cases: [[Cell<*mut sys::zend_object>; MAX_CASES]; MAX_ENUMS],
-    /// Calls into PHP, over all tasks. Both wrap around.
-    calls_begun: Cell<u32>,
-    calls_ended: Cell<u32>,
+    /// Calls into PHP that are under way, over all tasks.
+    calls: Cell<u32>,
+    pub last_reading: LastReading,
     pub memo: Memo,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
     kept: RefCell<Vec<Object>>,
@@ -31,21 +32,13 @@ pub(super) fn state() -> &'static State {
 }
 
 /// Returns how many calls are under way.
-#[inline(always)]
 pub(super) fn begin_call() -> u32 {
-    let state = state();
-    state.calls_begun.update(|calls| calls.wrapping_add(1));
-    state.calls_begun.get().wrapping_sub(state.calls_ended.get())
+    state().calls.update(|calls| calls.wrapping_add(1));
+    state().calls.get()
 }
 
-#[inline(always)]
 pub(super) fn end_call() {
-    state().calls_ended.update(|calls| calls.wrapping_add(1));
-}
-
-#[inline(always)]
-pub(super) fn calls_ended() -> u32 {
-    state().calls_ended.get()
+    state().calls.update(|calls| calls.wrapping_sub(1));
 }
 
 /// Counts up from 1 for each class.
@@ -104,5 +97,5 @@ pub(super) fn reset() {
     state.memo.clear();
     state.serials.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
-    state.calls_begun.set(state.calls_ended.get());
+    state.calls.set(0);
 }

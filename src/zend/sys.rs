@@ -22,7 +22,7 @@ pub union Payload {
     pub counted: *mut Header,
 }
 
-/// The start of every counted value.
+/// `zend_refcounted_h`, without the union around its flags.
 #[repr(C)]
 pub struct Header {
     pub refcount: u32,
@@ -62,11 +62,12 @@ pub const EG_OBJECT_STORE_NO_REUSE: u8 = 2;
 pub const EG_IN_RESOURCE_SHUTDOWN: u8 = 4;
 pub const CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
 pub const FETCH_CLASS_NO_AUTOLOAD: u32 = 0x80;
-pub const PURPOSE_SERIALIZE: u32 = 2;
-pub const FETCH_FOR_WRITE: c_int = 1;
+pub const BP_VAR_W: u32 = 1;
 pub const TYPE_IS_TENTATIVE: u32 = 1 << 29;
-pub const TYPE_NAME: u32 = 1 << 24;
-pub const TYPE_LITERAL_NAME: u32 = if cfg!(php83) { 1 << 23 } else { TYPE_NAME };
+#[cfg(php83)]
+pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_LITERAL_NAME_BIT;
+#[cfg(not(php83))]
+pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_NAME_BIT;
 pub const ACC_EXPLICIT_ABSTRACT_CLASS: u32 = 1 << 6;
 pub const ACC_READONLY: u32 = 1 << 7;
 pub const ACC_PROTECTED_SET: u32 = if cfg!(php84) { 1 << 11 } else { 0 };
@@ -75,9 +76,11 @@ pub const ACC_ALLOW_DYNAMIC_PROPERTIES: u32 = 1 << 15;
 unsafe extern "C" {
     pub fn zend_error(level: c_int, format: *const c_char, ...);
     pub fn zend_argument_type_error(position: u32, format: *const c_char, ...);
-    pub fn zend_throw_exception_internal(exception: *mut zend_object);
     pub fn zend_zval_type_name(value: *const Raw) -> *const c_char;
     pub fn zend_verify_scalar_type_hint(mask: u32, value: *mut Raw, strict: bool, is_internal: bool) -> bool;
+    pub fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
+    pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
+    pub fn zend_fiber_switch_blocked() -> bool;
     pub fn zval_try_get_string_func(value: *const Raw) -> *mut zend_string;
     pub fn zend_call_function(call: *mut CallInfo, target: *mut zend_fcall_info_cache) -> c_int;
     pub fn zend_is_callable_at_frame(
@@ -112,18 +115,9 @@ unsafe extern "C" {
         doc_comment: *mut zend_string,
         declared_type: zend_type,
     ) -> *mut zend_property_info;
-    pub fn zend_declare_class_constant_string(
-        class: *mut zend_class_entry,
-        name: *const c_char,
-        length: usize,
-        value: *const c_char,
-    );
-    pub fn zend_enum_add_case_cstr(class: *mut zend_class_entry, name: *const c_char, value: *mut Raw);
-    pub fn zend_enum_get_case_cstr(class: *mut zend_class_entry, name: *const c_char) -> *mut zend_object;
 }
 
 /// This thread's executor globals, without the lock that the crate's accessor takes.
-#[inline(always)]
 pub fn executor() -> *mut zend_executor_globals {
     #[cfg(not(php_zts))]
     return &raw mut executor_globals;
@@ -149,8 +143,16 @@ pub unsafe fn find_pointer<T>(table: *const HashTable, key: *mut zend_string) ->
 ///
 /// # Safety
 /// `object` is live, and its class has at least `index` slots.
-#[inline(always)]
 pub unsafe fn slot_at(object: *mut zend_object, index: usize) -> *mut Raw {
     // SAFETY: the slots follow the object in one allocation.
     unsafe { (&raw mut (*object).properties_table).cast::<Raw>().add(index) }
+}
+
+/// What the object's class declares for the slot at `index`. It may be null.
+///
+/// # Safety
+/// `object` is live, and its class has more than `index` slots.
+pub unsafe fn declaration_at(object: *mut zend_object, index: usize) -> *mut zend_property_info {
+    // SAFETY: a class with slots has a table of as many entries.
+    unsafe { *(*(*object).ce).properties_info_table.add(index) }
 }

@@ -29,7 +29,6 @@ impl Text {
 
     /// # Safety
     /// `string` is live.
-    #[inline(always)]
     pub(super) unsafe fn share(string: *mut zend_string) -> Self {
         // SAFETY: as the caller promises. Interned strings are not counted.
         unsafe {
@@ -41,12 +40,10 @@ impl Text {
         }
     }
 
-    #[inline(always)]
     pub(super) fn as_ptr(&self) -> *mut zend_string {
         self.0.as_ptr()
     }
 
-    #[inline(always)]
     fn is_interned(&self) -> bool {
         // SAFETY: `self` keeps the string alive.
         unsafe { (*self.as_ptr().cast::<Header>()).flags & sys::GC_IMMUTABLE != 0 }
@@ -60,7 +57,6 @@ impl Text {
 }
 
 impl Clone for Text {
-    #[inline(always)]
     fn clone(&self) -> Self {
         // SAFETY: `self` keeps the string alive.
         unsafe { Self::share(self.as_ptr()) }
@@ -68,7 +64,6 @@ impl Clone for Text {
 }
 
 impl Drop for Text {
-    #[inline(always)]
     fn drop(&mut self) {
         if !self.is_interned() {
             // SAFETY: gives up the one count that `self` owns.
@@ -119,7 +114,6 @@ impl Interned {
         self.0.store(unsafe { intern(name) }, Relaxed);
     }
 
-    #[inline(always)]
     pub(super) fn get(&self) -> *mut zend_string {
         let string = self.0.load(Relaxed);
         assert!(!string.is_null(), "a declaration was never registered");

@@ -13,14 +13,12 @@ impl Value {
     pub const NULL: Self = Self::plain(sys::IS_NULL, 0);
     pub(super) const UNDEFINED: Self = Self::plain(sys::IS_UNDEF, 0);
 
-    #[inline(always)]
     const fn plain(type_info: u32, int: i64) -> Self {
         Self(Raw { payload: Payload { int }, type_info, extra: 0 })
     }
 
     /// # Safety
     /// `counted` is a live value of that type, and the caller gives up one count of it.
-    #[inline(always)]
     pub(super) unsafe fn from_counted<T>(type_info: u32, counted: *mut T) -> Self {
         let counted = counted.cast::<Header>();
         Self(Raw { payload: Payload { counted }, type_info, extra: 0 })
@@ -28,7 +26,6 @@ impl Value {
 
     /// # Safety
     /// `raw` is a valid value, and the caller gives up one count of it.
-    #[inline(always)]
     pub(super) unsafe fn from_raw(raw: Raw) -> Self {
         Self(raw)
     }
@@ -37,76 +34,34 @@ impl Value {
     ///
     /// # Safety
     /// `place` points to a valid value.
-    #[inline(always)]
     pub(super) unsafe fn copy_of(place: *const Raw) -> Self {
         // SAFETY: `Value` is a transparent `Raw`, and nothing runs while it is borrowed.
         unsafe { (*place.cast::<Self>()).dereferenced().clone() }
     }
 
-    #[inline(always)]
     pub(super) fn into_raw(self) -> Raw {
         ManuallyDrop::new(self).0
     }
 
-    #[inline(always)]
     pub(super) fn as_ptr(&self) -> *const Raw {
         &raw const self.0
     }
 
-    #[inline(always)]
     pub(super) fn as_mut_ptr(&mut self) -> *mut Raw {
         &raw mut self.0
     }
 
-    #[inline(always)]
     pub(super) fn kind(&self) -> u32 {
         self.0.type_info & 0xff
     }
 
-    #[inline(always)]
-    pub(super) fn type_info(&self) -> u32 {
-        self.0.type_info
-    }
-
-    /// Stores this over a value of the same type, which the compiler then knows how to drop.
-    ///
-    /// # Safety
-    /// `place` holds a value with this one's type info.
-    #[inline(always)]
-    pub(super) unsafe fn replace_like(self, place: *mut Raw) {
-        let new = self.into_raw();
-        // SAFETY: the place's count of the old value moves here.
-        unsafe {
-            let old = std::mem::replace(&mut (*place).payload, new.payload);
-            ManuallyDrop::new(Self(Raw { payload: old, ..new })).release();
-        }
-    }
-
-    /// What `drop` does, but sure to be inlined.
-    ///
-    /// # Safety
-    /// `self` is not used or dropped afterwards.
-    #[inline(always)]
-    unsafe fn release(&mut self) {
-        // SAFETY: gives up the one count that `self` owns.
-        unsafe {
-            match self.0.type_info {
-                sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
-                other if other & sys::COUNTED != 0 => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
-                _ => {}
-            }
-        }
-    }
-
     /// The counted payload, if the value is of this kind.
-    #[inline(always)]
     pub(super) fn pointer<T>(&self, kind: u32) -> Option<*mut T> {
         // SAFETY: every bit pattern is a valid raw pointer.
         (self.kind() == kind).then_some(unsafe { self.0.payload.counted.cast() })
     }
 
     /// The result lasts only until userland next runs, so it stays in this module.
-    #[inline(always)]
     fn dereferenced(&self) -> &Self {
         match self.pointer::<sys::zend_reference>(sys::IS_REFERENCE) {
             // SAFETY: `self` keeps the reference alive.
@@ -115,7 +70,6 @@ impl Value {
         }
     }
 
-    #[inline(always)]
     pub(super) fn into_dereferenced(self) -> Self {
         match self.kind() {
             sys::IS_REFERENCE => self.dereferenced().clone(),
@@ -123,7 +77,6 @@ impl Value {
         }
     }
 
-    #[inline(always)]
     pub fn is_null(&self) -> bool {
         self.kind() <= sys::IS_NULL
     }
@@ -132,19 +85,16 @@ impl Value {
         self.kind() == sys::IS_ARRAY
     }
 
-    #[inline(always)]
     pub fn as_bool(&self) -> Option<bool> {
         matches!(self.kind(), sys::IS_FALSE | sys::IS_TRUE).then_some(self.kind() == sys::IS_TRUE)
     }
 
-    #[inline(always)]
     pub fn as_int(&self) -> Option<i64> {
         // SAFETY: every bit pattern is a valid integer.
         (self.kind() == sys::IS_LONG).then_some(unsafe { self.0.payload.int })
     }
 
     /// An `int` or a `float`.
-    #[inline(always)]
     pub fn as_number(&self) -> Option<f64> {
         // SAFETY: every bit pattern is a valid float.
         let float = || (self.kind() == sys::IS_DOUBLE).then_some(unsafe { self.0.payload.float });
@@ -156,13 +106,11 @@ impl Value {
         (self.kind() == sys::IS_STRING).then(|| unsafe { &*self.as_ptr().cast() })
     }
 
-    #[inline(always)]
     pub fn as_object(&self) -> Option<&Object> {
         // SAFETY: `Object` is a transparent object pointer, which is the payload.
         (self.kind() == sys::IS_OBJECT).then(|| unsafe { &*self.as_ptr().cast() })
     }
 
-    #[inline(always)]
     pub fn try_into_object(self) -> Result<Object, Self> {
         let Some(object) = self.pointer(sys::IS_OBJECT) else {
             return Err(self);
@@ -172,7 +120,6 @@ impl Value {
         Ok(unsafe { Object::from_owned(object) })
     }
 
-    #[inline(always)]
     pub fn into_object(self) -> Option<Object> {
         self.try_into_object().ok()
     }
@@ -188,7 +135,6 @@ impl Value {
 }
 
 impl Clone for Value {
-    #[inline(always)]
     fn clone(&self) -> Self {
         if self.0.type_info & sys::COUNTED != 0 {
             // SAFETY: the flag says that the payload is counted, and `self` keeps it alive.
@@ -199,29 +145,32 @@ impl Clone for Value {
 }
 
 impl Drop for Value {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: it is not used again.
-        unsafe { self.release() }
+        // SAFETY: gives up the one count that `self` owns.
+        unsafe {
+            match self.0.type_info {
+                sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
+                other if other & sys::COUNTED != 0 => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
+                _ => {}
+            }
+        }
     }
 }
 
 impl From<()> for Value {
-    #[inline(always)]
     fn from((): ()) -> Self {
         Self::NULL
     }
 }
 
 impl From<bool> for Value {
-    #[inline(always)]
     fn from(flag: bool) -> Self {
         Self::plain(if flag { sys::IS_TRUE } else { sys::IS_FALSE }, 0)
     }
 }
 
 impl From<i64> for Value {
-    #[inline(always)]
     fn from(int: i64) -> Self {
         Self::plain(sys::IS_LONG, int)
     }
@@ -234,7 +183,6 @@ impl From<f64> for Value {
 }
 
 impl<T: Into<Self>> From<Option<T>> for Value {
-    #[inline(always)]
     fn from(option: Option<T>) -> Self {
         option.map_or(Self::NULL, Into::into)
     }

@@ -1,7 +1,6 @@
 //! Ways to point at an object without keeping it alive.
 
 use super::declare::{WEAK_MAP, WEAK_REFERENCE};
-use super::hint::unlikely;
 use super::sys::{self, Header, zend_object};
 use super::{Object, Outcome, Thrown, Value, check};
 
@@ -55,7 +54,7 @@ impl Object {
     #[inline(always)]
     pub fn referent(&self) -> Option<Self> {
         let offset = size_of::<*mut zend_object>();
-        if unlikely(!WEAK_REFERENCE.is_class_of(self) || self.handlers().offset as usize != offset) {
+        if !WEAK_REFERENCE.is_class_of(self) || self.handlers().offset as usize != offset {
             return None;
         }
         // SAFETY: a `zend_weakref` is the referent's pointer and then the object, which the offset

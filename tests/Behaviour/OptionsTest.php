@@ -60,7 +60,8 @@ final class OptionsTest extends TestCase
             ['waitTimeout', '3', 3], ['waitTimeout', "0.25\n", 0.25], ['lifetimeJitter', 1, 1.0],
             ['heartbeat', 'Lazy', Heartbeat::LAZY], ['heartbeat', 'INTERVALS', Heartbeat::INTERVALS],
             ['reclaimLeaks', 'on', true], ['reclaimLeaks', 'false', false], ['reclaimLeaks', 1, true],
-            ['name', 7, '7'], ['name', ' as typed ', ' as typed '],
+            ['pingAfter', -1, 0], ['lifetimeJitter', '-1', 0.0], ['borrowTraceDepth', -1, 0], ['maxUses', 'none', -1],
+            ['heartbeat', '', Heartbeat::NONE], ['name', 7, '7'], ['name', ' as typed ', ' as typed '],
         ];
     }
 
@@ -80,9 +81,9 @@ final class OptionsTest extends TestCase
             ['maxSize', '', TypeError::class], ['maxSize', '1e99', TypeError::class],
             ['heartbeat', 'often', TypeError::class], ['reclaimLeaks', 'perhaps', TypeError::class],
             ['name', [], TypeError::class], ['waitTimeout', NAN, ValueError::class],
-            ['pingAfter', -1, ValueError::class], ['pingAfter', NAN, ValueError::class],
+            ['pingAfter', -2, ValueError::class], ['pingAfter', NAN, ValueError::class],
             ['lifetimeJitter', 1.5, ValueError::class], ['lifetimeJitter', NAN, ValueError::class],
-            ['borrowTraceDepth', 65, ValueError::class], ['borrowTraceDepth', -1, ValueError::class],
+            ['borrowTraceDepth', 65, ValueError::class], ['borrowTraceDepth', -2, ValueError::class],
         ];
     }
 
@@ -99,14 +100,54 @@ final class OptionsTest extends TestCase
         self::assertSame(self::DEFAULTS, get_object_vars($options));
     }
 
-    public function testAnUnknownKeyIsKeptAndDeprecatedWithTheNearestOption(): void
+    public function testKeysWorkInAnyCaseWithAnySeparatorAndPadding(): void
     {
-        $notices = self::errorsFrom(static function () use (&$options) {
-            $options = PoolOptions::wrap(['idle_timout' => 5]);
-        }, E_DEPRECATED);
+        $keys = ['max-size', 'MAX-SIZE', 'MaxSize', 'maxsize', 'max.size', 'Max Size', " max_size\t"];
+        foreach ([...$keys, "\u{feff}max_size", "maxSize\u{a0}"] as $key) {
+            $options = new PoolOptions();
+            $options[$key] = 3;
 
-        self::assertSame(['Unknown pool option "idleTimout". Did you mean "idleTimeout"?'], $notices);
-        self::assertSame(5, $options['idle_timout']);
+            self::assertSame([8, 3], [PoolOptions::wrap([$key => '8'])->maxSize, $options->maxSize], $key);
+        }
+    }
+
+    public function testAnIniFileTurnsThingsOffInEveryScannerMode(): void
+    {
+        foreach ([INI_SCANNER_NORMAL, INI_SCANNER_RAW] as $mode) {
+            $ini = parse_ini_string("HEARTBEAT = none\nidle-timeout = off\nping_after = -1", scanner_mode: $mode);
+
+            self::assertEquals(new PoolOptions(idleTimeout: -1), PoolOptions::wrap($ini));
+        }
+        $typed = parse_ini_string('heartbeat = none', scanner_mode: INI_SCANNER_TYPED);
+        self::assertSame(Heartbeat::NONE, PoolOptions::wrap($typed)->heartbeat);
+    }
+
+    public function testAnErrorQuotesTheKeyAsTyped(): void
+    {
+        self::assertThrows(TypeError::class, static fn () => PoolOptions::wrap(['MAX-SIZE' => 'x']), '"MAX-SIZE"');
+        self::assertThrows(ValueError::class, static fn () => PoolOptions::wrap(['ping_after' => -5]), '"ping_after"');
+    }
+
+    public static function unknownKeys(): array
+    {
+        return [
+            ['idle_timout', 'idleTimeout'], ['max_connections', 'maxSize'], ['max_idle_time', 'idleTimeout'],
+            ['maxWaitTime', 'waitTimeout'], ['MIN-CONNECTIONS', 'minSize'], ['max_idle', null],
+            ['read_timeout', null], ['connect_timeout', null], ['maxWaitMillis', null], ['host', null],
+        ];
+    }
+
+    /** @dataProvider unknownKeys */
+    #[DataProvider('unknownKeys')]
+    public function testAnUnknownKeyIsKeptAndOnlyAnOptionThatMeansTheSameIsSuggested(string $key, ?string $meant): void
+    {
+        $notices = self::errorsFrom(static function () use ($key, &$pool) {
+            $pool = new ConnectionPool(PoolOptions::wrap([$key => 5]));
+        }, E_DEPRECATED);
+        $pool->setLogger($this->log)->setLogger($this->log);
+
+        self::assertSame(["Unknown pool option \"$key\"." . ($meant ? " Did you mean \"$meant\"?" : '')], $notices);
+        self::assertSame([5, $notices], [$pool->options[$key], $this->log->messages['warning']]);
     }
 
     public function testWrapClonesOnlyWhenAsked(): void

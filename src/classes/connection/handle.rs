@@ -1,40 +1,21 @@
 //! Any connection, as the pool uses it. A method is called only if userland defines it.
 
 use super::*;
-use crate::zend::hint::likely;
-use crate::zend::{Handle, Object, Outcome, Resolved, Value};
+use crate::classes::enums::State;
+use crate::zend::clock::Moment;
+use crate::zend::{Enum, Handle, Object, Outcome, Value};
 
 pub type Connection = Handle<ConnectionData>;
 
-/// A connection's getters and setters. Get them with `resolve()`.
-pub type Accessors<'a> = Resolved<'a, ConnectionData>;
-
 impl Connection {
     /// Checks a value that no PHP signature has vouched for.
-    #[inline(always)]
     pub fn returned_by(method: &str, value: Value) -> Outcome<Self> {
-        match value.try_into_object() {
-            Ok(object) if likely(Self::of(&object).native().is_some()) => Ok(Self::new(object)),
-            Ok(object) => Self::check_foreign(method, object.into()),
-            Err(value) => Self::check_foreign(method, value),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn check_foreign(method: &str, value: Value) -> Outcome<Self> {
-        if let Some(object) = value.as_object().filter(|_| A_CONNECTION.admits(&value)) {
+        let is_connection = |object: &&Object| Self::of(object).native().is_some() || A_CONNECTION.admits(&value);
+        if let Some(object) = value.as_object().filter(is_connection) {
             return Ok(Self::new(object.clone()));
         }
         let found = value.type_name();
         Err(TYPE_ERROR.throw(format_args!("{method}(): Return value must be of type {A_CONNECTION}, {found} returned")))
-    }
-
-    pub fn set_pool(&self, pool: Option<&Object>) -> Outcome {
-        match self.stock(&SET_POOL) {
-            Some(stock) => stock.set_pool(pool),
-            None => self.run(&SET_POOL, &[pool.into()]),
-        }
     }
 
     /// The live pool that the connection says it has. One written from scratch does not say.
@@ -42,15 +23,12 @@ impl Connection {
         self.native().map_or(Ok(None), |stock| Ok(stock.referent(&POOL)?.flatten()))
     }
 
-    pub fn force_release(&self) -> Outcome {
-        match self.stock(&RELEASE) {
-            Some(stock) => stock.release(true),
-            None => self.run(&RELEASE, &[true.into()]),
-        }
+    pub fn is_connected(&self) -> Outcome<bool> {
+        self.call_for_bool(&IS_CONNECTED, &[])
     }
 
     pub fn ensure_connected(&self) -> Outcome {
-        if self.call_for_bool(&IS_CONNECTED, &[])? { Ok(()) } else { self.run(&CONNECT, &[]) }
+        if self.is_connected()? { Ok(()) } else { self.run(&CONNECT, &[]) }
     }
 
     pub fn disconnect(&self) -> Outcome {
@@ -64,37 +42,27 @@ impl Connection {
     pub fn reset(&self) -> Outcome {
         self.run(&RESET, &[])
     }
-}
 
-impl Accessors<'_> {
-    #[inline(always)]
     fn int(&self, getter: &Signature, property: &Property) -> Outcome<i64> {
-        match self.stock(getter) {
-            Some(stock) => stock.int(property),
-            None => self.call_for_int(getter),
-        }
+        self.stock(getter).map_or_else(|| self.call_for_int(getter), |stock| stock.int(property))
     }
 
     pub fn serial(&self) -> Outcome<i64> {
         self.int(&GET_ID, &ID)
     }
 
-    #[inline(always)]
     pub fn last_time(&self) -> Outcome<i64> {
         self.int(&GET_LAST_TIME, &LAST_TIME)
     }
 
-    #[inline(always)]
     pub fn created_time(&self) -> Outcome<i64> {
         self.int(&GET_CREATED_TIME, &CREATED_TIME)
     }
 
-    #[inline(always)]
     pub fn uses(&self) -> Outcome<i64> {
         self.int(&GET_CURRENT_USES, &CURRENT_USES)
     }
 
-    #[inline(always)]
     pub fn is_in(&self, state: State) -> Outcome<bool> {
         match self.stock(&GET_STATE) {
             Some(stock) => stock.is_case(&STATE, state),
@@ -102,7 +70,6 @@ impl Accessors<'_> {
         }
     }
 
-    #[inline(always)]
     pub fn set_state(&self, state: State) -> Outcome {
         match self.stock(&SET_STATE) {
             Some(stock) => stock.set(&STATE, state.object()),
@@ -110,7 +77,6 @@ impl Accessors<'_> {
         }
     }
 
-    #[inline(always)]
     pub fn update_last_time(&self, now: Moment) -> Outcome {
         match self.stock(&UPDATE_LAST_TIME) {
             Some(stock) => stock.set(&LAST_TIME, now.unix),
@@ -119,7 +85,6 @@ impl Accessors<'_> {
     }
 
     /// What `popPreprocess()` does.
-    #[inline(always)]
     pub fn mark_borrowed(&self, now: Moment) -> Outcome {
         self.update_last_time(now)?;
         match self.stock(&INCREMENT_USES) {
@@ -127,5 +92,14 @@ impl Accessors<'_> {
             None => self.run(&INCREMENT_USES, &[])?,
         }
         self.set_state(State::Active)
+    }
+}
+
+impl Stock {
+    pub fn increment_uses(&self) -> Outcome<i64> {
+        let uses = self.int(&CURRENT_USES)?.checked_add(1).ok_or_else(|| {
+            TYPE_ERROR.throw("Cannot increment property $currentUses of type int past its maximal value")
+        })?;
+        self.set(&CURRENT_USES, uses).map(|()| uses)
     }
 }

@@ -3,11 +3,9 @@
 use std::cell::Cell;
 
 use super::Connection;
-use crate::classes::pool::Pool;
 use crate::engine::Key;
 use crate::zend::declare::{Class, Kind, class, storage};
-use crate::zend::hint::rarely;
-use crate::zend::{Instance, Native, ObjectId, Outcome, own_handlers, request};
+use crate::zend::{Instance, ObjectId, Outcome, request, traces};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Membership {
@@ -21,71 +19,38 @@ pub enum Membership {
 }
 
 impl Membership {
-    #[inline(always)]
-    fn key(self) -> Option<Key> {
-        let Self::Member(_, key) = self else {
-            rarely();
-            return None;
-        };
-        Some(key)
-    }
-
-    /// The pool and slot of the connection with this id, if that pool is still there.
-    pub fn place(self, connection: ObjectId) -> Option<(Pool, Key)> {
-        let Self::Member(pool, key) = self else {
-            return None;
-        };
-        let pool: Pool = pool.object()?.into_native()?;
-        pool.holds(key, connection).then_some((pool, key))
-    }
-
-    pub(super) fn report_freed(self, connection: ObjectId) {
-        if let Some((pool, key)) = self.place(connection) {
-            pool.note_vanished(key);
-        }
+    /// Its key in whichever pool it belongs to. A slot is its own only if that points back at it.
+    pub fn key(self) -> Option<Key> {
+        if let Self::Member(_, key) = self { Some(key) } else { None }
     }
 }
 
 /// Carries the membership of a connection written from scratch, and is freed along with it.
 #[derive(Default)]
-struct Tracker {
-    membership: Cell<Membership>,
-    connection: Cell<ObjectId>,
+pub struct Tracker {
+    pub membership: Cell<Membership>,
+    pub connection: Cell<ObjectId>,
 }
+
+traces!(Tracker {});
 
 pub static TRACKER: Class =
     Class { storage: storage::<Tracker>(), ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Tracker") };
 
-impl Native for Tracker {
-    const CLONEABLE: bool = false;
-
-    own_handlers!(Tracker);
-
-    fn freed(self, _id: ObjectId) {
-        self.membership.get().report_freed(self.connection.get());
-    }
-}
-
 impl Connection {
-    /// Its key in whichever pool it belongs to. A slot is its own only if that points back at it.
-    #[inline(always)]
-    pub fn key(&self) -> Option<Key> {
-        match self.native() {
-            Some(stock) => stock.data().membership.get().key(),
-            None => self.tracked_membership().key(),
-        }
-    }
-
     pub fn membership(&self) -> Membership {
         match self.native() {
             Some(stock) => stock.data().membership.get(),
-            None => self.tracked_membership(),
+            None => self.tracker().map_or(Membership::None, |tracker| tracker.data().membership.get()),
         }
     }
 
-    #[inline(never)]
-    fn tracked_membership(&self) -> Membership {
-        self.tracker().map_or(Membership::None, |tracker| tracker.data().membership.get())
+    /// For a native connection, or one that has been in a pool.
+    pub fn disown(&self) {
+        match self.native() {
+            Some(stock) => stock.data().membership.set(Membership::Disowned),
+            None => self.tracker().iter().for_each(|tracker| tracker.data().membership.set(Membership::Disowned)),
+        }
     }
 
     /// Can fail only for a connection that has never had one.

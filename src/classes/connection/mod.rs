@@ -1,24 +1,22 @@
-//! `ConnectionInterface` and `AbstractConnection`: their declarations.
+//! `ConnectionInterface`, and the members of `AbstractConnection`. Nothing here knows a pool.
 
 mod handle;
-mod leak;
 mod membership;
-mod stock;
 
 use std::cell::Cell;
 
-pub use handle::{Accessors, Connection};
-pub use leak::leak_message;
-pub use membership::{Membership, TRACKER};
+pub use handle::Connection;
+pub use membership::{Membership, TRACKER, Tracker};
 
-use super::enums::{CONNECTION_STATE, State};
+use super::enums::CONNECTION_STATE;
 use super::peers::LOGGER_INTERFACE;
-use super::pool::POOL_INTERFACE;
-use crate::zend::clock::Moment;
 use crate::zend::declare::Access::{Protected, Public};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Enum, Instance, Native, ObjectId, own_handlers};
+use crate::zend::{Instance, traces};
+
+/// The two interfaces name each other, so this one is known here only by its name.
+pub static POOL_INTERFACE_BY_NAME: Class = class(Kind::Optional, c"Windwalker\\Pool\\PoolInterface");
 
 pub const A_CONNECTION: Type = instance_of(&CONNECTION_INTERFACE);
 const A_STATE: Type = instance_of(&CONNECTION_STATE);
@@ -38,7 +36,7 @@ members!(PROPERTIES: Property {
 members!(SIGNATURES: Signature {
     CONSTRUCT = public(c"__construct", &[], UNTYPED);
     DESTRUCT = public(c"__destruct", &[], UNTYPED);
-    SET_POOL = public(c"setPool", &[param(c"pool", instance_of(&POOL_INTERFACE).or(NULL))], VOID);
+    SET_POOL = public(c"setPool", &[param(c"pool", instance_of(&POOL_INTERFACE_BY_NAME).or(NULL))], VOID);
     CONNECT = public(c"connect", &[], MIXED);
     RECONNECT = public(c"reconnect", &[], MIXED);
     DISCONNECT = public(c"disconnect", &[], MIXED);
@@ -80,64 +78,16 @@ pub static CONNECTION_INTERFACE: Class = Class {
 pub static RESETTABLE_INTERFACE: Class =
     Class { methods: &[without_body(&RESET)], ..class(Kind::Interface, c"Windwalker\\Pool\\ResettableInterface") };
 
-pub static ABSTRACT_CONNECTION: Class = Class {
-    interfaces: &[&CONNECTION_INTERFACE],
-    properties: PROPERTIES,
-    methods: &[
-        method!(CONSTRUCT, |this: &Stock, _| this.set(&CREATED_TIME, Moment::now().unix)),
-        method!(SET_POOL, |this: &Stock, args| this.set_pool(args.optional_object(0))),
-        method!(RECONNECT, |this: &Stock, _| {
-            this.call(&DISCONNECT, &[])?;
-            this.call(&CONNECT, &[])
-        }),
-        method!(GET_ID, |this: &Stock, _| this.int(&ID)),
-        method!(RELEASE, |this: &Stock, args| this.release(args.flag(0))),
-        method!(GET_LAST_TIME, |this: &Stock, _| this.int(&LAST_TIME)),
-        method!(UPDATE_LAST_TIME, |this: &Stock, _| this.set(&LAST_TIME, Moment::now().unix)),
-        method!(SET_STATE, |this: &Stock, args| this.set(&STATE, args.object(0))),
-        method!(GET_STATE, |this: &Stock, _| this.object(&STATE)),
-        method!(DESTRUCT, |this: &Stock, _| this.report_if_leaked()),
-        method!(GET_CREATED_TIME, |this: &Stock, _| this.int(&CREATED_TIME)),
-        method!(GET_CURRENT_USES, |this: &Stock, _| this.int(&CURRENT_USES)),
-        method!(INCREMENT_USES, |this: &Stock, _| this.increment_uses()),
-    ],
-    storage: storage::<ConnectionData>(),
-    ..class(Kind::Abstract, c"Windwalker\\Pool\\AbstractConnection")
-};
+/// Found by name once `abstract_connection` has registered it.
+pub static ABSTRACT_CONNECTION_BY_NAME: Class = class(Kind::Builtin, c"Windwalker\\Pool\\AbstractConnection");
 
 #[derive(Default)]
 pub struct ConnectionData {
-    membership: Cell<Membership>,
-    is_leak_reported: Cell<bool>,
+    pub membership: Cell<Membership>,
+    pub is_leak_reported: Cell<bool>,
 }
+
+traces!(ConnectionData {});
 
 /// A connection that extends `AbstractConnection`.
-type Stock = Instance<ConnectionData>;
-
-impl Native for ConnectionData {
-    const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
-    const SLOTS: u32 = PROPERTIES.len() as u32;
-    const WATCHES_DESTRUCTION: bool = true;
-
-    own_handlers!(ConnectionData);
-
-    /// An enum case as a declared default corrupts the heap under opcache.
-    fn created(this: &Stock) {
-        this.initialize(&STATE, State::Inactive.object());
-    }
-
-    /// A clone shares the original's socket, so the pool must never lend or close it.
-    fn cloned(&self, original: &Self) {
-        if original.membership.get() != Membership::None {
-            self.membership.set(Membership::Disowned);
-        }
-    }
-
-    fn destructed(this: &Stock) {
-        this.reclaim_if_leaked();
-    }
-
-    fn freed(self, id: ObjectId) {
-        self.membership.get().report_freed(id);
-    }
-}
+pub type Stock = Instance<ConnectionData>;

@@ -14,9 +14,8 @@ pub fn wrap(class: ClassRef, given: Value, must_clone: bool) -> Outcome<Object> 
     let (mut named, mut rest) = (Array::default(), None::<Array>);
     for (key, value) in to_array(given)?.entries() {
         let key = Text::cast(&key)?;
-        let spellings = [key.clone(), keys::camel_case(key.clone())];
-        match spellings.iter().find(|name| class.has_constructor_parameter(name)) {
-            Some(name) => named.insert(name, coerce_if_known(name, value)?),
+        match keys::spellings(&key).find(|name| class.has_constructor_parameter(name)) {
+            Some(name) => named.insert(&name, coerce_if_known(&name, &key, value)?),
             None => rest.get_or_insert_default().insert(&key, value),
         }
     }
@@ -27,9 +26,9 @@ pub fn wrap(class: ClassRef, given: Value, must_clone: bool) -> Outcome<Object> 
     Ok(merged)
 }
 
-fn coerce_if_known(name: &Text, value: Value) -> Outcome<Value> {
+fn coerce_if_known(name: &Text, typed: &Text, value: Value) -> Outcome<Value> {
     match keys::known(name) {
-        Some(option) => values::coerce(option, value),
+        Some(option) => values::coerce(option, typed, value),
         None => Ok(value),
     }
 }
@@ -50,7 +49,7 @@ fn to_array(values: Value) -> Outcome<Value> {
 impl Options {
     pub(super) fn merge(&self, given: Value, recursive: bool, ignore_nulls: bool) -> Outcome {
         for (key, value) in to_array(given)?.entries() {
-            let option = self.option(key)?;
+            let option = self.option(key.clone())?;
             let present = if recursive { option.read_or_null()? } else { Value::NULL };
             let is_record = |object: &&Object| object.is_a(&POOL_OPTIONS) || object.is_a(&RECORD_OPTIONS);
             if let Some(nested) = present.as_object().filter(is_record) {
@@ -58,19 +57,23 @@ impl Options {
             } else if present.is_array() && value.is_array() {
                 option.write(call_function(c"array_replace_recursive", &[present, value])?)?;
             } else if !(ignore_nulls && value.is_null()) {
-                self.assign(&option, value)?;
+                self.assign(&option, &key, value)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn assign(&self, option: &Field, value: Value) -> Outcome {
-        let name = option.name();
+    pub(super) fn assign(&self, option: &Field, key: &Value, value: Value) -> Outcome {
+        let typed = Text::cast(key)?;
         if option.is_unexpected()? {
-            let nearest = keys::nearest(name);
-            deprecate(format!("Unknown pool option \"{name}\". Did you mean \"{nearest}\"?"))?;
+            let mut complaint = format!("Unknown pool option \"{}\".", typed.to_string().escape_debug());
+            if let Some(meant) = keys::suggestion(&typed) {
+                complaint += &format!(" Did you mean \"{}\"?", meant.name.to_string_lossy());
+            }
+            self.data().complaints.borrow_mut().push(complaint.clone());
+            deprecate(complaint)?;
         }
-        option.write_quietly(coerce_if_known(name, value)?)
+        option.write_quietly(coerce_if_known(option.name(), &typed, value)?)
     }
 
     /// Merges the defaults into `target`, then this object's values over them.

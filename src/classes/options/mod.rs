@@ -4,6 +4,8 @@ mod keys;
 mod merging;
 mod values;
 
+use std::cell::RefCell;
+
 pub use merging::wrap;
 pub use values::MAX_TRACE_DEPTH;
 
@@ -11,7 +13,7 @@ use super::enums::{self, Heartbeat};
 use crate::zend::declare::Access::Public;
 use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Args, ClassRef, Enum, Instance, Native, Outcome, Text, Value, own_handlers};
+use crate::zend::{Args, ClassRef, Enum, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
 // Serialized options name these. Only ever add to the end, with a default, which old data then gets.
 members!(PROPERTIES: Property {
@@ -84,7 +86,9 @@ pub static POOL_OPTIONS: Class = Class {
         method!(CONSTRUCT, Options::construct),
         method!(OFFSET_EXISTS, |this: &Options, args| this.option(args.value(0))?.is_set()),
         method!(OFFSET_GET, |this: &Options, args| this.option(args.value(0))?.reference()),
-        method!(OFFSET_SET, |this: &Options, args| { this.assign(&this.option(args.value(0))?, args.value(1)) }),
+        method!(OFFSET_SET, |this: &Options, args| {
+            this.assign(&this.option(args.value(0))?, &args.value(0), args.value(1))
+        }),
         method!(OFFSET_UNSET, |this: &Options, args| this.option(args.value(0))?.unset()),
         method!(WRAP, |class: &ClassRef, args| wrap(*class, args.value(0), args.flag(1))),
         method!(WRAP_WITH, |class: &ClassRef, args| { class.call_named(c"wrap", &[args.value(0), true.into()]) }),
@@ -109,12 +113,18 @@ pub static POOL_OPTIONS: Class = Class {
 };
 
 #[derive(Default)]
-pub struct OptionsData;
+pub struct OptionsData {
+    /// Of unknown keys, for a pool's logger.
+    complaints: RefCell<Vec<String>>,
+}
+
+traces!(OptionsData {});
 
 pub type Options = Instance<OptionsData>;
 
 impl Native for OptionsData {
     const OVERRIDABLE: &'static [&'static Signature] = &[&NORMALIZE_KEY];
+    const SLOTS: u32 = PROPERTIES.len() as u32;
     const CHECKS_WRITES: bool = true;
 
     own_handlers!(OptionsData);
@@ -122,6 +132,10 @@ impl Native for OptionsData {
     /// An enum case as a declared default corrupts the heap under opcache.
     fn created(this: &Options) {
         this.initialize(&HEARTBEAT, Heartbeat::None.object());
+    }
+
+    fn cloned(&self, original: &Self) {
+        self.complaints.replace(original.complaints.borrow().clone());
     }
 
     fn check_write(name: &Text, value: &Value) -> Outcome {
@@ -133,7 +147,7 @@ impl Options {
     fn construct(&self, args: &Args) -> Outcome {
         for (option, value) in PROPERTIES.iter().zip(args.all()) {
             values::check_range(option, value)?;
-            self.set(option, value.clone())?;
+            self.set(option, values::minus_one_as_zero(option, value.clone()))?;
         }
         self.clamp_sizes()
     }
@@ -144,9 +158,7 @@ impl Options {
         self.set(&MIN_SIZE, self.int(&MIN_SIZE)?.clamp(0, max_size))
     }
 
-    /// For values that came by way of a reference or `unserialize()`, which no write check sees.
-    pub fn check_ranges(&self) -> Outcome {
-        let check = |option: &&Property| values::check_range(option, &self.get_or_null(option)?);
-        [&WAIT_TIMEOUT, &PING_AFTER, &LIFETIME_JITTER, &BORROW_TRACE_DEPTH].iter().try_for_each(check)
+    pub fn take_complaints(&self) -> Vec<String> {
+        self.data().complaints.take()
     }
 }

@@ -2,37 +2,70 @@
 
 use std::ops::RangeInclusive;
 
-use super::{BORROW_TRACE_DEPTH, HEARTBEAT, LIFETIME_JITTER, PING_AFTER, WAIT_TIMEOUT};
-use crate::classes::enums::{self, Heartbeat};
-use crate::zend::declare::{Property, TYPE_ERROR, VALUE_ERROR};
-use crate::zend::{Enum, Outcome, Thrown, Value};
+use super::*;
+use crate::zend::Thrown;
 
 pub const MAX_TRACE_DEPTH: i64 = 64;
 
-pub fn coerce(option: &Property, value: Value) -> Outcome<Value> {
-    let accepts = option.holds;
-    if accepts.admits(&value) {
-        return Ok(value);
+/// Options that -1 turns off.
+static LIMITS: &[&Property] =
+    &[&MAX_WAIT, &MAX_USES, &MAX_LIFETIME, &WAIT_TIMEOUT, &IDLE_TIMEOUT, &LEAK_TIMEOUT, &TIMER_INTERVAL];
+
+/// Options that 0 turns off. People write -1 for these too.
+static AMOUNTS: &[(&Property, RangeInclusive<f64>, &str)] = &[
+    (&PING_AFTER, 0.0..=f64::INFINITY, "0 or more"),
+    (&LIFETIME_JITTER, 0.0..=1.0, "between 0 and 1"),
+    (&BORROW_TRACE_DEPTH, 0.0..=MAX_TRACE_DEPTH as f64, "between 0 and 64"),
+];
+
+fn is(option: &Property, other: &Property) -> bool {
+    std::ptr::eq(option, other)
+}
+
+fn is_amount(option: &Property) -> bool {
+    AMOUNTS.iter().any(|(other, ..)| is(option, other))
+}
+
+/// `typed` is the key as it was given.
+pub fn coerce(option: &Property, typed: &Text, value: Value) -> Outcome<Value> {
+    let coerced = read(option, &value).ok_or_else(|| wrong_type(option, typed, &value))?;
+    check_range_of(option, Some(typed), &coerced).map(|()| minus_one_as_zero(option, coerced))
+}
+
+pub fn minus_one_as_zero(option: &Property, value: Value) -> Value {
+    match value.as_number() == Some(-1.0) && is_amount(option) {
+        true if option.holds.admits(&0.into()) => 0.into(),
+        true => 0.0.into(),
+        false => value,
     }
-    let Some(word) = spelling(&value) else {
-        return Err(wrong_type(option, &value));
-    };
+}
+
+fn read(option: &Property, value: &Value) -> Option<Value> {
+    if option.holds.admits(value) {
+        return Some(value.clone());
+    }
+    // A typed ini file gives `false` for `none`, as `getenv()` does for a missing variable.
+    let is_none = is(option, &HEARTBEAT) && value.as_bool() == Some(false);
+    let word = spelling(value).or(is_none.then(String::new))?;
     let number = word.parse::<f64>().ok();
     let whole = word.parse::<i64>().ok().or_else(|| number.and_then(exact_int));
+    let is_off = switch(&word) == Some(false);
+    let can_be_off = is_amount(option) || LIMITS.iter().any(|limit| is(option, limit));
     let readings = [
         whole.map(Value::from),
         number.map(Value::from),
+        (is_off && can_be_off).then(|| (-1).into()),
+        (is_off && can_be_off).then(|| (-1.0).into()),
         switch(&word).map(Value::from),
-        heartbeat(&word).map(|case| case.object().into()),
+        heartbeat(&word).or(is_off.then_some(Heartbeat::None)).map(|case| case.object().into()),
         Some(word.as_str().into()),
     ];
-    let fitting = readings.into_iter().flatten().find(|reading| accepts.admits(reading));
-    fitting.ok_or_else(|| wrong_type(option, &value))
+    readings.into_iter().flatten().find(|reading| option.holds.admits(reading))
 }
 
 /// Strings and numbers only: `false` is what `getenv()` gives for a missing variable.
 fn spelling(value: &Value) -> Option<String> {
-    let text = value.as_text().map(|text| text.to_string().trim().to_owned());
+    let text = value.as_text().map(|text| text.to_string().trim_matches(keys::is_padding).to_owned());
     text.or_else(|| value.as_int().map(|int| int.to_string()))
         .or_else(|| value.as_number().map(|float| float.to_string()))
 }
@@ -41,10 +74,11 @@ fn exact_int(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
 }
 
+/// An ini file turns `none`, `off`, `no` and `false` into an empty string.
 fn switch(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "1" | "true" | "on" | "yes" => Some(true),
-        "" | "0" | "false" | "off" | "no" => Some(false),
+        "" | "0" | "-1" | "false" | "off" | "no" | "none" => Some(false),
         _ => None,
     }
 }
@@ -55,9 +89,18 @@ fn heartbeat(word: &str) -> Option<Heartbeat> {
     named.map(|(_, case)| case)
 }
 
-fn wrong_type(option: &Property, value: &Value) -> Thrown {
+/// Quotes the key, if that is not the option's own name.
+fn described(option: &Property, typed: Option<&Text>) -> String {
     let name = option.name.to_string_lossy();
-    let expected = match option.name == HEARTBEAT.name {
+    match typed.map(Text::to_string).filter(|typed| *typed != name) {
+        Some(typed) => format!(" for the key \"{}\"", typed.escape_debug()),
+        None => String::new(),
+    }
+}
+
+fn wrong_type(option: &Property, typed: &Text, value: &Value) -> Thrown {
+    let (name, key) = (option.name.to_string_lossy(), described(option, Some(typed)));
+    let expected = match is(option, &HEARTBEAT) {
         true => format!("{}, or \"none\", \"lazy\" or \"intervals\"", option.holds),
         false => option.holds.to_string(),
     };
@@ -65,37 +108,32 @@ fn wrong_type(option: &Property, value: &Value) -> Thrown {
         Some(word) => format!("{} {word:?}", value.type_name()),
         None => value.type_name(),
     };
-    TYPE_ERROR.throw(format_args!("Pool option {name} must be of type {expected}, {given} given"))
+    TYPE_ERROR.throw(format_args!("Pool option {name} must be of type {expected}, {given} given{key}"))
 }
 
 /// A value that is no number passes: the property's type is what refuses it.
-#[inline(always)]
 pub fn check_range(option: &Property, value: &Value) -> Outcome {
-    let is = |other: &Property| std::ptr::eq(option, other);
-    let (range, expected) = if is(&WAIT_TIMEOUT) {
-        (f64::NEG_INFINITY..=f64::INFINITY, "a number")
-    } else if is(&PING_AFTER) {
-        (0.0..=f64::INFINITY, "0 or more")
-    } else if is(&LIFETIME_JITTER) {
-        (0.0..=1.0, "between 0 and 1")
-    } else if is(&BORROW_TRACE_DEPTH) {
-        (0.0..=MAX_TRACE_DEPTH as f64, "between 0 and 64")
-    } else {
+    // Most options are ints, and no range leaves out these.
+    if matches!(value.as_int(), Some(-1..=1)) { Ok(()) } else { check_range_of(option, None, value) }
+}
+
+fn check_range_of(option: &Property, typed: Option<&Text>, value: &Value) -> Outcome {
+    let Some(number) = value.as_number().or_else(|| spelling(value)?.parse().ok()) else {
         return Ok(());
     };
-    require_within(option, value, range, expected)
+    let expected = match AMOUNTS.iter().find(|(other, ..)| is(option, other)) {
+        Some((_, range, expected)) if !range.contains(&number) && number != -1.0 => expected,
+        None if number.is_nan() && option.holds.admits(&0.5.into()) => "a number",
+        _ => return Ok(()),
+    };
+    let (name, key) = (option.name.to_string_lossy(), described(option, typed));
+    Err(VALUE_ERROR.throw(format_args!("Pool option {name} must be {expected}, {number} given{key}")))
 }
 
-#[inline(always)]
-fn require_within(option: &Property, value: &Value, range: RangeInclusive<f64>, expected: &str) -> Outcome {
-    match value.as_number().or_else(|| spelling(value)?.parse().ok()) {
-        Some(number) if !range.contains(&number) => Err(out_of_range(option, expected, number)),
-        _ => Ok(()),
+impl Options {
+    /// For values that came by way of a reference or `unserialize()`, which no write check sees.
+    pub fn check_ranges(&self) -> Outcome {
+        let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT]);
+        ranged.into_iter().try_for_each(|option| check_range(option, &self.get_or_null(option)?))
     }
-}
-
-#[cold]
-fn out_of_range(option: &Property, expected: &str, number: f64) -> Thrown {
-    let name = option.name.to_string_lossy();
-    VALUE_ERROR.throw(format_args!("Pool option {name} must be {expected}, {number} given"))
 }

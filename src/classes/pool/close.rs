@@ -1,13 +1,15 @@
 //! Dropping many connections: `close()`, `retireAll()`, `shutdown()` and the destructor.
 
-use super::visit::Visit;
-use super::{CLOSE, Pool, STACK};
-use crate::classes::exceptions::WAIT_TIMEOUT_EXCEPTION;
+use super::Pool;
+use super::borrower::Borrower;
+use super::class::{CLOSE, COUNT, DESTRUCT, STACK};
+use crate::classes::exceptions::refuse;
 use crate::classes::options::CLOSE_TIMEOUT;
 use crate::classes::stack::Stack;
-use crate::engine::{Deadline, Phase, Reason, Want};
+use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want, deadline_after};
+use crate::os::clock;
 use crate::zend::declare::VALUE_ERROR;
-use crate::zend::{Outcome, catch, clock, finally, for_all, rethrow};
+use crate::zend::{Outcome, finally, for_all};
 
 impl Pool {
     pub(super) fn close(&self) -> Outcome<i64> {
@@ -16,42 +18,42 @@ impl Pool {
             return Ok(0);
         };
         if stack.is_out_of_reach()? {
-            let idle = self.ledger(|ledger| ledger.idle());
-            return self.retire_idle(Reason::Closed).map(|()| idle);
+            let idle = self.ledger(|ledger| ledger.count(Phase::Idle));
+            return self.evict_idle(Reason::Closed).map(|()| idle);
         }
         let mut closed = 0;
-        for round in 0..self.step_count()? {
+        let mut closer = Borrower::default();
+        for _ in 0..self.call_count()?.saturating_add(self.stale()) {
             // Others can borrow while a disconnect is suspended.
-            if round > 0 && stack.count()? == 0 {
+            let Some(popped) = self.pop_idle(&mut closer, Some(self.options()?.number(&CLOSE_TIMEOUT)?))? else {
                 break;
-            }
-            let popped = stack.pop(Some(self.options()?.number(&CLOSE_TIMEOUT)?))?;
+            };
             let key = self.key_of(&popped);
-            if let Some(key) = self.claim(&mut Visit::default(), &popped)? {
+            if let Some(key) = self.claim(&mut closer, &popped)? {
                 closed += 1;
-                self.retire(&popped, key, Reason::Closed)?;
+                self.evict_and_log(&popped, key, Reason::Closed)?;
             } else if let Some(key) = key.filter(|key| self.phase(*key) == Some(Phase::Checking)) {
                 closed += 1;
-                self.ledger(|ledger| ledger.doom(key, Reason::Closed));
+                self.change(|ledger| ledger.mark(key, Reason::Closed));
             }
         }
-        Ok(closed)
+        self.serve_waiters().map(|()| closed)
     }
 
     pub(super) fn retire_all(&self) -> Outcome {
         self.notice_fork()?;
-        self.ledger(|ledger| ledger.doom_all(Reason::Retired));
-        self.retire_idle(Reason::Retired)
+        self.change(|ledger| ledger.mark_all(Reason::Retired));
+        self.evict_idle(Reason::Retired)
     }
 
     /// Goes on to the end whatever throws. Connections made meanwhile for waiters are spared.
-    fn retire_idle(&self, reason: Reason) -> Outcome {
-        self.ledger(|ledger| ledger.doom_idle(reason));
+    fn evict_idle(&self, reason: Reason) -> Outcome {
+        self.change(|ledger| ledger.mark_idle(reason));
         self.with_one_sweep(|| {
             for_all(self.keys(), |key| {
-                let is_due = self.slot(key, |slot| slot.phase() == Phase::Idle && slot.fate().is_some());
+                let is_due = self.slot(key, |slot| slot.phase() == Phase::Idle && slot.drop_reason().is_some());
                 let connection = self.connection_at(key).filter(|_| is_due == Some(true));
-                connection.map_or(Ok(()), |connection| self.retire(&connection, key, reason))
+                connection.map_or(Ok(()), |connection| self.evict_and_log(&connection, key, reason))
             })
         })
     }
@@ -61,35 +63,30 @@ impl Pool {
             return Err(VALUE_ERROR.throw("The timeout of shutdown() must be a number, NaN given"));
         }
         self.notice_fork()?;
-        let deadline = Deadline::after(timeout, clock::monotonic);
-        self.ledger(|ledger| ledger.doom_all(Reason::Shutdown));
+        let deadline = deadline_after(timeout, clock::monotonic);
+        self.change(|ledger| ledger.mark_all(Reason::Shutdown));
         if let Some(stack) = self.optional_stack()? {
-            let mut outcome = stack.dismiss_waiters();
-            outcome = finally(outcome, || stack.stop_timer());
-            finally(outcome, || self.retire_idle(Reason::Shutdown))?;
+            let stopped = finally(self.serve_waiters(), || stack.stop_timer());
+            finally(stopped, || self.evict_idle(Reason::Shutdown))?;
             if timeout > 0.0 {
                 self.wait_until_drained(&stack, deadline)?;
             }
         }
-        Ok(self.borrowed())
+        Ok(self.ledger(Ledger::borrowed))
     }
 
-    fn wait_until_drained(&self, stack: &Stack, deadline: Deadline) -> Outcome {
-        let is_drained = || self.ledger(|ledger| ledger.is_drained());
-        let Some(native) = stack.native() else {
+    fn wait_until_drained(&self, stack: &Stack, deadline: Nanos) -> Outcome {
+        let Some(queue) = stack.with_queue().filter(|_| !self.ledger(Ledger::is_drained)) else {
             return Ok(());
         };
-        if is_drained() || !native.can_park_here()? {
+        let Some(task) = queue.current_task()? else {
             return Ok(());
-        }
-        let task = native.current_task()?;
-        if is_drained() {
-            return Ok(());
-        }
-        native.wait(&task, Want::Drained, deadline, &mut None).or_else(|thrown| match catch(thrown)? {
-            ended if ended.is_a(&WAIT_TIMEOUT_EXCEPTION) => Ok(()),
-            error => Err(rethrow(error)),
-        })
+        };
+        let verdict = queue.wait(&task, Want::Signal, deadline, |waiter| {
+            self.data().drain_waiters.borrow_mut().push(waiter);
+            self.wake_if_drained(queue)
+        })?;
+        if verdict == Verdict::Cancelled { Err(refuse(Refusal::Cancelled)) } else { Ok(()) }
     }
 
     pub(super) fn destruct(&self) -> Outcome {
@@ -100,5 +97,12 @@ impl Pool {
             true => self.close().map(drop),
             false => self.run(&CLOSE, &[]),
         })
+    }
+
+    /// Whether the destructor would do nothing that anybody could see. Runs no PHP code.
+    pub(super) fn has_nothing_to_close(&self) -> bool {
+        [&DESTRUCT, &CLOSE, &COUNT].into_iter().all(|method| self.is_stock(method))
+            && self.ledger(Ledger::stacked) == 0
+            && self.stored_stack().is_some_and(|stack| stack.as_stock().is_some_and(|stock| stock.is_bare()))
     }
 }

@@ -1,12 +1,15 @@
 //! Housekeeping: `maintain()`, and the timer that calls it.
 
-use super::{MAINTAIN, Pool};
+use super::Pool;
+use super::class::MAINTAIN;
 use crate::classes::connection::Connection;
 use crate::classes::enums::Heartbeat;
-use crate::classes::options::{HEARTBEAT, MIN_SIZE, TIMER_INTERVAL};
+use crate::classes::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
+use crate::classes::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
 use crate::engine::{Key, Phase, Reason};
 use crate::zend::clock::Moment;
-use crate::zend::{Callback, Object, Outcome, catch, finally};
+use crate::zend::frames::current_task;
+use crate::zend::{Callback, Object, Outcome, Value, finally};
 
 impl Pool {
     pub(super) fn start_timer(&self) -> Outcome {
@@ -14,58 +17,70 @@ impl Pool {
         if interval <= 0 || !stack.has_timer() || self.is_shut_down() {
             return Ok(());
         }
-        stack.start_timer(Callback::closure(tick, &self.weak()?, 0)?, interval)
+        stack.start_timer(Callback::new(&self.weak()?, tick)?.into_closure(), interval)
     }
 
+    /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps
+    /// off the connections that another has in hand.
     pub(super) fn maintain(&self) -> Outcome {
         self.notice_fork()?;
-        if self.data().is_maintaining.replace(true) {
+        let (maintainers, task) = (&self.data().maintainers, current_task());
+        if maintainers.borrow().contains(&task) {
             return Ok(());
         }
+        maintainers.borrow_mut().push(task);
         let outcome = self.make_rounds();
-        self.data().is_maintaining.set(false);
+        maintainers.borrow_mut().retain(|other| *other != task);
         outcome
     }
 
     fn make_rounds(&self) -> Outcome {
-        self.reclaim_vanished()?;
+        self.catch_up()?;
         // If maxSize has grown, waiters should not have to sit through the pings.
+        self.forget_overridden_total();
         self.serve_waiters()?;
-        self.with_one_sweep(|| {
-            self.keys().try_for_each(|key| match (self.connection_at(key), self.phase(key)) {
-                (Some(connection), Some(Phase::Lent)) => self.warn_if_overdue(&connection, key),
-                (Some(connection), Some(Phase::Idle)) => self.inspect(&connection, key),
+        // Pings come last, because one may hang.
+        let visit = |wanted: Phase, step: fn(&Self, &Connection, Key) -> Outcome| {
+            for_all_until_cancelled(self.keys(), |key| match self.connection_at(key) {
+                Some(connection) if self.phase(key) == Some(wanted) => step(self, &connection, key),
                 _ => Ok(()),
             })
-        })?;
-        if self.is_shut_down() { Ok(()) } else { self.fill_to(&MIN_SIZE) }
+        };
+        let steps: [&dyn Fn() -> Outcome; 3] = [
+            &|| visit(Phase::Lent, Self::warn_if_overdue),
+            &|| self.with_one_sweep(|| visit(Phase::Idle, Self::inspect)),
+            &|| if self.is_shut_down() { Ok(()) } else { self.fill_to(&MIN_SIZE) },
+        ];
+        for_all_until_cancelled(steps, |step| step())
     }
 
     /// The connection keeps its place in the stack meanwhile, and no borrower can have it.
     fn inspect(&self, connection: &Connection, key: Key) -> Outcome {
-        if !self.ledger(|ledger| ledger.inspect(key)) {
+        if !self.change(|ledger| ledger.inspect(key)) {
             return Ok(());
         }
         let examined = self.options().and_then(|options| {
-            let wants_ping = options.is_case(&HEARTBEAT, Heartbeat::Intervals)?;
-            Ok((self.expiry(connection.resolve(), key, &options, Moment::now())?, wants_ping))
+            let expiry = self.expiry(connection, key, &options, Moment::now())?;
+            let (max_size, wants_ping) = (options.int(&MAX_SIZE)?, options.is_case(&HEARTBEAT, Heartbeat::Intervals)?);
+            let is_surplus = self.ledger(|ledger| ledger.surplus(max_size)) > 0;
+            Ok((expiry.or(is_surplus.then_some(Reason::StackFull)), wants_ping))
         });
         match examined {
-            Ok((Some(reason), _)) => self.retire(connection, key, reason),
+            Ok((Some(reason), _)) => self.evict_and_log(connection, key, reason),
             Ok((None, true)) => self.ping_idle(connection, key),
             Ok((None, false)) => self.end_inspection(connection, key),
-            Err(thrown) => Err(self.discard_after(thrown, connection, key, Reason::Error)),
+            Err(thrown) => Err(self.evict_after(thrown, connection, key, Reason::Error)),
         }
     }
 
     fn ping_idle(&self, connection: &Connection, key: Key) -> Outcome {
-        let error = match connection.ping().map_err(catch) {
+        let error = match self.ping(connection, key).map_err(catch_error) {
             Ok(true) => return self.end_inspection(connection, key),
             Ok(false) => None,
             Err(Ok(error)) => Some(error),
-            Err(Err(thrown)) => return Err(self.discard_after(thrown, connection, key, Reason::PingFailed)),
+            Err(Err(thrown)) => return Err(self.evict_after(thrown, connection, key, Reason::PingFailed)),
         };
-        self.discard(connection, key, Reason::PingFailed)?;
+        self.evict(connection, key, Reason::PingFailed)?;
         match error {
             Some(error) => self.log_error("Error while pinging connection", &error),
             None => self.log_event("heartbeat ping failed and disconnected", connection),
@@ -73,16 +88,16 @@ impl Pool {
     }
 
     fn end_inspection(&self, connection: &Connection, key: Key) -> Outcome {
-        finally(self.put_back(connection, key), || self.serve_queue(&self.parts()?))
+        finally(self.put_back(connection, key), || self.serve_waiters())
     }
 }
 
-/// An exception that left a timer would end the process, so none does.
-fn tick(weak_pool: &Object, _: u64) -> Outcome {
+/// An error that left a timer would end the process, so none does.
+fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
     let Some(pool): Option<Pool> = weak_pool.referent().and_then(Object::into_native) else {
         return Ok(());
     };
     let maintained = if pool.is_stock(&MAINTAIN) { pool.maintain() } else { pool.run(&MAINTAIN, &[]) };
-    let logged = maintained.or_else(|thrown| pool.log_error("Error while maintaining the pool", &catch(thrown)?));
-    logged.or_else(|thrown| catch(thrown).map(drop))
+    let logged = maintained.or_else(|thrown| pool.log_error("Error while maintaining the pool", &catch_error(thrown)?));
+    logged.or_else(report_uncaught)
 }

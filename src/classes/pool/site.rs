@@ -1,7 +1,7 @@
 //! Where in userland a connection was borrowed.
 
 use crate::classes::options::MAX_TRACE_DEPTH;
-use crate::zend::frames::{Callers, Site};
+use crate::zend::frames::{self, Site};
 use crate::zend::hint::likely;
 use crate::zend::{Array, Object, Text};
 
@@ -16,18 +16,16 @@ pub struct BorrowSite {
 impl BorrowSite {
     #[inline(always)]
     pub fn record(&mut self, pool: &Object, depth: i64) {
-        let mut callers = Callers::of(pool);
         if likely(depth == 1 && self.deeper.is_none()) {
-            self.first = callers.next();
+            frames::record_caller(&mut self.first, pool);
         } else {
-            self.record_any_depth(callers, depth);
+            self.record_any_depth(pool, depth);
         }
     }
 
-    #[cold]
     #[inline(never)]
-    fn record_any_depth(&mut self, callers: Callers, depth: i64) {
-        let mut callers = callers.take(depth.clamp(0, MAX_TRACE_DEPTH) as usize);
+    fn record_any_depth(&mut self, pool: &Object, depth: i64) {
+        let mut callers = frames::callers(pool, depth.clamp(0, MAX_TRACE_DEPTH) as usize).into_iter();
         self.first = callers.next();
         self.deeper = (depth > 1).then(|| Box::new(callers.collect()));
     }

@@ -1,32 +1,32 @@
 //! A pool's data, its constructor, and the properties that every step reads.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 
-use super::visit::Visit;
-use super::{BorrowSite, CREATE_STACK, LEAK_MAP, LOGGER, OPTIONS, Pool, SIGNATURES, STACK, TOTAL};
+use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
+use super::{BorrowSite, compat, fork};
 use crate::classes::connection::Connection;
 use crate::classes::logging::Logger;
 use crate::classes::options::{self, Options, POOL_OPTIONS};
 use crate::classes::peers::NULL_LOGGER;
-use crate::classes::stack::{SINGLE_STACK, Stack};
+use crate::classes::stack::Stack;
 use crate::classes::totals;
-use crate::engine::{Counters, Key, Ledger, Phase, Place, Slot};
+use crate::engine::{Counters, Key, Ledger, Loan, Nanos, Phase, Slot};
+use crate::line::Place;
 use crate::zend::declare::{ERROR, Signature};
 use crate::zend::frames::TaskId;
-use crate::zend::{Args, Native, Object, ObjectId, Outcome, Tracer, WeakMap, clock, own_handlers};
+use crate::zend::{Args, Instance, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, traces};
 
 /// What the pool keeps about a connection. Dropping it runs no PHP code.
 #[derive(Default)]
-pub struct Note {
+pub struct Details {
     /// Not a count, because a borrowed connection that its user forgets must be destroyed.
     pub connection: ObjectId,
     /// Its `getId()`, kept because a leaked connection cannot be asked.
     pub serial: i64,
     pub place: Place,
-    /// In nanoseconds: when it was lent or, if `pingAfter` is in use, returned.
-    pub since: i64,
-    /// Its share of `lifetimeJitter`, in 65,535ths. Zero until drawn.
+    /// When it was lent or, if `pingAfter` is in use, returned.
+    pub since: Nanos,
+    /// Its share of `lifetimeJitter`, in 65,535ths.
     pub jitter: u16,
     pub is_resettable: bool,
     pub is_from_scratch: bool,
@@ -35,137 +35,145 @@ pub struct Note {
 
 #[derive(Default)]
 pub struct PoolData {
-    ledger: RefCell<Ledger<Note>>,
+    pub(super) ledger: RefCell<Ledger<Details>>,
     weak_self: RefCell<Option<Object>>,
-    /// Visits that are passing through userland code, by the task that runs it.
-    pub(super) delegated: RefCell<BTreeMap<TaskId, Visit>>,
-    /// Tasks that are building a connection for a custom stack's waiter.
-    pub(super) restocking: RefCell<Vec<TaskId>>,
-    /// Dropped connections that a custom stack still holds.
-    pub(super) stale: Cell<i64>,
-    pub(super) postponed_sweeps: Cell<u32>,
-    pub(super) fork: Cell<u32>,
-    /// Spares pools that have none the question at each release.
-    pub(super) has_resettables: Cell<bool>,
+    pub(super) compat: compat::State,
+    pub(super) fork: fork::State,
+    /// Callers of `shutdown()`, by their keys in the wait queue.
+    pub(super) drain_waiters: RefCell<Vec<Key>>,
     pub(super) is_filling: Cell<bool>,
-    pub(super) is_maintaining: Cell<bool>,
+    /// A custom stack may start a second timer if it is asked again.
+    pub(super) has_timer_from_failed_init: Cell<bool>,
+    /// The tasks that are inside `maintain()`.
+    pub(super) maintainers: RefCell<Vec<TaskId>>,
 }
 
-/// The two objects that every step uses, fetched once for a call. Options are still read live.
-pub struct Parts {
-    pub options: Options,
-    pub stack: Stack,
-}
+pub type Pool = Instance<PoolData>;
+
+traces!(PoolData { weak_self });
 
 impl Native for PoolData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
+    /// Only `ConnectionPool` has the last.
+    const SLOTS: u32 = PROPERTIES.len() as u32 - 1;
     const CLONEABLE: bool = false;
+    const WATCHES_DESTRUCTION: bool = true;
 
     own_handlers!(PoolData);
 
     fn created(this: &Pool) {
-        this.data().fork.set(clock::forks());
+        this.data().fork.start();
     }
 
-    fn trace(&self, tracer: &mut Tracer) {
-        self.weak_self.borrow().iter().for_each(|reference| tracer.visit(reference));
+    fn needs_destructor(this: &Pool) -> bool {
+        !this.has_nothing_to_close()
     }
 
     fn freed(self, _id: ObjectId) {
-        totals::add_freed_pool(&self.ledger.borrow().counters);
+        totals::add_freed_pool(self.ledger.borrow().counters());
     }
 }
 
 impl Pool {
     pub(super) fn construct(&self, args: &Args) -> Outcome {
-        self.set(&OPTIONS, options::wrap(POOL_OPTIONS.require()?, args.value(0), true)?)?;
+        // Options that nobody else can reach need no copy.
+        let is_own =
+            args.optional_object(0).is_some_and(|given| given.is_unshared() && given.class().is(&POOL_OPTIONS));
+        self.set(&OPTIONS, options::wrap(POOL_OPTIONS.require()?, args.value(0), !is_own)?)?;
         self.options()?.check_ranges()?;
-        let stack = match args.optional_object(1) {
-            Some(given) => given.clone(),
-            None if self.is_stock(&CREATE_STACK) => SINGLE_STACK.construct(&[])?,
-            None => self.call_for_object(&CREATE_STACK, &[])?,
-        };
-        self.set(&STACK, stack)?;
+        self.set(&STACK, args.optional_object(1).cloned().map_or_else(|| self.call_create_stack(), Ok)?)?;
         if let Some(given) = args.optional_object(2) {
-            self.set(&LOGGER, given)?;
+            self.set_logger(given)?;
         } else if let Some(null_logger) = NULL_LOGGER.load()? {
-            self.set_checked(&LOGGER, null_logger.construct(&[], None)?)?;
+            self.set(&LOGGER, null_logger.construct(&[], None)?)?;
         }
         self.set(&LEAK_MAP, WeakMap::new()?)
     }
 
-    /// One step on the ledger. `step` must neither call PHP nor drop a value.
-    #[inline(always)]
-    pub(super) fn ledger<R>(&self, step: impl FnOnce(&mut Ledger<Note>) -> R) -> R {
+    /// Production hides deprecations, so the first logger hears what was wrong with the options too.
+    pub(super) fn set_logger(&self, logger: &Object) -> Outcome {
+        self.set(&LOGGER, logger)?;
+        let options = self.stored(&OPTIONS).and_then(|options| options.into_object()?.into_native());
+        let Some((logger, options)): Option<(_, Options)> = Logger::of(logger.into()).zip(options) else {
+            return Ok(());
+        };
+        options.take_complaints().into_iter().try_for_each(|complaint| logger.warning(complaint))
+    }
+
+    /// Reads the ledger. `look` must neither call PHP nor drop a value.
+    pub(super) fn ledger<R>(&self, look: impl FnOnce(&Ledger<Details>) -> R) -> R {
+        look(&self.data().ledger.borrow())
+    }
+
+    /// One transition. `step` must neither call PHP nor drop a value. Any call into PHP may have
+    /// forked, so that is noticed first.
+    pub(super) fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
+        self.forget_if_forked();
         step(&mut self.data().ledger.borrow_mut())
     }
 
-    #[inline(always)]
-    pub(super) fn slot<R>(&self, key: Key, look: impl FnOnce(&Slot<Note>) -> R) -> Option<R> {
+    pub(super) fn slot<R>(&self, key: Key, look: impl FnOnce(&Slot<Details>) -> R) -> Option<R> {
         self.ledger(|ledger| ledger.slot(key).map(look))
     }
 
-    #[inline(always)]
-    pub(super) fn note<R>(&self, key: Key, change: impl FnOnce(&mut Note) -> R) -> Option<R> {
-        self.ledger(|ledger| ledger.note_mut(key).map(change))
+    pub(super) fn details<R>(&self, key: Key, change: impl FnOnce(&mut Details) -> R) -> Option<R> {
+        self.data().ledger.borrow_mut().details_mut(key).map(change)
     }
 
-    #[inline(always)]
     pub(super) fn phase(&self, key: Key) -> Option<Phase> {
+        self.forget_if_forked();
         self.slot(key, Slot::phase)
     }
 
-    /// Every slot's key. Slots may come and go during the walk.
-    pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
-        let mut cursor = None;
-        std::iter::from_fn(move || {
-            cursor = self.ledger(|ledger| ledger.next_key(cursor));
-            cursor
-        })
+    /// Every slot's key, as of now. Slots may come and go during a walk over them.
+    pub(super) fn keys(&self) -> Vec<Key> {
+        self.ledger(|ledger| ledger.slots().map(|(key, _)| key).collect())
     }
 
     pub(super) fn connection_at(&self, key: Key) -> Option<Connection> {
-        self.slot(key, |slot| slot.note.connection)?.object().map(Connection::new)
+        self.slot(key, |slot| slot.details.connection)?.object().map(Connection::new)
     }
 
-    #[inline(always)]
-    pub fn holds(&self, key: Key, connection: ObjectId) -> bool {
-        self.slot(key, |slot| slot.note.connection) == Some(connection)
+    pub(super) fn place_in_stack(&self, key: Key) -> Option<Place> {
+        self.slot(key, |slot| slot.is_stacked().then_some(slot.details.place))?
     }
 
-    pub fn is_lent(&self, key: Key) -> bool {
-        self.phase(key) == Some(Phase::Lent)
+    pub fn loan_at(&self, key: Key) -> Option<Loan> {
+        self.ledger(|ledger| ledger.loan(key))
     }
 
-    #[inline(always)]
+    pub(super) fn is_current(&self, loan: Loan) -> bool {
+        self.forget_if_forked();
+        self.loan_at(loan.key) == Some(loan)
+    }
+
     pub(super) fn is_shut_down(&self) -> bool {
-        self.ledger(|ledger| ledger.is_shut_down())
+        self.ledger(Ledger::is_shut_down)
     }
 
     pub fn counters(&self) -> Counters {
-        self.ledger(|ledger| ledger.counters)
+        self.ledger(|ledger| *ledger.counters())
     }
 
-    #[inline(always)]
     pub(super) fn options(&self) -> Outcome<Options> {
         self.native(&OPTIONS)
     }
 
     pub(super) fn optional_stack(&self) -> Outcome<Option<Stack>> {
-        Ok(self.optional_object(&STACK)?.map(Stack::new))
-    }
-
-    #[inline(always)]
-    pub(super) fn stack(&self) -> Outcome<Stack> {
-        match self.optional_object(&STACK)? {
-            Some(stack) => Ok(Stack::new(stack)),
-            None => Err(ERROR.throw("The pool has no stack. Call parent::__construct() first.")),
+        let stack = self.optional_object(&STACK)?.map(Stack::new);
+        if let Some(native) = stack.as_ref().and_then(Stack::with_queue) {
+            native.belong_to(self.id(), &compat::HOOKS);
         }
+        Ok(stack)
     }
 
-    #[inline(always)]
-    pub(super) fn parts(&self) -> Outcome<Parts> {
-        Ok(Parts { options: self.options()?, stack: self.stack()? })
+    pub(super) fn stack(&self) -> Outcome<Stack> {
+        self.optional_stack()?.ok_or_else(|| ERROR.throw("The pool has no stack. Call parent::__construct() first."))
+    }
+
+    /// The stack, if it can be had without running any code.
+    pub(super) fn stored_stack(&self) -> Option<Stack> {
+        self.stored(&STACK)?.into_object().map(Stack::new)
     }
 
     pub(super) fn logger(&self) -> Outcome<Option<Logger>> {
@@ -181,26 +189,5 @@ impl Pool {
         let reference = known.map_or_else(|| self.weak_reference(), Ok)?;
         let _same = self.data().weak_self.replace(Some(reference.clone()));
         Ok(reference)
-    }
-
-    /// The total, with whatever a subclass has done to `$totalCount`.
-    #[inline(always)]
-    pub(super) fn total(&self) -> Outcome<i64> {
-        let seen = self.int(&TOTAL)?;
-        Ok(self.ledger(|ledger| {
-            ledger.reconcile(seen);
-            ledger.total()
-        }))
-    }
-
-    /// Brings `$totalCount` up to date.
-    pub(super) fn publish_total(&self) -> Outcome {
-        let total = self.total()?;
-        let before = self.ledger(|ledger| ledger.mark_published(total));
-        let written = self.set(&TOTAL, total);
-        if written.is_err() {
-            self.ledger(|ledger| ledger.mark_published(before));
-        }
-        written
     }
 }

@@ -1,32 +1,32 @@
-//! A `SwooleStack` that has a real channel, as a subclass does.
+//! A subclass of `SwooleStack` can see `$channel`, so its idle connections are kept in a real one.
 //!
 //! Swoole's push and pop are fatal outside a coroutine, a push blocks when the channel is full, and
-//! it runs a waiter inside the call. So a connection stays in the stack's line until it can go in.
+//! it runs a consumer inside the call. So a connection stays in the stack's line until it can go in.
+//! Any call can also end in a task switch or a signal handler's exception, after it has taken effect.
 
 use std::cell::{Cell, RefCell};
 
-use super::{Flavour, NativeStack, SWOOLE_CHANNEL, swoole};
+use super::store::Backing;
+use super::{Flavour, NativeStack, SWOOLE_CHANNEL, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
-use crate::classes::peers::{CHANNEL, COROUTINE};
-use crate::engine::{Deadline, Line, Refusal};
-use crate::zend::declare::THROWABLE;
-use crate::zend::{Callback, Object, Outcome, Tracer, request, rethrow};
+use crate::classes::exceptions::{refuse, report_uncaught};
+use crate::classes::peers::CHANNEL;
+use crate::engine::{NEVER, Refusal, deadline_after};
+use crate::line::Line;
+use crate::zend::{Callback, Object, Outcome, request, traces};
+
+const CHANNEL_CANCELLED: i64 = -3;
 
 #[derive(Default)]
 pub struct State {
     /// What was pushed and is still in the channel, for when the channel cannot be asked for it.
     mirror: RefCell<Line<Connection>>,
-    /// Consumers that wait inside the stock `pop()`, which can tell an error from a connection.
-    stock_consumers: Cell<i64>,
+    /// Rises at each push and pop, which shows that another task ran during a question.
+    moves: Cell<u64>,
     is_hand_off_due: Cell<bool>,
 }
 
-impl State {
-    pub fn trace(&self, tracer: &mut Tracer) {
-        self.mirror.borrow().iter().for_each(|connection| tracer.visit(connection));
-    }
-}
+traces!(State { mirror });
 
 pub fn consumers(channel: &Object) -> Outcome<i64> {
     if channel.is_destructed() {
@@ -36,128 +36,160 @@ pub fn consumers(channel: &Object) -> Outcome<i64> {
     Ok(count.and_then(|count| count.as_int()).unwrap_or_default())
 }
 
+pub fn wait_in(channel: &Object, timeout: Option<f64>) -> Outcome<Connection> {
+    if channel.is_destructed() || !swoole::is_in_coroutine()? {
+        return Err(refuse(Refusal::OutsideCoroutine));
+    }
+    let limit = timeout.filter(|seconds| deadline_after(*seconds, || 0) != NEVER);
+    let popped = channel.call_named(c"pop", &[limit.map_or(-1.0, |seconds| seconds + swoole::TIMER_GRAIN).into()])?;
+    if popped.as_bool() != Some(false) {
+        return Connection::returned_by("SwooleStack::pop", popped);
+    }
+    let is_cancelled = channel.field_named("errCode").read()?.as_int() == Some(CHANNEL_CANCELLED);
+    Err(refuse(if is_cancelled { Refusal::Cancelled } else { Refusal::TimedOut }))
+}
+
 impl NativeStack {
-    pub(super) fn push_to_channel(&self, channel: &Object, connection: Connection) -> Outcome {
-        self.put(connection)?;
-        self.feed(channel, false)
+    /// An overridden `waitingCount()` may ask the channel, so that is where callers must wait.
+    pub(super) fn waits_in_channel(&self) -> bool {
+        self.flavour() == Flavour::Swoole
+            && !self.is_stock(&WAITING_COUNT)
+            && self.stored(&SWOOLE_CHANNEL).is_some_and(|channel| !channel.is_null())
     }
 
-    pub(super) fn count_with_channel(&self, channel: &Object) -> Outcome<i64> {
-        self.feed(channel, false)?;
-        Ok(self.measure(channel)? + self.unpromised(channel)?)
+    /// Brings the channel up to date, for userland code that uses it directly.
+    pub(super) fn tend_channel(&self) -> Outcome {
+        match self.backing()? {
+            Backing::Channel(channel) => self.feed(&channel).and_then(|()| self.measure(&channel).map(drop)),
+            _ => Ok(()),
+        }
     }
 
-    pub(super) fn pop_from_channel(&self, channel: &Object, timeout: Option<f64>) -> Outcome<Connection> {
+    pub(super) fn len_with_channel(&self, channel: &Object) -> Outcome<i64> {
+        self.steadily(|| Ok(self.unpromised(channel)? + self.measure(channel)?))
+    }
+
+    pub(super) fn take_from_channel(&self, channel: &Object) -> Outcome<Option<Connection>> {
         let can_pop = !channel.is_destructed() && swoole::is_in_coroutine()?;
-        let length = self.measure(channel)?;
-        if length > 0 && !can_pop {
-            self.evacuate(channel, length)?;
+        let (in_line, length) = self.steadily(|| Ok((self.unpromised(channel)?, self.measure(channel)?)))?;
+        if length > 0 && can_pop {
+            return self.pop_channel(channel, length);
         }
-        if (length == 0 || !can_pop) && self.unpromised(channel)? > 0 {
-            return self.take();
-        }
-        if !can_pop {
-            return Err(refuse(Refusal::OutsideCoroutine));
-        }
+        if (length > 0 && self.evacuate(channel, length)?) || in_line > 0 { self.take() } else { Ok(None) }
+    }
 
-        let seconds = Deadline::after(timeout.unwrap_or_default(), || 0.0).remaining(|| 0.0);
-        let waiting = &self.data().channel.stock_consumers;
-        waiting.update(|count| count + 1);
-        let popped = swoole::pop(channel, seconds.unwrap_or_default());
-        waiting.update(|count| count - 1);
-        let popped = popped?.map_err(refuse)?;
-        self.measure(channel)?;
-        match popped.as_object() {
-            Some(error) if error.is_a(&THROWABLE) => Err(rethrow(error.clone())),
-            _ => Connection::returned_by("SwooleStack::pop", popped),
+    fn pop_channel(&self, channel: &Object, length: i64) -> Outcome<Option<Connection>> {
+        let mirror = &self.data().channel.mirror;
+        let is_mirrored = self.mirrored() == length;
+        let expected = is_mirrored.then(|| mirror.borrow_mut().pop_front()).flatten();
+        self.note_move();
+        let popped = channel.call_named(c"pop", &[swoole::TIMER_GRAIN.into()]).inspect_err(|_| {
+            expected.into_iter().for_each(|connection| self.put_first(connection));
+        })?;
+        if popped.as_bool() == Some(false) {
+            return Ok(None);
+        }
+        Connection::returned_by("SwooleStack::pop", popped).map(Some)
+    }
+
+    /// Asks again until no other task has moved a connection meanwhile.
+    fn steadily<T>(&self, ask: impl Fn() -> Outcome<T>) -> Outcome<T> {
+        let state = || (self.data().channel.moves.get(), self.line_len());
+        loop {
+            let before = state();
+            let answer = ask()?;
+            if state() == before {
+                return Ok(answer);
+            }
         }
     }
 
-    pub(super) fn fail_first_consumer(&self, error: &Object) -> Outcome<bool> {
-        let waiting = self.data().channel.stock_consumers.get();
-        if self.flavour() != Flavour::Swoole || waiting == 0 || !swoole::is_in_coroutine()? {
-            return Ok(false);
-        }
-        match self.optional_object(&SWOOLE_CHANNEL)? {
-            Some(channel) if consumers(&channel)? == waiting => {
-                channel.call_named(c"push", &[error.into()]).map(|_| true)
-            }
-            _ => Ok(false),
-        }
+    fn note_move(&self) {
+        self.data().channel.moves.update(|moves| moves + 1);
+    }
+
+    fn mirrored(&self) -> i64 {
+        self.data().channel.mirror.borrow().len().into()
+    }
+
+    fn put_first(&self, connection: Connection) {
+        self.data().line.borrow_mut().insert_before(connection, |_| true);
     }
 
     /// Connections in the line, beyond those that the channel's consumers are about to get.
     fn unpromised(&self, channel: &Object) -> Outcome<i64> {
-        match self.len()? {
-            0 => Ok(0),
-            _ => Ok((-consumers(channel)? + self.len()?).max(0)),
-        }
+        Ok(if self.line_len() == 0 { 0 } else { (-consumers(channel)? + self.line_len()).max(0) })
     }
 
     /// The channel's length. The mirror lets go of whatever has left it.
     fn measure(&self, channel: &Object) -> Outcome<i64> {
-        let mirror = &self.data().channel.mirror;
-        let mirrored = || i64::from(mirror.borrow().len());
         if channel.is_destructed() {
-            return Ok(mirrored());
+            return Ok(self.mirrored());
         }
-        let length = channel.call_named(c"length", &[])?.as_int().unwrap_or_default().max(0);
-        while mirrored() > length {
-            let _gone = mirror.borrow_mut().pop_front();
-        }
+        let length = self.steadily(|| Ok(channel.call_named(c"length", &[])?.as_int().unwrap_or_default().max(0)))?;
+        let surplus = self.mirrored() - length;
+        let _gone: Vec<_> = (0..surplus).map(|_| self.data().channel.mirror.borrow_mut().pop_front()).collect();
         Ok(length)
     }
 
     /// Moves connections from the line into the channel while that is safe.
-    fn feed(&self, channel: &Object, may_wake: bool) -> Outcome {
-        let (line, mirror) = (&self.data().line, &self.data().channel.mirror);
-        while self.len()? > 0 && !channel.is_destructed() {
-            if !may_wake && consumers(channel)? > 0 {
+    pub(super) fn feed(&self, channel: &Object) -> Outcome {
+        self.feed_consumers(channel, false)
+    }
+
+    fn feed_consumers(&self, channel: &Object, may_wake: bool) -> Outcome {
+        let mirror = &self.data().channel.mirror;
+        while self.line_len() > 0 && !channel.is_destructed() {
+            let (is_awaited, has_room) = self.steadily(|| {
+                let has_room =
+                    swoole::is_in_coroutine()? && channel.call_named(c"isfull", &[])?.as_bool() == Some(false);
+                Ok((consumers(channel)? > 0, has_room))
+            })?;
+            if is_awaited && !may_wake {
                 return self.hand_off_later();
             }
-            if !swoole::is_in_coroutine()? || channel.call_named(c"isfull", &[])?.as_bool() != Some(false) {
+            let Some(connection) = has_room.then(|| self.data().line.borrow_mut().pop_front()).flatten() else {
+                break;
+            };
+            let place = (!is_awaited).then(|| mirror.borrow_mut().push_back(connection.clone()));
+            self.note_move();
+            if channel.call_named(c"push", &[(&connection).into(), swoole::TIMER_GRAIN.into()])?.as_bool() != Some(true)
+            {
+                let _refused = place.and_then(|place| mirror.borrow_mut().remove(place));
+                self.put_first(connection);
                 break;
             }
-            let connection = self.take()?;
-            mirror.borrow_mut().push_back(connection.clone());
-            if channel.call_named(c"push", &[(&connection).into()])?.as_bool() != Some(true) {
-                let _refused = mirror.borrow_mut().pop_back();
-                line.borrow_mut().insert_before(connection, |_| true);
-                break;
-            }
-            self.measure(channel)?;
         }
         Ok(())
     }
 
+    /// Only an overridden `pop()` or `waitingCount()` makes anybody wait in the channel.
     fn hand_off_later(&self) -> Outcome {
-        fn hand_off(object: &Object, _: u64) -> Outcome {
-            let stack: &NativeStack = object.as_native().expect("deferred by a stack");
-            stack.data().channel.is_hand_off_due.set(false);
-            if !swoole::is_in_coroutine()? {
-                return COROUTINE.call_named(c"create", &[Callback::closure(hand_off, object, 0)?]).map(drop);
-            }
-            stack.optional_object(&SWOOLE_CHANNEL)?.map_or(Ok(()), |channel| stack.feed(&channel, true))
+        fn hand_off(stack: &NativeStack) -> Outcome {
+            let channel = stack.optional_object(&SWOOLE_CHANNEL)?;
+            channel.map_or(Ok(()), |channel| stack.feed_consumers(&channel, true))
         }
         if request::is_tearing_down() || self.data().channel.is_hand_off_due.replace(true) {
             return Ok(());
         }
-        swoole::defer(hand_off, self)
+        self.defer(self.callback(|stack| {
+            stack.data().channel.is_hand_off_due.set(false);
+            let task: Callback = stack.callback(|stack| hand_off(stack).or_else(report_uncaught))?;
+            if swoole::is_in_coroutine()? { task.call_closure(&[]).map(drop) } else { swoole::spawn(task).map(drop) }
+        })?)
     }
 
     /// Takes the connections back from a channel that cannot be popped, and leaves an empty one.
-    fn evacuate(&self, channel: &Object, length: i64) -> Outcome {
-        let (line, mirror) = (&self.data().line, &self.data().channel.mirror);
-        if length > mirror.borrow().len().into() {
-            return Ok(());
+    fn evacuate(&self, channel: &Object, length: i64) -> Outcome<bool> {
+        if length > self.mirrored() {
+            return Ok(false);
         }
         if !channel.is_destructed() {
             let capacity = channel.field_named("capacity").read()?;
             self.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity])?)?;
         }
-        while let Some(connection) = mirror.borrow_mut().pop_back() {
-            line.borrow_mut().insert_before(connection, |_| true);
-        }
-        Ok(())
+        let mut mirror = self.data().channel.mirror.take();
+        std::iter::from_fn(|| mirror.pop_back()).for_each(|connection| self.put_first(connection));
+        Ok(true)
     }
 }

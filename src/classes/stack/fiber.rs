@@ -1,10 +1,10 @@
-//! Parking, waking and timers on a `SchedulerInterface`.
+//! Fibers and one-off timers, on a `SchedulerInterface`.
 
-use super::{FIBER_SCHEDULER, FIBER_TIMER, NativeStack, REVOLT_SCHEDULER};
+use super::{FIBER_SCHEDULER, NativeStack, REVOLT_SCHEDULER};
 use crate::classes::peers::EVENT_LOOP;
-use crate::engine::{Key, Refusal, Verdict};
+use crate::engine::Key;
 use crate::zend::declare::*;
-use crate::zend::{Args, Callback, Object, Outcome, Value, finally, request};
+use crate::zend::{Args, Callback, Object, Outcome, Value, catch, finally, request, rethrow};
 
 const TASK: Param = param(c"task", OBJECT);
 const TIMED: &[Param] = &[param(c"seconds", FLOAT), param(c"callback", instance_of(&CLOSURE))];
@@ -43,51 +43,31 @@ impl NativeStack {
         self.set(&FIBER_SCHEDULER, scheduler)
     }
 
-    fn scheduler(&self) -> Outcome<Object> {
+    pub(super) fn scheduler(&self) -> Outcome<Object> {
         self.object(&FIBER_SCHEDULER)
     }
 
-    pub(super) fn current_fiber_task(&self) -> Outcome<Object> {
-        self.scheduler()?.call_for_object(&CURRENT_TASK, &[])
-    }
-
-    /// A scheduler cannot say why a task woke, so the queue's verdict has to.
-    pub(super) fn park_fiber(&self, task: &Object, key: Key, seconds: Option<f64>) -> Outcome<Option<Refusal>> {
-        let scheduler = self.scheduler()?;
-        let start_timer = |seconds: f64| {
-            let callback = Callback::closure(time_out, self, key.to_bits())?;
-            scheduler.call(&DELAY, &[seconds.into(), callback])
+    pub(super) fn resume_fiber(&self, waiter: Key) -> Outcome {
+        let resume = || self.parked_task(waiter).map_or(Ok(()), |task| self.scheduler()?.run(&RESUME, &[task]));
+        let Err(thrown) = resume() else {
+            return Ok(());
         };
-        let timer = seconds.map(start_timer).transpose()?;
-        let suspended = scheduler.run(&SUSPEND, &[task.into()]);
-        finally(suspended, || timer.map_or(Ok(()), |timer| cancel(&scheduler, timer)))?;
-        Ok(None)
-    }
-
-    pub(super) fn wake_fiber(&self, task: &Object) -> Outcome {
-        self.scheduler()?.run(&RESUME, &[task.into()])
-    }
-
-    pub(super) fn start_fiber_timer(&self, args: &Args) -> Outcome {
-        if !self.is_null(&FIBER_TIMER)? {
+        let error = catch(thrown)?;
+        if error.is_a(&ERROR) {
+            // Something else is waking it, or nothing can. Either way its grant must not be held.
+            self.data().queue.borrow_mut().revoke(waiter);
             return Ok(());
         }
-        let timer = self.scheduler()?.call(&REPEAT, &[args.number(1).into(), args.value(0)])?;
-        self.set(&FIBER_TIMER, timer)
+        // This one is the caller's own, as from a signal handler. It may have come before the wake-up.
+        finally(Err(rethrow(error)), resume)
     }
 
-    pub(super) fn stop_fiber_timer(&self) -> Outcome {
-        let timer = self.empty(&FIBER_TIMER)?;
-        if timer.is_null() { Ok(()) } else { cancel(&self.scheduler()?, timer) }
+    pub(super) fn delay_on_scheduler(&self, seconds: f64, callback: Callback) -> Outcome<Value> {
+        self.scheduler()?.call(&DELAY, &[seconds.into(), callback.into_closure()])
     }
-}
 
-/// At the very end the event loop may have been destroyed, and no timer fires any more.
-fn cancel(scheduler: &Object, timer: Value) -> Outcome {
-    if request::is_tearing_down() { Ok(()) } else { scheduler.run(&CANCEL, &[timer]) }
-}
-
-fn time_out(stack: &Object, key: u64) -> Outcome {
-    let stack: &NativeStack = stack.as_native().expect("started by a stack");
-    Key::from_bits(key).map_or(Ok(()), |key| stack.wake(key, &Verdict::TimedOut))
+    /// At the very end the event loop may have been destroyed, and no timer fires any more.
+    pub(super) fn cancel_on_scheduler(&self, timer: Value) -> Outcome {
+        if request::is_tearing_down() { Ok(()) } else { self.scheduler()?.run(&CANCEL, &[timer]) }
+    }
 }

@@ -1,26 +1,32 @@
 //! The stacks: their declarations. One kind of native data serves all four.
 
+mod alarm;
 mod channel;
 mod fiber;
 mod handle;
 mod revolt;
 mod store;
 mod swoole;
+mod timer;
 mod waiting;
+mod warm;
 
 use std::cell::{Cell, RefCell};
 
 pub use fiber::SCHEDULER_INTERFACE;
 pub use handle::{Stack, whole_seconds};
 pub use revolt::REVOLT_SCHEDULER;
+pub use waiting::PoolHooks;
+pub use warm::Shelf;
 
 use super::connection::{A_CONNECTION, Connection};
 use super::peers::CHANNEL;
-use crate::engine::{Line, WaitQueue};
+use crate::engine::WaitQueue;
+use crate::line::Line;
 use crate::zend::declare::Access::Protected;
 use crate::zend::declare::Initial::{Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Args, Instance, Native, Object, Outcome, Tracer, own_handlers};
+use crate::zend::{Args, Instance, Native, ObjectId, Outcome, Value, own_handlers, traces};
 
 pub const A_STACK: Type = instance_of(&STACK_INTERFACE);
 pub const TIMEOUT: Param = optional(c"timeout", INT.or(NULL), c"null");
@@ -78,6 +84,8 @@ const PUSHING: Method = method!(PUSH, |this: &NativeStack, args| this.push(Conne
 const POPPING: Method = method!(POP, |this: &NativeStack, args| this.pop(args.number(0)));
 const COUNTING: Method = method!(COUNT, |this: &NativeStack, _| this.count());
 const COUNTING_WAITERS: Method = method!(WAITING_COUNT, |this: &NativeStack, _| this.waiting_count());
+const STARTING: Method = method!(START_TIMER, NativeStack::start_timer);
+const STOPPING: Method = method!(STOP_TIMER, |this: &NativeStack, _| this.stop_timer());
 
 pub static SINGLE_STACK: Class = Class {
     interfaces: &[&STACK_INTERFACE],
@@ -104,8 +112,8 @@ pub static SWOOLE_STACK: Class = Class {
         POPPING,
         COUNTING,
         COUNTING_WAITERS,
-        method!(START_TIMER, NativeStack::start_swoole_timer),
-        method!(STOP_TIMER, |this: &NativeStack, _| this.stop_swoole_timer()),
+        STARTING,
+        STOPPING,
     ],
     storage: storage::<StackData>(),
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\SwooleStack")
@@ -120,8 +128,8 @@ pub static FIBER_STACK: Class = Class {
         POPPING,
         COUNTING,
         COUNTING_WAITERS,
-        method!(START_TIMER, NativeStack::start_fiber_timer),
-        method!(STOP_TIMER, |this: &NativeStack, _| this.stop_fiber_timer()),
+        STARTING,
+        STOPPING,
     ],
     storage: storage::<StackData>(),
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\FiberStack")
@@ -140,19 +148,26 @@ enum Flavour {
 pub struct StackData {
     flavour: Cell<Flavour>,
     /// No method is overridden, and no backing object can be seen.
-    is_transparent: Cell<bool>,
+    is_wholly_stock: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
     line: RefCell<Line<Connection>>,
     /// Of each waiter, the task that wakes it.
-    queue: RefCell<WaitQueue<Object>>,
+    queue: RefCell<WaitQueue<Value>>,
+    /// The pool that last used it.
+    owner: Cell<Option<(ObjectId, &'static PoolHooks)>>,
+    alarm: alarm::State,
+    timer: timer::State,
     swoole: swoole::State,
     channel: channel::State,
 }
+
+traces!(StackData { line, channel });
 
 pub type NativeStack = Instance<StackData>;
 
 impl Native for StackData {
     const OVERRIDABLE: &'static [&'static Signature] = &[&PUSH, &POP, &COUNT, &WAITING_COUNT];
+    const SLOTS: u32 = 1;
     const HIDES_STATE: bool = true;
 
     own_handlers!(StackData);
@@ -162,9 +177,12 @@ impl Native for StackData {
         if let Some((_, flavour)) = flavours.iter().find(|(class, _)| this.is_a(class)) {
             this.data().flavour.set(*flavour);
         }
+        if this.flavour() == Flavour::Swoole {
+            this.data().swoole.detect();
+        }
         // For the others it is the constructor that decides.
         let has_no_backing = matches!(this.flavour(), Flavour::Single | Flavour::Fiber);
-        this.data().is_transparent.set(has_no_backing && this.is_all_stock());
+        this.data().is_wholly_stock.set(has_no_backing && this.is_all_stock());
     }
 
     fn expose(this: &NativeStack) -> Outcome {
@@ -176,32 +194,28 @@ impl Native for StackData {
             }
         }
     }
-
-    fn trace(&self, tracer: &mut Tracer) {
-        self.line.borrow().iter().for_each(|connection| tracer.visit(connection));
-        self.queue.borrow().contents().for_each(|held| tracer.visit(held));
-        self.swoole.trace(tracer);
-        self.channel.trace(tracer);
-    }
 }
 
 impl NativeStack {
-    #[inline(always)]
     fn flavour(&self) -> Flavour {
         self.data().flavour.get()
+    }
+
+    fn is_wholly_stock(&self) -> bool {
+        self.data().is_wholly_stock.get()
     }
 
     fn construct_php(&self, args: &Args) -> Outcome {
         let stack = match args.optional_object(0) {
             Some(given) => given.clone(),
             None if self.class().is(&PHP_STACK) && self.is_null(&PHP_SPL_STACK)? => {
-                self.data().is_transparent.set(true);
+                self.data().is_wholly_stock.set(true);
                 return Ok(());
             }
             // A subclass can see the property, so it gets the real thing.
             None => SPL_STACK.construct(&[])?,
         };
-        self.data().is_transparent.set(false);
+        self.data().is_wholly_stock.set(false);
         self.set(&PHP_SPL_STACK, stack)
     }
 }

@@ -1,14 +1,14 @@
-//! Where a stock stack keeps idle connections, and `StackInterface` on top of that.
+//! Where a native stack keeps idle connections, and `StackInterface` on top of that.
 
-use super::{COUNT, Flavour, NativeStack, PHP_SPL_STACK, SINGLE_CONNECTION, SWOOLE_CHANNEL};
+use super::{COUNT, Flavour, NativeStack, PHP_SPL_STACK, SINGLE_CONNECTION, SWOOLE_CHANNEL, channel};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
-use crate::engine::{Place, Refusal};
+use crate::engine::Refusal;
+use crate::line::Place;
 use crate::zend::declare::SPL_STACK;
-use crate::zend::hint::unlikely;
-use crate::zend::{Object, Outcome, Value};
+use crate::zend::{Object, Outcome, Value, finally};
 
-enum Backing {
+pub(super) enum Backing {
     /// The line, or a `SingleStack`'s property.
     Own,
     Spl(Object),
@@ -16,9 +16,9 @@ enum Backing {
 }
 
 impl NativeStack {
-    fn backing(&self) -> Outcome<Backing> {
+    pub(super) fn backing(&self) -> Outcome<Backing> {
         let backing = match self.flavour() {
-            _ if self.data().is_transparent.get() => None,
+            _ if self.is_wholly_stock() => None,
             Flavour::Php => self.optional_object(&PHP_SPL_STACK)?.map(Backing::Spl),
             Flavour::Swoole => self.optional_object(&SWOOLE_CHANNEL)?.map(Backing::Channel),
             Flavour::Single | Flavour::Fiber => None,
@@ -27,68 +27,87 @@ impl NativeStack {
     }
 
     pub(super) fn push(&self, connection: Connection) -> Outcome {
-        match self.backing()? {
-            Backing::Own => self.put(connection).and_then(|_| self.serve_from_line()),
+        let pushed = match self.backing()? {
+            Backing::Own => self.put(connection).map(drop),
             Backing::Spl(stack) => stack.call_named(c"push", &[connection.into()]).map(drop),
-            Backing::Channel(channel) => self.push_to_channel(&channel, connection),
-        }
+            Backing::Channel(channel) => self.put(connection).and_then(|_| self.feed(&channel)),
+        };
+        finally(pushed, || self.serve())
     }
 
     pub(super) fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {
+        if matches!(self.backing()?, Backing::Spl(_)) && !self.is_stock(&COUNT) && self.call_for_int(&COUNT)? == 0 {
+            return Err(refuse(Refusal::EmptyStack));
+        }
+        match (self.try_pop()?, self.flavour()) {
+            (Some(connection), _) => Ok(connection),
+            (None, Flavour::Single) => Err(refuse(Refusal::EmptySingleStack)),
+            (None, Flavour::Php) => Err(refuse(Refusal::EmptyStack)),
+            (None, _) => match self.backing()? {
+                Backing::Channel(channel) if self.waits_in_channel() => channel::wait_in(&channel, timeout),
+                _ => self.wait_for_push(timeout),
+            },
+        }
+    }
+
+    /// The next connection that is not promised to a waiter. It never waits.
+    pub fn try_pop(&self) -> Outcome<Option<Connection>> {
+        let granted = self.granted();
+        if granted > 0 && self.len()? <= granted {
+            return Ok(None);
+        }
         match self.backing()? {
-            Backing::Own if self.can_wait() && self.available()? == 0 => self.wait_for_push(timeout),
             Backing::Own => self.take(),
-            Backing::Spl(_) if self.call_for_int(&COUNT)? == 0 => Err(refuse(Refusal::EmptyStack)),
-            Backing::Spl(stack) => Connection::returned_by("PhpStack::pop", stack.call_named(c"pop", &[])?),
-            Backing::Channel(channel) => self.pop_from_channel(&channel, timeout),
-        }
-    }
-
-    pub(super) fn count(&self) -> Outcome<i64> {
-        match self.backing()? {
-            Backing::Own => self.available(),
-            Backing::Spl(stack) => Ok(stack.call_named(c"count", &[])?.as_int().unwrap_or_default()),
-            Backing::Channel(channel) => self.count_with_channel(&channel),
-        }
-    }
-
-    pub(super) fn waiting_count(&self) -> Outcome<i64> {
-        match self.backing()? {
-            Backing::Channel(channel) => super::channel::consumers(&channel),
-            _ => Ok(self.data().queue.borrow().waiting()),
-        }
-    }
-
-    /// How many connections the stack itself holds.
-    #[inline(always)]
-    pub fn len(&self) -> Outcome<i64> {
-        match self.flavour() {
-            Flavour::Single => Ok((!self.is_null(&SINGLE_CONNECTION)?).into()),
-            _ => Ok(self.data().line.borrow_mut().len().into()),
+            Backing::Spl(_) if self.len()? == 0 => Ok(None),
+            Backing::Spl(stack) => Connection::returned_by("PhpStack::pop", stack.call_named(c"pop", &[])?).map(Some),
+            Backing::Channel(channel) => self.take_from_channel(&channel),
         }
     }
 
     /// Those that are not promised to a waiter.
-    #[inline(always)]
-    pub(super) fn available(&self) -> Outcome<i64> {
+    pub fn count(&self) -> Outcome<i64> {
+        self.tend_channel()?;
         Ok((self.len()? - self.granted()).max(0))
     }
 
-    #[inline(always)]
+    pub(super) fn waiting_count(&self) -> Outcome<i64> {
+        let consumers = match self.backing()? {
+            Backing::Channel(channel) => channel::consumers(&channel)?,
+            _ => 0,
+        };
+        Ok(consumers + self.waiting())
+    }
+
+    /// How many connections the stack holds.
+    pub fn len(&self) -> Outcome<i64> {
+        match self.backing()? {
+            Backing::Own if self.flavour() == Flavour::Single => Ok((!self.is_null(&SINGLE_CONNECTION)?).into()),
+            Backing::Own => Ok(self.line_len()),
+            Backing::Spl(stack) => Ok(stack.call_named(c"count", &[])?.as_int().unwrap_or_default()),
+            Backing::Channel(channel) => self.len_with_channel(&channel),
+        }
+    }
+
+    /// For a stock stack: whether it has neither connections nor a timer. Runs no PHP code.
+    pub fn is_bare(&self) -> bool {
+        match self.flavour() {
+            Flavour::Single => self.stored(&SINGLE_CONNECTION).is_some_and(|held| held.is_null()),
+            flavour => flavour == Flavour::Php && self.line_len() == 0,
+        }
+    }
+
+    pub(super) fn line_len(&self) -> i64 {
+        self.data().line.borrow().len().into()
+    }
+
     pub(super) fn put(&self, connection: Connection) -> Outcome<Place> {
         match self.flavour() {
-            Flavour::Single => self.fill(&SINGLE_CONNECTION, connection).map(|()| Place::NOWHERE),
+            Flavour::Single => self.set(&SINGLE_CONNECTION, connection).map(|()| Place::NOWHERE),
             _ => Ok(self.data().line.borrow_mut().push_back(connection)),
         }
     }
 
-    #[inline(always)]
-    pub(super) fn take_unpromised(&self) -> Outcome<Option<Connection>> {
-        if unlikely(self.granted() > 0) && self.available()? == 0 { Ok(None) } else { self.take_next() }
-    }
-
-    #[inline(always)]
-    fn take_next(&self) -> Outcome<Option<Connection>> {
+    pub(super) fn take(&self) -> Outcome<Option<Connection>> {
         match self.flavour() {
             Flavour::Single => match self.empty(&SINGLE_CONNECTION)? {
                 held if held.is_null() => Ok(None),
@@ -99,12 +118,7 @@ impl NativeStack {
         }
     }
 
-    pub(super) fn take(&self) -> Outcome<Connection> {
-        let is_single = self.flavour() == Flavour::Single;
-        self.take_next()?.ok_or_else(|| refuse(if is_single { Refusal::EmptySingleStack } else { Refusal::EmptyStack }))
-    }
-
-    /// `place` is where it was last put, which saves the search.
+    /// For a stock stack. `place` is where the connection was last put, which saves the search.
     pub fn contains(&self, connection: &Connection, place: Place) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),
@@ -112,6 +126,7 @@ impl NativeStack {
         }
     }
 
+    /// For a stock stack.
     pub fn remove(&self, connection: &Connection, place: Place) -> Outcome {
         if self.flavour() == Flavour::Single && self.contains(connection, place)? {
             return self.set(&SINGLE_CONNECTION, Value::NULL);
@@ -133,7 +148,7 @@ impl NativeStack {
         }
         let stack = SPL_STACK.construct(&[])?;
         self.set(&PHP_SPL_STACK, &stack)?;
-        self.data().is_transparent.set(false);
+        self.data().is_wholly_stock.set(false);
         let mut line = self.data().line.take();
         while let Some(connection) = line.pop_front() {
             stack.call_named(c"push", &[connection.into()])?;

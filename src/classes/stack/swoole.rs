@@ -1,62 +1,62 @@
-//! Parking, waking and timers on Swoole.
+//! Coroutines and one-off timers, on Swoole and OpenSwoole.
 //!
-//! Each waiter parks on a channel of its own, which gives it a time-out and cancellation. A push
-//! wakes it, or outside a coroutine, where a push is fatal, closing the channel does.
+//! With `max_concurrency`, OpenSwoole holds back every coroutine that its loop starts, ours too, while
+//! waiters fill the quota. A coroutine's child is exempt, so there a child stands in for a callback.
 
 use std::cell::{Cell, RefCell};
 
-use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK, SWOOLE_TIMER};
-use crate::classes::exceptions::refuse;
-use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
-use crate::engine::Refusal;
+use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK};
+use crate::classes::exceptions::report_uncaught;
+use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, TIMER};
+use crate::engine::Key;
 use crate::zend::declare::ERROR;
-use crate::zend::{Args, Callback, Object, Outcome, Tracer, Value, clock, for_all};
+use crate::zend::{Args, Callback, Outcome, Value, for_all};
 
-const CHANNEL_CANCELLED: i64 = -3;
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
-const TIMER_GRAIN: f64 = 0.001;
-const MAX_SPARE_CHANNELS: usize = 64;
+pub const TIMER_GRAIN: f64 = 0.001;
 
 #[derive(Default)]
 pub struct State {
-    /// Channels to wake when the event loop next has its turn.
-    to_wake: RefCell<Vec<Object>>,
-    /// Empty channels, kept because making one costs as much as the rest of a wait.
-    spare: RefCell<Vec<Object>>,
-    /// The fork in which the timer was started. In a child its id may be another timer's.
-    timer_fork: Cell<u32>,
+    /// Waiters to resume when the event loop next has its turn.
+    to_resume: RefCell<Vec<Key>>,
+    is_open_swoole: Cell<bool>,
 }
 
 impl State {
-    pub fn trace(&self, tracer: &mut Tracer) {
-        self.to_wake.borrow().iter().chain(self.spare.borrow().iter()).for_each(|channel| tracer.visit(channel));
+    pub fn detect(&self) {
+        self.is_open_swoole.set(OPEN_COROUTINE.loaded().is_some());
     }
+
+    pub fn forget_waiters(&self) {
+        self.to_resume.take();
+    }
+}
+
+pub fn current_coroutine() -> Outcome<Option<Value>> {
+    Ok(Some(COROUTINE.call_named(c"getcid", &[])?).filter(|id| id.as_int() > Some(0)))
 }
 
 pub fn is_in_coroutine() -> Outcome<bool> {
-    Ok(COROUTINE.call_named(c"getcid", &[])?.as_int() > Some(0))
+    Ok(current_coroutine()?.is_some())
 }
 
-pub fn pop(channel: &Object, seconds: Option<f64>) -> Outcome<Result<Value, Refusal>> {
-    let timeout = seconds.map_or(-1.0, |seconds| seconds + TIMER_GRAIN);
-    let popped = channel.call_named(c"pop", &[timeout.into()])?;
-    if popped.as_bool() != Some(false) {
-        return Ok(Ok(popped));
+/// False if the coroutine was cancelled.
+pub fn suspend() -> Outcome<bool> {
+    Ok(COROUTINE.call_named(c"yield", &[])?.as_bool() != Some(false))
+}
+
+/// Runs `task` at once, in a new coroutine. False if Swoole has none to spare.
+pub fn spawn(task: Callback) -> Outcome<bool> {
+    Ok(COROUTINE.call_named(c"create", &[task.into()])?.as_int().is_some())
+}
+
+pub fn cancel_delay(timer: Value) -> Outcome {
+    match timer.as_object() {
+        Some(channel) if channel.is_destructed() => Ok(()),
+        Some(channel) => channel.call_named(c"close", &[]).map(drop),
+        None if timer.as_int().is_some() => TIMER.call_named(c"clear", &[timer]).map(drop),
+        None => Ok(()),
     }
-    Ok(Err(match channel.field_named("errCode").read()?.as_int() {
-        Some(CHANNEL_CANCELLED) => Refusal::Cancelled,
-        _ => Refusal::TimedOut,
-    }))
-}
-
-/// Using a channel is fatal once shutdown has destroyed it.
-pub fn close(channel: &Object) -> Outcome {
-    if channel.is_destructed() { Ok(()) } else { channel.call_named(c"close", &[]).map(drop) }
-}
-
-/// Swoole drops a deferred callback when it is out of coroutines. `action` then runs without one.
-pub fn defer(action: fn(&Object, u64) -> Outcome, stack: &NativeStack) -> Outcome {
-    EVENT.call_named(c"defer", &[Callback::unfailing_closure(action, stack)?]).map(drop)
 }
 
 impl NativeStack {
@@ -67,7 +67,7 @@ impl NativeStack {
         let capacity = args.int(0).unwrap_or(10);
         self.set(&SWOOLE_MAX_SIZE, capacity)?;
         if self.class().is(&SWOOLE_STACK) {
-            self.data().is_transparent.set(true);
+            self.data().is_wholly_stock.set(true);
         } else if self.is_null(&SWOOLE_CHANNEL)? {
             // A subclass can see the property, so it gets the real thing.
             self.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity.into()])?)?;
@@ -75,63 +75,55 @@ impl NativeStack {
         Ok(())
     }
 
-    pub(super) fn current_coroutine_task(&self) -> Outcome<Object> {
-        if !is_in_coroutine()? {
-            return Err(refuse(Refusal::OutsideCoroutine));
-        }
-        let spare = self.data().swoole.spare.borrow_mut().pop();
-        spare.filter(|channel| !channel.is_destructed()).map_or_else(|| CHANNEL.construct(&[]), Ok)
+    fn uses_children(&self) -> Outcome<bool> {
+        Ok(self.data().swoole.is_open_swoole.get() && is_in_coroutine()?)
     }
 
-    /// Says why the wait ended, unless it was by a push.
-    pub(super) fn park_coroutine(&self, channel: &Object, seconds: Option<f64>) -> Outcome<Option<Refusal>> {
-        let refusal = pop(channel, seconds)?.err();
-        // After any other ending, a wake-up may still be on its way to this channel.
-        let mut spare = self.data().swoole.spare.borrow_mut();
-        if refusal.is_none() && spare.len() < MAX_SPARE_CHANNELS {
-            spare.push(channel.clone());
+    /// Runs `callback` once the caller has yielded. Swoole drops a callback when it is out of
+    /// coroutines, and it then runs without one.
+    pub(super) fn defer(&self, callback: Callback) -> Outcome {
+        let callback = callback.unfailing();
+        let after_a_turn =
+            |callback: &_, _: &_| COROUTINE.call_named(c"usleep", &[0.into()]).and_then(|_| invoke(callback));
+        if !(self.uses_children()? && spawn(Callback::new(&callback, after_a_turn)?)?) {
+            EVENT.call_named(c"defer", &[callback.into()])?;
         }
-        Ok(refusal)
+        Ok(())
     }
 
-    /// Waking a channel runs its waiter there and then, so that is put off until the caller yields.
-    pub(super) fn wake_coroutine(&self, channel: Object) -> Outcome {
-        let to_wake = &self.data().swoole.to_wake;
+    /// Returns what [`cancel_delay`] takes. The callback also runs when its timer is cancelled.
+    pub(super) fn delay_on_swoole(&self, seconds: f64, callback: Callback) -> Outcome<Value> {
+        let (callback, seconds) = (callback.unfailing(), seconds.max(0.0) + TIMER_GRAIN);
+        if self.uses_children()? {
+            let channel = CHANNEL.construct(&[])?;
+            let closed = channel.clone();
+            let after_the_delay =
+                move |callback: &_, _: &_| closed.call_named(c"pop", &[seconds.into()]).and_then(|_| invoke(callback));
+            if spawn(Callback::new(&callback, after_the_delay)?)? {
+                return Ok(channel.into());
+            }
+        }
+        TIMER.call_named(c"after", &[((seconds * 1e3) as i64).into(), callback.into()])
+    }
+
+    /// Resuming a coroutine runs it there and then, so that is put off until the caller yields.
+    pub(super) fn resume_coroutine(&self, waiter: Key) -> Outcome {
+        let to_resume = &self.data().swoole.to_resume;
         // Listed first, because a preemptive scheduler can run the callback before `defer` returns.
-        to_wake.borrow_mut().push(channel);
-        if to_wake.borrow().len() == 1 { defer(wake_channels, self) } else { Ok(()) }
-    }
-
-    pub(super) fn start_swoole_timer(&self, args: &Args) -> Outcome {
-        if self.running_timer()?.is_some() {
+        to_resume.borrow_mut().push(waiter);
+        if to_resume.borrow().len() > 1 {
             return Ok(());
         }
-        let milliseconds = args.int(1).unwrap_or_default().min(i32::MAX.into()).saturating_mul(1000);
-        let timer = TIMER.call_named(c"tick", &[milliseconds.into(), args.value(0)])?;
-        self.data().swoole.timer_fork.set(clock::forks());
-        self.set(&SWOOLE_TIMER, timer.as_int())
-    }
-
-    pub(super) fn stop_swoole_timer(&self) -> Outcome {
-        if let Some(timer) = self.running_timer()? {
-            TIMER.call_named(c"clear", &[timer.into()])?;
-        }
-        self.set(&SWOOLE_TIMER, Value::NULL)
-    }
-
-    fn running_timer(&self) -> Outcome<Option<i64>> {
-        let is_ours = self.data().swoole.timer_fork.get() == clock::forks();
-        Ok(self.get(&SWOOLE_TIMER)?.as_int().filter(|_| is_ours))
+        self.defer(self.callback(|stack| {
+            let resume = |waiter| match stack.parked_task(waiter) {
+                Some(id) => COROUTINE.call_named(c"resume", &[id]).map(drop),
+                None => Ok(()),
+            };
+            for_all(stack.data().swoole.to_resume.take(), resume).or_else(report_uncaught)
+        })?)
     }
 }
 
-fn wake_channels(stack: &Object, _: u64) -> Outcome {
-    let stack: &NativeStack = stack.as_native().expect("deferred by a stack");
-    let is_in_coroutine = is_in_coroutine()?;
-    let due = stack.data().swoole.to_wake.take();
-    let wake = |channel: &Object| match is_in_coroutine {
-        true if !channel.is_destructed() => channel.call_named(c"push", &[true.into()]).map(drop),
-        _ => close(channel),
-    };
-    for_all(&due, wake)
+fn invoke(callback: &crate::zend::Object) -> Outcome {
+    callback.call_closure(&[]).map(drop)
 }

@@ -1,124 +1,156 @@
-//! The one wait queue. Swoole and a Fiber scheduler only park its tasks and wake them.
+//! The one way to wait. Swoole and a Fiber scheduler only suspend the queue's tasks and resume them.
 
+use super::fiber::{CURRENT_TASK, SUSPEND};
 use super::{Flavour, NativeStack, swoole};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
-use crate::engine::{Deadline, Key, Refusal, Ticket, Verdict, Want};
-use crate::zend::{Object, Outcome, catch, clock, finally, request, rethrow};
+use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after, seconds_between};
+use crate::os::clock;
+use crate::zend::{Callback, Object, ObjectId, Outcome, Value, finally, request};
+
+/// What a pool does for the stack that it uses.
+pub struct PoolHooks {
+    /// Whether this object is a pool that still has that stack.
+    pub owns: fn(&Object, &NativeStack) -> bool,
+    /// Wakes the waiters that can be served.
+    pub serve: fn(&Object) -> Outcome,
+    /// Stands in for a `pop()` that has to wait, so that a free slot ends it as a push does.
+    pub pop: fn(&Object, Option<f64>) -> Outcome<Connection>,
+}
 
 impl NativeStack {
-    #[inline(always)]
     pub fn can_wait(&self) -> bool {
         matches!(self.flavour(), Flavour::Swoole | Flavour::Fiber)
     }
 
-    /// Whether anybody waits, or has been woken and not run yet.
-    #[inline(always)]
-    pub fn is_queue_in_use(&self) -> bool {
-        !self.data().queue.borrow_mut().is_unused()
+    pub fn waiting(&self) -> i64 {
+        self.data().queue.borrow().waiting()
     }
 
-    pub fn has_waiters(&self) -> bool {
-        self.data().queue.borrow().waiting() > 0
-    }
-
-    #[inline(always)]
+    /// Waiters that have been woken to go on, and have not run yet.
     pub fn granted(&self) -> i64 {
-        self.data().queue.borrow_mut().granted()
+        self.data().queue.borrow().granted()
     }
 
-    /// Waiters that called the stack itself, and so cannot build a connection.
-    pub fn wanting_connections(&self) -> i64 {
-        self.data().queue.borrow().wanting_connections()
+    pub fn belong_to(&self, pool: ObjectId, hooks: &'static PoolHooks) {
+        self.data().owner.set(Some((pool, hooks)));
     }
 
-    pub fn can_park_here(&self) -> Outcome<bool> {
+    fn owner(&self) -> Option<(Object, &'static PoolHooks)> {
+        let (pool, hooks) = self.data().owner.get()?;
+        pool.object().filter(|pool| (hooks.owns)(pool, self)).map(|pool| (pool, hooks))
+    }
+
+    /// What will wake the caller, or `None` outside a coroutine. This runs PHP code.
+    pub fn current_task(&self) -> Outcome<Option<Value>> {
         match self.flavour() {
-            Flavour::Swoole => swoole::is_in_coroutine(),
-            flavour => Ok(flavour == Flavour::Fiber),
+            Flavour::Swoole => swoole::current_coroutine(),
+            _ => Ok(Some(self.scheduler()?.call_for_object(&CURRENT_TASK, &[])?.into())),
         }
     }
 
-    /// What will wake the caller. This runs PHP code, so look for a connection once more after it.
-    pub fn current_task(&self) -> Outcome<Object> {
-        match self.flavour() {
-            Flavour::Swoole => self.current_coroutine_task(),
-            _ => self.current_fiber_task(),
+    /// Joins the queue, runs `joined`, and suspends until there is a verdict. A grant lapses when this
+    /// returns: use it at once, or pass it on. A throw can also leave a grant to pass on.
+    pub fn wait(
+        &self,
+        task: &Value,
+        want: Want,
+        deadline: Nanos,
+        joined: impl FnOnce(Key) -> Outcome,
+    ) -> Outcome<Verdict> {
+        let queue = &self.data().queue;
+        let has_own_timer = deadline != NEVER && !self.keeps_real_time();
+        let waiter = queue.borrow_mut().join(task.clone(), want, if has_own_timer { NEVER } else { deadline });
+        let mut timer = None;
+        let parked = joined(waiter).and_then(|()| {
+            if has_own_timer {
+                let time_out = self.callback(move |stack| stack.wake(waiter, Verdict::TimedOut))?;
+                timer = Some(self.delay_on_scheduler(seconds_between(clock::monotonic(), deadline), time_out)?);
+            }
+            self.set_alarm()?;
+            self.park(task, waiter)
+        });
+        queue.borrow_mut().unpark(waiter);
+        let parked = finally(parked, || timer.map_or(Ok(()), |timer| self.cancel_on_scheduler(timer)));
+        let parked = finally(parked, || self.set_alarm());
+        let left = queue.borrow_mut().leave(waiter);
+        let is_undisturbed = parked?;
+        Ok(left.filter(|_| is_undisturbed).map_or(Verdict::Cancelled, |(verdict, _)| verdict))
+    }
+
+    /// False if the task was cancelled.
+    fn park(&self, task: &Value, waiter: Key) -> Outcome<bool> {
+        let scheduler = (self.flavour() == Flavour::Fiber).then(|| self.scheduler()).transpose()?;
+        if !self.data().queue.borrow_mut().park(waiter) {
+            return Ok(true);
+        }
+        match scheduler {
+            Some(scheduler) => scheduler.run(&SUSPEND, std::slice::from_ref(task)).map(|()| true),
+            None => swoole::suspend(),
         }
     }
 
-    /// Returns when granted what it wants. The grant lapses then: use it at once, or pass it on. A
-    /// throw can also leave a grant to pass on.
-    pub fn wait(&self, task: &Object, want: Want, deadline: Deadline, ticket: &mut Option<Ticket>) -> Outcome {
-        let seconds = deadline.remaining(clock::monotonic).map_err(refuse)?;
-        let key = self.data().queue.borrow_mut().join(task.clone(), want, ticket);
-        let parked = match self.flavour() {
-            Flavour::Swoole => self.park_coroutine(task, seconds),
-            _ => self.park_fiber(task, key, seconds),
-        };
-        let left = self.data().queue.borrow_mut().leave(key);
-        match (parked?, left.map(|(verdict, _)| verdict)) {
-            (_, Some(Verdict::Failed(error))) => Err(rethrow(error)),
-            (Some(Refusal::Cancelled), _) => Err(refuse(Refusal::Cancelled)),
-            (_, Some(Verdict::Granted)) => Ok(()),
-            (_, Some(Verdict::TimedOut)) => Err(refuse(Refusal::TimedOut)),
-            (refusal, _) => Err(refuse(refusal.unwrap_or(Refusal::Cancelled))),
-        }
+    pub(super) fn parked_task(&self, waiter: Key) -> Option<Value> {
+        self.data().queue.borrow().parked_task(waiter).cloned()
     }
 
     /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
-    pub(super) fn wake(&self, key: Key, verdict: &Verdict<Object>) -> Outcome {
-        let task = self.data().queue.borrow_mut().decide(key, verdict);
-        let Some(task) = task.filter(|_| !request::is_tearing_down()) else {
+    pub fn wake(&self, waiter: Key, verdict: Verdict) -> Outcome {
+        if !self.data().queue.borrow_mut().decide(waiter, verdict) || request::is_tearing_down() {
             return Ok(());
-        };
-        let woken = match self.flavour() {
-            Flavour::Swoole => self.wake_coroutine(task),
-            _ => self.wake_fiber(&task),
-        };
-        if let Err(thrown) = woken {
-            // Something else is waking it, or nothing can. Either way its grant must not be held.
-            let failed = Verdict::Failed(catch(thrown)?);
-            let _task = self.data().queue.borrow_mut().overrule(key, &failed);
         }
-        Ok(())
+        match self.flavour() {
+            Flavour::Swoole => self.resume_coroutine(waiter),
+            _ => self.resume_fiber(waiter),
+        }
     }
 
-    /// Grants the first waiter its wish if there is that much to spare, counting grants already made.
-    pub fn grant_first(&self, turns: i64, connections: i64) -> Outcome<bool> {
-        let granted = self.granted();
-        let (turns, connections) = (turns.saturating_sub(granted), connections - granted);
-        let first = self.data().queue.borrow().first_servable(turns, connections);
-        first.map_or(Ok(false), |key| self.wake(key, &Verdict::Granted).map(|()| true))
-    }
-
-    pub fn wake_drain_watchers(&self) -> Outcome {
-        let first = || self.data().queue.borrow().first_watcher();
-        std::iter::from_fn(first).try_for_each(|key| self.wake(key, &Verdict::Granted))
-    }
-
-    pub(super) fn fail_first(&self, error: &Object) -> Outcome<bool> {
+    /// False if nobody waits.
+    pub fn grant_first(&self) -> Outcome<bool> {
         let first = self.data().queue.borrow().first();
-        first.map_or(Ok(false), |key| self.wake(key, &Verdict::Failed(error.clone())).map(|()| true))
+        first.map_or(Ok(false), |(_, waiter)| self.wake(waiter, Verdict::Granted).map(|()| true))
     }
 
-    /// Serves waiters when no pool is there to.
-    pub(super) fn serve_from_line(&self) -> Outcome {
-        while self.grant_first(self.len()?, self.len()?)? {}
+    /// A forked child must not wake its parent's tasks.
+    pub fn forget_waiters(&self) {
+        let _tasks = self.data().queue.borrow_mut().forget_all();
+        self.data().swoole.forget_waiters();
+        self.data().alarm.forget();
+    }
+
+    /// A callback that keeps the stack alive.
+    pub(super) fn callback(&self, action: impl Fn(&Self) -> Outcome + 'static) -> Outcome<Callback> {
+        Callback::new(self, move |stack, _| stack.as_native().map_or(Ok(()), &action))
+    }
+
+    pub(super) fn serve(&self) -> Outcome {
+        if self.waiting() == 0 {
+            return Ok(());
+        }
+        if let Some((pool, hooks)) = self.owner() {
+            return (hooks.serve)(&pool);
+        }
+        while self.len()? > self.granted() && self.grant_first()? {}
         Ok(())
     }
 
+    /// For userland's own call of `pop()`.
     pub(super) fn wait_for_push(&self, timeout: Option<f64>) -> Outcome<Connection> {
-        let deadline = Deadline::after(timeout.unwrap_or_default(), clock::monotonic);
-        let mut ticket = None;
+        if let Some((pool, hooks)) = self.owner() {
+            return (hooks.pop)(&pool, timeout);
+        }
+        let arrival = clock::monotonic();
+        let deadline = deadline_after(timeout.unwrap_or_default(), || arrival);
+        let task = self.current_task()?.ok_or_else(|| refuse(Refusal::OutsideCoroutine))?;
         loop {
-            let task = self.current_task()?;
-            if self.available()? == 0 {
-                let waited = self.wait(&task, Want::Connection, deadline, &mut ticket);
-                waited.or_else(|thrown| finally(Err(thrown), || self.serve_from_line()))?;
-            }
-            if self.len()? > 0 {
-                return self.take();
+            let waited = self.wait(&task, Want::Permit { arrival }, deadline, |_| self.serve());
+            let popped = waited.and_then(|verdict| match verdict {
+                Verdict::Granted => self.try_pop(),
+                Verdict::TimedOut => Err(refuse(Refusal::TimedOut)),
+                Verdict::Cancelled => Err(refuse(Refusal::Cancelled)),
+            });
+            if let Some(connection) = popped.or_else(|thrown| finally(Err(thrown), || self.serve()))? {
+                return Ok(connection);
             }
         }
     }

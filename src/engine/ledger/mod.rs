@@ -1,113 +1,77 @@
 //! Every slot of one pool, and the counts that decisions rest on.
 //!
 //! A caller moves a slot into a working phase, runs userland code, then settles the slot. That code
-//! may do anything in between, so every step checks the phase, and a stale key changes nothing.
+//! may do anything in between, so every transition checks the phase, and a stale key changes nothing.
 
+mod permits;
+mod total;
 mod transitions;
 
+pub use permits::Permit;
 pub use transitions::Returned;
 
-use std::hint::cold_path;
-
-use super::slab::Slab;
-use super::{Counters, Key, Phase, Reason, Slot};
-
-/// Far enough from the ends of `i64` that no count added to it overflows.
-const MAX_ADJUSTMENT: i64 = 1 << 62;
-
-/// A borrower's right to one connection, be it an idle one or room to build one.
-///
-/// The borrower keeps it while it discards bad connections, so that nobody can pass.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Turn {
-    admitted: bool,
-    claim: Option<Key>,
-}
-
-impl Turn {
-    #[inline(always)]
-    pub fn is_admitted(&self) -> bool {
-        self.admitted
-    }
-
-    /// Whether it holds nothing that must be given back.
-    #[inline(always)]
-    pub fn is_over(&self) -> bool {
-        !self.admitted && self.claim.is_none()
-    }
-
-    #[inline(always)]
-    pub fn claim(&self) -> Option<Key> {
-        self.claim
-    }
-}
+use super::keyed::Keyed;
+use super::{Counters, Key, Loan, Phase, Reason, Slot};
 
 #[derive(Default)]
 struct Tally {
-    /// Admitted borrowers that have not been lent a connection yet.
-    turns: u32,
+    slots: u32,
+    by_phase: [u32; Phase::COUNT],
+    permits: u32,
+    /// Slots that a permit rests on.
     claimed: u32,
     stacked: u32,
-    reserved: u32,
-    idle: u32,
 }
 
 #[derive(Default)]
-pub struct Ledger<N> {
-    slots: Slab<Slot<N>>,
+pub struct Ledger<D> {
+    slots: Keyed<Slot<D>>,
     tally: Tally,
+    counters: Counters,
     /// The leaked and the lost.
     vanished: Vec<Key>,
+    /// Loans, youngest first, as of some earlier time. Any loan that is not here is younger still.
+    known_loans: Vec<Loan>,
     last_stamp: u64,
-    /// What a subclass has added to the total on its own account.
-    adjustment: i64,
-    /// The total as userland last saw it.
-    published: i64,
-    shut_down: bool,
-    pub counters: Counters,
+    last_permit: u32,
+    /// Rises at a fork, which voids every permit.
+    epoch: u32,
+    total: total::Corrections,
+    is_shut_down: bool,
 }
 
-impl<N> Ledger<N> {
-    #[inline(always)]
-    pub fn slot(&self, key: Key) -> Option<&Slot<N>> {
+impl<D> Ledger<D> {
+    pub fn slot(&self, key: Key) -> Option<&Slot<D>> {
         self.slots.get(key)
     }
 
-    #[inline(always)]
-    pub fn note_mut(&mut self, key: Key) -> Option<&mut N> {
-        self.slots.get_mut(key).map(|slot| &mut slot.note)
+    pub fn details_mut(&mut self, key: Key) -> Option<&mut D> {
+        self.slots.get_mut(key).map(|slot| &mut slot.details)
     }
 
-    #[inline(always)]
     pub fn phase(&self, key: Key) -> Option<Phase> {
         self.slot(key).map(Slot::phase)
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = &Slot<N>> {
-        self.slots.values()
+    pub fn slots(&self) -> impl Iterator<Item = (Key, &Slot<D>)> {
+        self.slots.iter()
     }
 
-    pub fn next_key(&self, after: Option<Key>) -> Option<Key> {
-        self.slots.next_key(after)
+    pub fn count(&self, phase: Phase) -> i64 {
+        self.tally.by_phase[phase as usize].into()
     }
 
-    /// Connections that are open, opening or closing.
-    #[inline(always)]
-    pub fn total(&self) -> i64 {
-        self.occupied() - i64::from(self.tally.reserved)
-    }
-
-    #[inline(always)]
-    pub fn occupied(&self) -> i64 {
-        self.adjustment + i64::from(self.slots.len())
+    /// Leaked connections count.
+    pub fn borrowed(&self) -> i64 {
+        self.count(Phase::Lent) + self.count(Phase::Leaked)
     }
 
     pub fn stacked(&self) -> i64 {
         self.tally.stacked.into()
     }
 
-    pub fn idle(&self) -> i64 {
-        self.tally.idle.into()
+    pub fn counters(&self) -> &Counters {
+        &self.counters
     }
 
     /// Rises whenever a connection is lent or stored, or a slot is reserved or freed.
@@ -117,179 +81,116 @@ impl<N> Ledger<N> {
 
     /// Whether no connection is left that could still come back.
     pub fn is_drained(&self) -> bool {
-        self.slots.len() as usize == self.vanished.len()
+        self.tally.slots as usize == self.vanished.len()
     }
 
-    #[inline(always)]
     pub fn is_shut_down(&self) -> bool {
-        self.shut_down
+        self.is_shut_down
     }
 
-    /// How many more borrowers could be served now. `supply` is what the stack has to give.
-    pub fn spare(&self, supply: i64, max_size: i64) -> i64 {
-        let Tally { turns, claimed, .. } = self.tally;
-        let busy_in_stack = self.tally.stacked - self.tally.idle;
-        let owed = i64::from(turns) + i64::from(busy_in_stack) - i64::from(claimed);
-        let room = max_size.saturating_sub(self.occupied()).max(0);
-        room.saturating_add(supply).saturating_sub(owed)
+    /// The slot's present loan.
+    pub fn loan(&self, key: Key) -> Option<Loan> {
+        self.slot(key).filter(|slot| slot.phase == Phase::Lent).map(|slot| Loan { stamp: slot.stamp, key })
     }
 
-    /// Starts a turn. The caller has seen that there is one to spare, or was granted one.
-    #[inline(always)]
-    pub fn admit(&mut self, turn: &mut Turn) {
-        if !turn.admitted {
-            self.tally.turns += 1;
-            turn.admitted = true;
+    /// Oldest first. Time-outs come in bursts, and one scan serves until these loans have ended.
+    pub fn oldest_loans(&mut self, most: usize) -> Vec<Key> {
+        let wanted = most.min(self.borrowed() as usize);
+        let mut oldest = Vec::new();
+        while oldest.len() < wanted {
+            let Some(loan) = self.known_loans.pop() else {
+                let borrowed = self.slots.iter().filter(|(_, slot)| slot.is_borrowed());
+                self.known_loans = borrowed.map(|(key, slot)| Loan { stamp: slot.stamp, key }).collect();
+                self.known_loans.sort_unstable_by(|a, b| b.cmp(a));
+                oldest.clear();
+                continue;
+            };
+            if self.slot(loan.key).is_some_and(|slot| slot.is_borrowed() && slot.stamp == loan.stamp) {
+                oldest.push(loan);
+            }
         }
+        self.known_loans.extend(oldest.iter().rev());
+        oldest.into_iter().map(|loan| loan.key).collect()
     }
 
-    /// Starts a turn if no other is under way, and the pool is not shut down.
-    #[inline(always)]
-    pub fn admit_if_alone(&mut self, turn: &mut Turn) -> bool {
-        if self.tally.turns > 0 || self.shut_down {
-            cold_path();
-            return false;
-        }
-        (self.tally.turns, turn.admitted) = (1, true);
-        true
+    pub fn has_leaks(&self) -> bool {
+        self.count(Phase::Leaked) > 0
     }
 
-    /// Ends a turn that got no connection, and cancels its unused reservation.
-    pub fn give_up(&mut self, turn: &mut Turn) {
-        self.drop_claim(turn);
-        self.tally.turns -= u32::from(turn.admitted);
-        turn.admitted = false;
+    /// Frees the slots of leaked connections, and returns their details.
+    pub fn reclaim_leaked(&mut self) -> Vec<D> {
+        self.reclaim(Reason::Leaked, |slot| slot.phase == Phase::Leaked)
     }
 
-    #[inline(never)]
-    pub fn drop_claim(&mut self, turn: &mut Turn) {
-        let Some(key) = turn.claim.take() else { return };
-        match self.slots.get_mut(key) {
-            Some(slot) if slot.phase == Phase::Reserved => self.erase(key),
-            Some(slot) => self.tally.unclaim(slot),
-            None => {}
-        }
+    /// Frees the slots of connections that were lost after that [`Self::version`].
+    pub fn reclaim_lost_since(&mut self, version: u64) {
+        self.reclaim(Reason::Error, |slot| slot.phase == Phase::Lost && slot.stamp > version);
     }
 
-    /// Takes in what userland did to the published total.
-    #[inline(always)]
-    pub fn reconcile(&mut self, seen: i64) {
-        if seen != self.published {
-            cold_path();
-            self.adjust(seen);
-        }
-    }
-
-    #[cold]
-    fn adjust(&mut self, seen: i64) {
-        let change = seen.saturating_sub(self.published);
-        self.adjustment = self.adjustment.saturating_add(change).clamp(-MAX_ADJUSTMENT, MAX_ADJUSTMENT);
-        self.published = seen;
-        while self.adjustment < 0
-            && let Some(key) = self.vanished.pop()
-        {
-            self.write_off(key);
-        }
-    }
-
-    /// Returns the total that was published before.
-    pub fn mark_published(&mut self, total: i64) -> i64 {
-        std::mem::replace(&mut self.published, total)
-    }
-
-    /// Forgets a slot that a subclass has already taken off the total. False if none has.
-    pub fn write_off(&mut self, key: Key) -> bool {
-        let owed = self.adjustment < 0 && self.slot(key).is_some();
-        if owed {
-            self.adjustment += 1;
-            self.erase(key);
-        }
-        owed
-    }
-
-    /// Frees the slots of leaked connections, and returns their notes.
-    pub fn reclaim_leaked(&mut self) -> Vec<N> {
+    fn reclaim(&mut self, reason: Reason, is_wanted: impl Fn(&Slot<D>) -> bool) -> Vec<D> {
         let vanished = std::mem::take(&mut self.vanished).into_iter();
-        let (leaked, lost): (Vec<_>, _) = vanished.partition(|key| self.phase(*key) == Some(Phase::Leaked));
-        self.vanished = lost;
-        self.counters.dropped[Reason::Leaked as usize] += leaked.len() as i64;
-        leaked.into_iter().filter_map(|key| self.remove(key)).collect()
-    }
-
-    pub fn has_vanished(&self) -> bool {
-        !self.vanished.is_empty()
+        let (wanted, rest): (Vec<_>, _) = vanished.partition(|key| self.slot(*key).is_some_and(&is_wanted));
+        self.vanished = rest;
+        self.counters.dropped[reason as usize] += wanted.len() as i64;
+        wanted.into_iter().filter_map(|key| self.remove(key)).collect()
     }
 
     /// Marks every connection to be dropped at the next chance.
-    pub fn doom_all(&mut self, reason: Reason) {
-        self.shut_down |= reason == Reason::Shutdown;
+    pub fn mark_all(&mut self, reason: Reason) {
+        self.is_shut_down |= reason == Reason::Shutdown;
         for slot in self.slots.values_mut() {
-            slot.fate.get_or_insert(reason);
+            slot.drop_reason.get_or_insert(reason);
         }
     }
 
-    pub fn doom_idle(&mut self, reason: Reason) {
+    pub fn mark_idle(&mut self, reason: Reason) {
         for slot in self.slots.values_mut().filter(|slot| slot.phase == Phase::Idle) {
-            slot.fate.get_or_insert(reason);
+            slot.drop_reason.get_or_insert(reason);
         }
     }
 
-    /// Starts again with no connection, as a forked child must. Turns under way go on.
+    /// Starts again with no connection and no permit, as a forked child must.
     pub fn forget_all(&mut self) {
-        let mut cursor = None;
-        while let Some(key) = self.next_key(cursor) {
-            self.erase(key);
-            cursor = Some(key);
-        }
+        self.slots.drain();
         self.vanished.clear();
-        self.adjustment = 0;
-        self.counters = Counters::default();
+        self.total.forget();
+        (self.tally, self.counters) = Default::default();
+        self.epoch = self.epoch.wrapping_add(1);
+        self.last_stamp += 1;
     }
 
-    fn erase(&mut self, key: Key) {
-        self.remove(key);
+    fn insert(&mut self, phase: Phase, details: D) -> Key {
+        self.tally.slots += 1;
+        self.tally.by_phase[phase as usize] += 1;
+        self.last_stamp += 1;
+        self.slots.insert(Slot { stamp: self.last_stamp, ..Slot::new(phase, details) })
     }
 
-    fn remove(&mut self, key: Key) -> Option<N> {
+    fn remove(&mut self, key: Key) -> Option<D> {
         let mut slot = self.slots.remove(key)?;
         self.last_stamp += 1;
-        self.tally.unclaim(&mut slot);
-        self.tally.unstack(&mut slot);
-        self.tally.shift(&mut slot, Phase::Closing);
-        Some(slot.note)
+        self.tally.slots -= 1;
+        self.tally.by_phase[slot.phase as usize] -= 1;
+        self.tally.set_claim(&mut slot, 0);
+        self.tally.set_stacked(&mut slot, false);
+        Some(slot.details)
     }
 }
 
 impl Tally {
-    #[inline(always)]
-    fn shift<N>(&mut self, slot: &mut Slot<N>, phase: Phase) {
-        self.reserved -= u32::from(slot.phase == Phase::Reserved);
-        self.idle -= u32::from(slot.phase == Phase::Idle);
-        self.idle += u32::from(phase == Phase::Idle);
+    fn shift<D>(&mut self, slot: &mut Slot<D>, phase: Phase) {
+        self.by_phase[slot.phase as usize] -= 1;
+        self.by_phase[phase as usize] += 1;
         slot.phase = phase;
     }
 
-    #[inline(always)]
-    fn claim<N>(&mut self, slot: &mut Slot<N>) {
-        self.claimed += u32::from(!slot.claimed);
-        slot.claimed = true;
+    fn set_claim<D>(&mut self, slot: &mut Slot<D>, permit: u32) {
+        self.claimed = self.claimed + u32::from(permit != 0) - u32::from(slot.claimed_by != 0);
+        slot.claimed_by = permit;
     }
 
-    #[inline(always)]
-    fn unclaim<N>(&mut self, slot: &mut Slot<N>) {
-        self.claimed -= u32::from(slot.claimed);
-        slot.claimed = false;
-    }
-
-    #[inline(always)]
-    fn stack<N>(&mut self, slot: &mut Slot<N>) {
-        self.stacked += u32::from(!slot.stacked);
-        slot.stacked = true;
-    }
-
-    #[inline(always)]
-    fn unstack<N>(&mut self, slot: &mut Slot<N>) {
-        self.stacked -= u32::from(slot.stacked);
-        slot.stacked = false;
+    fn set_stacked<D>(&mut self, slot: &mut Slot<D>, is_stacked: bool) {
+        self.stacked = self.stacked + u32::from(is_stacked) - u32::from(slot.is_stacked);
+        slot.is_stacked = is_stacked;
     }
 }

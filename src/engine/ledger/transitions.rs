@@ -1,9 +1,8 @@
-//! The steps of a slot's life, in order.
+//! The steps of a slot's life, in order. Each names the phases that it starts from.
 
-use std::hint::cold_path;
-
-use super::{Ledger, Turn};
-use crate::engine::{Key, Phase, Reason, Slot};
+use super::{Ledger, Permit, Tally};
+use crate::engine::Phase::{self, *};
+use crate::engine::{Key, Loan, Reason, Slot};
 
 /// Where a released connection comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,281 +12,256 @@ pub enum Returned {
     NewForBorrower,
 }
 
-impl<N: Default> Ledger<N> {
-    /// Reserves a slot for `turn` if fewer than `limit` are taken. `total` is the one to believe.
-    #[inline(always)]
-    pub fn reserve_below(&mut self, limit: i64, total: i64, turn: &mut Turn) -> bool {
-        if self.reservation(turn).is_some() {
-            return true;
-        }
-        let has_room = total.saturating_add(self.tally.reserved.into()) < limit;
-        if has_room {
-            self.reserve(turn);
-        }
-        has_room
+impl<D: Default> Ledger<D> {
+    pub(in crate::engine) fn reserve(&mut self, permit: &mut Permit) -> Key {
+        let key = self.insert(Reserved, D::default());
+        self.claim(permit, key);
+        key
     }
 
-    /// Reserves a slot below `limit` that no turn, under way or `granted`, is counting on.
-    pub fn reserve_spare(&mut self, limit: i64, granted: i64, turn: &mut Turn) -> bool {
-        let has_room = self.occupied() < limit && self.spare(self.stacked(), limit) > granted;
-        if has_room {
-            self.reserve(turn);
-        }
-        has_room
-    }
-
-    #[inline(always)]
-    fn reservation(&self, turn: &Turn) -> Option<Key> {
-        let reserved = |key: &Key| self.phase(*key) == Some(Phase::Reserved);
-        turn.claim.filter(reserved)
-    }
-
-    fn reserve(&mut self, turn: &mut Turn) -> Key {
-        self.drop_claim(turn);
-        let mut slot = Slot::new(Phase::Reserved, N::default());
-        self.tally.reserved += 1;
-        self.last_stamp += 1;
-        if turn.admitted {
-            self.tally.claim(&mut slot);
-        }
-        *turn.claim.insert(self.slots.insert(slot))
-    }
-
-    /// Begins a build on the turn's reservation. Without one the build is explicit: no limit holds.
-    /// A `fresh` connection is for a waiter, which lends it without a check.
-    pub fn open(&mut self, turn: &mut Turn, fresh: bool) -> Key {
-        let is_served = turn.claim.and_then(|key| self.phase(key)) == Some(Phase::Ready);
-        let key = match self.reservation(turn) {
+    /// Begins a build on the permit's reservation. Without one the build is explicit: no limit holds.
+    pub fn begin_build(&mut self, permit: &mut Permit) -> Key {
+        let is_served = permit.claim.and_then(|key| self.phase(key)) == Some(Ready);
+        let key = match self.reservation(permit) {
             Some(key) => key,
-            None if is_served => self.reserve(&mut Turn::default()),
-            None => self.reserve(turn),
+            None if is_served => self.reserve(&mut Permit::default()),
+            None => self.reserve(permit),
         };
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.tally.shift(slot, Phase::Opening);
-            slot.fresh = fresh;
-        }
+        self.shift(key, &[Reserved], Opening);
         // Only a borrower has a claim on what it builds.
-        turn.claim = turn.claim.filter(|_| turn.admitted);
+        if !self.holds(permit) {
+            permit.claim = None;
+        }
         key
     }
 
     /// Counts a connection that was made elsewhere, as lent, unless a subclass has counted it.
     pub fn adopt(&mut self) -> Key {
-        self.adjustment -= i64::from(self.adjustment > 0);
-        self.slots.insert(Slot::new(Phase::Lent, N::default()))
+        self.total.adjustment -= i64::from(self.total.adjustment > 0);
+        self.insert(Lent, D::default())
     }
 }
 
-impl<N> Ledger<N> {
-    /// Frees the slot of a build that made no connection.
-    pub fn fail_build(&mut self, key: Key) {
-        self.counters.create_failures += 1;
-        self.erase(key);
+impl<D> Ledger<D> {
+    /// The slot, if it is in one of these phases.
+    #[inline]
+    fn slot_in(&mut self, key: Key, phases: &[Phase]) -> Option<(&mut Slot<D>, &mut Tally)> {
+        Some((self.slots.get_mut(key).filter(|slot| phases.contains(&slot.phase))?, &mut self.tally))
     }
 
-    /// Ends a build. A connection that never reported back stays with whoever asked for it.
-    pub fn finish_build(&mut self, key: Key) {
-        if let Some(slot) = self.slots.get_mut(key)
-            && slot.phase == Phase::Opening
-        {
-            slot.phase = [Phase::Lent, Phase::Ready][usize::from(slot.claimed)];
+    #[inline]
+    fn shift(&mut self, key: Key, from: &[Phase], to: Phase) -> bool {
+        self.slot_in(key, from).map(|(slot, tally)| tally.shift(slot, to)).is_some()
+    }
+
+    /// The builder has returned a connection. False if the slot is gone, as after a fork.
+    pub fn receive_built(&mut self, key: Key) -> bool {
+        let is_wanted = self.phase(key) == Some(Opening);
+        self.counters.created += i64::from(is_wanted);
+        is_wanted
+    }
+
+    /// Frees the slot of a build that made no connection. A cancellation is no failure.
+    pub fn fail_build(&mut self, key: Key, is_failure: bool) {
+        if self.phase(key) == Some(Opening) {
+            self.counters.create_failures += i64::from(is_failure);
+            self.remove(key);
         }
+    }
+
+    /// Ends a build whose connection never reported back: it stays with whoever asked for it.
+    pub fn finish_build(&mut self, key: Key) -> bool {
+        let is_claimed = self.slot(key).is_some_and(|slot| slot.claimed_by != 0);
+        self.shift(key, &[Opening], if is_claimed { Ready } else { Lent })
     }
 
     /// Takes a connection back for judging. `None` when it is not out: the release is a repeat.
-    #[inline(always)]
-    pub fn take_back(&mut self, key: Key, is_its: impl FnOnce(&N) -> bool) -> Option<Returned> {
-        let slot = self.slots.get_mut(key).filter(|slot| is_its(&slot.note))?;
-        let mut returned = Returned::FromBorrower;
-        if slot.phase != Phase::Lent {
-            cold_path();
-            let new = if slot.claimed { Returned::NewForBorrower } else { Returned::New };
-            returned = (slot.phase == Phase::Opening).then_some(new)?;
-        }
-        slot.phase = Phase::Checking;
+    pub fn take_back(&mut self, key: Key) -> Option<Returned> {
+        let (slot, tally) = self.slot_in(key, &[Lent, Opening])?;
+        let returned = match slot.phase {
+            Lent => Returned::FromBorrower,
+            _ if slot.claimed_by != 0 => Returned::NewForBorrower,
+            _ => Returned::New,
+        };
+        tally.shift(slot, Checking);
         Some(returned)
     }
 
     /// Makes idle a lent connection that userland pushed into the stack by itself.
     pub fn take_back_from_stack(&mut self, key: Key) -> bool {
-        match self.slots.get_mut(key) {
-            Some(slot) if slot.phase == Phase::Lent => {
-                self.tally.stack(slot);
-                self.tally.shift(slot, Phase::Idle);
-                true
-            }
-            _ => false,
-        }
+        self.shift(key, &[Lent], Idle) && self.set_stacked(key, &[Idle], true)
     }
 
-    /// Keeps a new connection for its borrower. `stacked` if it goes by way of the stack.
-    pub fn keep_ready(&mut self, key: Key, stacked: bool) {
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.tally.shift(slot, Phase::Ready);
-            if stacked {
-                self.tally.stack(slot);
-            }
-        }
+    /// Keeps a new connection for its borrower, or else says why it must be dropped. One that was
+    /// retired while it was being built is lent once, or its borrower would fail.
+    pub fn keep_ready(&mut self, key: Key) -> Result<(), Reason> {
+        let (slot, tally) = self.slot_in(key, &[Checking]).ok_or(Reason::Error)?;
+        slot.drop_reason.filter(|reason| *reason != Reason::Retired).map_or(Ok(()), Err)?;
+        tally.shift(slot, Ready);
+        Ok(())
     }
 
-    /// Makes a connection idle, or else says why it must be dropped.
-    #[inline(always)]
-    pub fn store(&mut self, key: Key) -> Result<&mut N, Reason> {
-        let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
-        if let Some(reason) = slot.fate {
-            cold_path();
-            return Err(reason);
-        }
-        if slot.claimed {
-            cold_path();
-            self.tally.unclaim(slot);
-        }
-        if !slot.stacked {
-            self.last_stamp += 1;
-            slot.stamp = self.last_stamp;
-            self.tally.stack(slot);
-        }
-        self.tally.idle += u32::from(slot.phase != Phase::Idle);
-        slot.phase = Phase::Idle;
-        Ok(&mut slot.note)
+    /// A new connection goes to its borrower by way of the stack, or leaves the stack again.
+    pub fn stack_ready(&mut self, key: Key, is_stacked: bool) -> bool {
+        self.set_stacked(key, &[Ready], is_stacked)
     }
 
-    /// Records that a connection came out of the stack, and gives it to `turn` to check and lend.
+    fn set_stacked(&mut self, key: Key, phases: &[Phase], is_stacked: bool) -> bool {
+        self.slot_in(key, phases).map(|(slot, tally)| tally.set_stacked(slot, is_stacked)).is_some()
+    }
+
+    /// Makes a connection idle, or else says why it must be dropped. True if it has to be pushed.
+    pub fn store(&mut self, key: Key) -> Result<bool, Reason> {
+        let stamp = self.next_stamp();
+        let (slot, tally) = self.slot_in(key, &[Checking, Ready]).ok_or(Reason::Error)?;
+        slot.drop_reason.map_or(Ok(()), Err)?;
+        let needs_push = !slot.is_stacked;
+        if needs_push {
+            slot.stamp = stamp;
+        }
+        tally.set_claim(slot, 0);
+        tally.set_stacked(slot, true);
+        tally.shift(slot, Idle);
+        Ok(needs_push)
+    }
+
+    /// Records that a connection came out of the stack, and gives it to `permit` to check and lend.
     /// False if somebody else is at work on it, or it should not have been there.
-    #[inline(always)]
-    pub fn take(&mut self, key: Key, turn: &mut Turn, is_its: impl FnOnce(&N) -> bool) -> bool {
-        if turn.claim.is_some() && self.phase(key) == Some(Phase::Idle) {
-            cold_path();
-            self.drop_claim(turn);
+    pub fn take(&mut self, key: Key, permit: &mut Permit) -> bool {
+        let Some(slot) = self.slots.get_mut(key) else { return false };
+        let is_free = slot.is_stacked && matches!(slot.phase, Idle | Ready);
+        self.tally.set_stacked(slot, false);
+        if is_free {
+            self.tally.shift(slot, Checking);
+            self.claim(permit, key);
         }
-        let Some(slot) = self.slots.get_mut(key).filter(|slot| is_its(&slot.note)) else {
-            return false;
-        };
-        if slot.phase != Phase::Idle {
-            cold_path();
-            self.tally.unstack(slot);
-            return false;
-        }
-        // An idle slot is stacked and unclaimed.
-        (slot.phase, slot.stacked, slot.claimed) = (Phase::Checking, false, turn.admitted);
-        self.tally.idle -= 1;
-        self.tally.stacked -= 1;
-        if turn.admitted {
-            self.tally.claimed += 1;
-            turn.claim = Some(key);
-        }
-        true
+        is_free
     }
 
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.
     pub fn inspect(&mut self, key: Key) -> bool {
-        match self.slots.get_mut(key) {
-            Some(slot) if slot.phase == Phase::Idle => {
-                self.tally.shift(slot, Phase::Checking);
-                true
-            }
-            _ => false,
-        }
+        self.shift(key, &[Idle], Checking)
     }
 
-    /// Lends a connection, which ends the turn, or else says why it must be dropped. A retired one is
-    /// lent once more if its borrower can get no other: it is new, or a subclass has popped it.
-    #[inline(always)]
-    pub fn lend(&mut self, key: Key, turn: &mut Turn) -> Result<&mut N, Reason> {
-        if turn.claim != Some(key) {
-            cold_path();
-            self.drop_claim(turn);
+    /// Lends a connection, which ends the permit, or else says why it must be dropped. A retired one
+    /// is lent once more if its borrower can get no other: it is new, or a subclass has popped it.
+    pub fn lend(&mut self, key: Key, permit: &mut Permit) -> Result<(Loan, &mut D), Reason> {
+        match self.slot(key).map(|slot| (slot.phase, slot.drop_reason)) {
+            Some((Checking, None) | (Ready | Idle, None | Some(Reason::Retired | Reason::Closed))) => {}
+            other => return Err(other.and_then(|(_, reason)| reason).unwrap_or(Reason::Error)),
         }
+        self.give_up(permit);
         let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
-        if slot.phase != Phase::Checking || slot.stacked || slot.fate.is_some() {
-            cold_path();
-            match (slot.fate, slot.phase) {
-                (None, _) | (Some(Reason::Retired | Reason::Closed), Phase::Ready | Phase::Idle) => {}
-                (Some(reason), _) => return Err(reason),
-            }
-            self.tally.unstack(slot);
-            self.tally.shift(slot, Phase::Checking);
-        }
-        self.tally.turns -= u32::from(turn.admitted);
-        *turn = Turn::default();
-        self.tally.unclaim(slot);
         self.last_stamp += 1;
         self.counters.borrows += 1;
-        (slot.phase, slot.stamp, slot.fresh, slot.leak_counted) = (Phase::Lent, self.last_stamp, false, false);
-        Ok(&mut slot.note)
+        self.tally.set_claim(slot, 0);
+        self.tally.begin_loan(slot, self.last_stamp);
+        Ok((Loan { stamp: self.last_stamp, key }, &mut slot.details))
+    }
+
+    /// [`Self::take`] and [`Self::lend`] in one step, for a connection that needs no check.
+    #[inline(always)]
+    pub fn lend_idle(&mut self, key: Key) -> Option<(Loan, &mut D)> {
+        let slot = self.slots.get_mut(key)?;
+        if slot.phase != Idle || !slot.is_stacked || slot.drop_reason.is_some() {
+            return None;
+        }
+        self.last_stamp += 1;
+        self.counters.borrows += 1;
+        self.tally.begin_loan(slot, self.last_stamp);
+        Some((Loan { stamp: self.last_stamp, key }, &mut slot.details))
+    }
+
+    /// [`Self::take_back`] and [`Self::store`] in one step, for a connection that needs no check.
+    #[inline(always)]
+    pub fn store_lent(&mut self, key: Key) -> Option<&mut D> {
+        let slot = self.slots.get_mut(key)?;
+        if slot.phase != Lent || slot.is_stacked || slot.drop_reason.is_some() {
+            return None;
+        }
+        self.last_stamp += 1;
+        slot.stamp = self.last_stamp;
+        self.tally.shift(slot, Idle);
+        self.tally.set_stacked(slot, true);
+        Some(&mut slot.details)
     }
 
     /// Counts the present loan as a leak, once.
     pub fn count_leak(&mut self, key: Key) {
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.counters.leaks += i64::from(!slot.leak_counted);
-            slot.leak_counted = true;
+        if let Some(slot) = self.slots.get_mut(key).filter(|slot| slot.phase == Lent) {
+            self.counters.leaks += i64::from(!slot.is_leak_counted);
+            slot.is_leak_counted = true;
         }
     }
 
     /// Marks a connection to be dropped once whoever is at work on it has finished.
-    pub fn doom(&mut self, key: Key, reason: Reason) {
+    pub fn mark(&mut self, key: Key, reason: Reason) {
         if let Some(slot) = self.slots.get_mut(key) {
-            slot.fate.get_or_insert(reason);
+            slot.drop_reason.get_or_insert(reason);
         }
     }
 
     /// The pool decides to drop a connection that it holds. False if it is gone or going.
-    pub fn condemn(&mut self, key: Key, reason: Reason) -> bool {
-        match self.slots.get_mut(key) {
-            Some(slot) if slot.phase != Phase::Closing => {
-                slot.fate = Some(reason);
-                self.tally.shift(slot, Phase::Retiring);
-                true
-            }
-            _ => false,
-        }
+    pub fn evict(&mut self, key: Key, reason: Reason) -> bool {
+        let Some((slot, tally)) = self.slot_in(key, &[Opening, Ready, Idle, Checking, Lent]) else {
+            return false;
+        };
+        slot.drop_reason = Some(reason);
+        tally.shift(slot, Evicting);
+        true
     }
 
     /// A subclass was asked to drop the connection and kept it: it is theirs now.
     pub fn hand_over(&mut self, key: Key) {
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.tally.unclaim(slot);
-            self.tally.unstack(slot);
-            self.tally.shift(slot, Phase::Lent);
+        if let Some((slot, tally)) = self.slot_in(key, &[Evicting]) {
+            tally.set_claim(slot, 0);
+            tally.set_stacked(slot, false);
+            tally.shift(slot, Lent);
         }
     }
 
     /// Whether to disconnect now. A connection that is being checked is dropped after the check.
     pub fn begin_close(&mut self, key: Key) -> bool {
-        self.doom(key, Reason::Requested);
-        match self.slots.get_mut(key) {
-            Some(slot) if !matches!(slot.phase, Phase::Checking | Phase::Closing) => {
-                self.tally.unstack(slot);
-                self.tally.shift(slot, Phase::Closing);
-                true
-            }
-            _ => false,
-        }
+        self.mark(key, Reason::Requested);
+        self.shift(key, &[Opening, Ready, Idle, Lent, Evicting], Closing) && self.set_stacked(key, &[Closing], false)
     }
 
     pub fn finish_close(&mut self, key: Key) {
-        if let Some(reason) = self.slot(key).and_then(Slot::fate) {
+        if let Some(reason) = self.slot_in(key, &[Closing]).and_then(|(slot, _)| slot.drop_reason) {
             self.counters.dropped[reason as usize] += 1;
+            self.remove(key);
         }
-        self.erase(key);
     }
 
     /// The connection was destroyed. Its slot stays counted.
     pub fn vanish(&mut self, key: Key) {
-        if self.write_off(key) {
+        if matches!(self.phase(key), None | Some(Reserved | Leaked | Lost)) || self.write_off(key) {
             return;
         }
-        let was_lent = self.phase(key) == Some(Phase::Lent);
-        if was_lent {
-            self.count_leak(key);
+        self.count_leak(key);
+        let stamp = self.next_stamp();
+        let Some(slot) = self.slots.get_mut(key) else { return };
+        let phase = if slot.phase == Lent { Leaked } else { Lost };
+        if phase == Lost {
+            slot.stamp = stamp;
         }
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.tally.unclaim(slot);
-            self.tally.unstack(slot);
-            let phase = [Phase::Lost, Phase::Leaked][usize::from(was_lent)];
-            self.tally.shift(slot, phase);
-            self.vanished.push(key);
-        }
+        self.tally.set_claim(slot, 0);
+        self.tally.set_stacked(slot, false);
+        self.tally.shift(slot, phase);
+        self.vanished.push(key);
+    }
+
+    fn next_stamp(&mut self) -> u64 {
+        self.last_stamp += 1;
+        self.last_stamp
+    }
+}
+
+impl Tally {
+    #[inline(always)]
+    fn begin_loan<D>(&mut self, slot: &mut Slot<D>, stamp: u64) {
+        self.set_stacked(slot, false);
+        self.shift(slot, Lent);
+        (slot.stamp, slot.is_leak_counted) = (stamp, false);
     }
 }

@@ -3,8 +3,8 @@
 use super::{BorrowSite, Pool};
 use crate::classes::options::{MAX_SIZE, MIN_SIZE, NAME};
 use crate::classes::stats::{Snapshot, Stats};
-use crate::engine::{Key, Slot};
-use crate::zend::clock::{Moment, seconds_between};
+use crate::engine::{Key, Ledger, Slot, seconds_between};
+use crate::zend::clock::Moment;
 use crate::zend::{Array, Outcome, Text};
 
 /// A time-out comes in bursts, so its warning names only those who have held on longest.
@@ -12,22 +12,14 @@ const HOLDERS_IN_A_WARNING: usize = 10;
 
 impl Pool {
     pub fn borrow_site(&self, key: Key) -> BorrowSite {
-        self.slot(key, |slot| slot.note.site.clone()).unwrap_or_default()
-    }
-
-    pub(super) fn borrowed(&self) -> i64 {
-        self.ledger(|ledger| ledger.slots().filter(|slot| slot.is_borrowed()).count() as i64)
-    }
-
-    fn borrowed_keys(&self) -> impl Iterator<Item = Key> {
-        self.keys().filter(|key| self.slot(*key, Slot::is_borrowed) == Some(true))
+        self.slot(key, |slot| slot.details.site.clone()).unwrap_or_default()
     }
 
     fn holder(&self, key: Key, now: Moment) -> Array {
-        let (serial, since) = self.slot(key, |slot| (slot.note.serial, slot.note.since)).unwrap_or_default();
+        let (serial, since) = self.slot(key, |slot| (slot.details.serial, slot.details.since)).unwrap_or_default();
         Array::of([
             ("id", serial.into()),
-            ("heldSeconds", seconds_between(since, now.as_nanoseconds()).into()),
+            ("heldSeconds", seconds_between(since, now.monotonic).into()),
             ("borrowedAt", self.borrow_site(key).to_list().into()),
         ])
     }
@@ -38,19 +30,19 @@ impl Pool {
         // Whatever can run userland code comes first, so that the counts are of one moment.
         let name = Text::cast(&options.get(&NAME)?)?;
         let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
-        let waiting = stack.waiting_count()?;
-        let idle = stack.supply()?.saturating_sub(self.data().stale.get()).max(0);
+        let (waiting, held) = (stack.waiting_count()?, self.held_by(&stack)?);
         let (total, now) = (self.total()?, Moment::now());
+        let borrowed = self.keys().into_iter().filter(|key| self.slot(*key, Slot::is_borrowed) == Some(true));
         let snapshot = Snapshot {
             name,
             max_size,
             min_size,
             total,
-            idle,
+            idle: self.ledger(|ledger| ledger.usable(held)).max(0),
             waiting,
-            borrowed: self.borrowed(),
+            borrowed: self.ledger(Ledger::borrowed),
             counters: self.counters(),
-            holders: self.borrowed_keys().map(|key| self.holder(key, now)).collect(),
+            holders: borrowed.map(|key| self.holder(key, now)).collect(),
         };
         snapshot.into_stats()
     }
@@ -59,11 +51,8 @@ impl Pool {
         let Some(logger) = self.logger()? else {
             return Ok(());
         };
-        let now = Moment::now();
-        let mut keys: Vec<_> = self.borrowed_keys().collect();
-        let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", keys.len());
-        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
-        keys.truncate(HOLDERS_IN_A_WARNING);
+        let (now, keys) = (Moment::now(), self.change(|ledger| ledger.oldest_loans(HOLDERS_IN_A_WARNING)));
+        let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", self.ledger(Ledger::borrowed));
         let sites: Vec<_> = keys.iter().filter_map(|key| self.borrow_site(*key).describe()).collect();
         if !sites.is_empty() {
             message = format!("{message} Held longest at {}", sites.join("; "));

@@ -36,18 +36,20 @@ impl<T> Default for Line<T> {
 }
 
 impl<T> Line<T> {
-    #[inline(always)]
     pub fn len(&self) -> u32 {
         self.len
     }
 
-    #[inline(always)]
     pub fn get(&self, place: Place) -> Option<&T> {
         self.nodes.get(place.0 as usize)?.value.as_ref()
     }
 
     pub fn front(&self) -> Option<&T> {
         self.get(self.front)
+    }
+
+    pub fn back(&self) -> Option<&T> {
+        self.get(self.back)
     }
 
     #[inline(always)]
@@ -113,7 +115,7 @@ impl<T> Line<T> {
     }
 
     /// Returns the value and its neighbours, which the caller joins.
-    #[inline(always)]
+    #[inline]
     fn vacate(&mut self, place: Place) -> Option<(T, Place, Place)> {
         let node = self.nodes.get_mut(place.0 as usize)?;
         let value = node.value.take()?;
@@ -124,7 +126,7 @@ impl<T> Line<T> {
     }
 
     /// The caller points the neighbours at the place that this returns.
-    #[inline(always)]
+    #[inline]
     fn occupy(&mut self, value: T, previous: Place, next: Place) -> Place {
         if self.first_vacant.0 as usize >= self.nodes.len() {
             self.grow();
@@ -144,12 +146,10 @@ impl<T> Line<T> {
         self.nodes.push(Node { value: None, previous: Place::NOWHERE, next: Place::NOWHERE });
     }
 
-    #[inline(always)]
     fn node_mut(&mut self, place: Place) -> Option<&mut Node<T>> {
         self.nodes.get_mut(place.0 as usize)
     }
 
-    #[inline(always)]
     fn set_next(&mut self, place: Place, next: Place) {
         match self.node_mut(place) {
             Some(node) => node.next = next,
@@ -157,7 +157,6 @@ impl<T> Line<T> {
         }
     }
 
-    #[inline(always)]
     fn set_previous(&mut self, place: Place, previous: Place) {
         match self.node_mut(place) {
             Some(node) => node.previous = previous,

@@ -1,0 +1,82 @@
+//! A connection that is destroyed while it is borrowed.
+
+use crate::classes::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membership, POOL, STATE, Stock};
+use crate::classes::enums::State;
+use crate::classes::logging::{Logger, local_time};
+use crate::classes::pool::{AnyPool, BorrowSite, Pool, leak_message};
+use crate::zend::declare::STD_CLASS;
+use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};
+
+pub fn report_if_leaked(stock: &Stock) -> Outcome {
+    if stock.is_case(&STATE, State::Active)? && !stock.is_null(&POOL)? { report(stock) } else { Ok(()) }
+}
+
+/// Runs after the destructor, which a subclass may have replaced.
+pub fn reclaim_if_leaked(stock: &Stock) {
+    if Pool::lender_of(stock).is_some_and(|(pool, _)| pool.may_reclaim_leaks()) {
+        Callback::run_as_destructor(stock, |connection| connection.as_native().map_or(Ok(()), reclaim));
+    }
+}
+
+fn reclaim(stock: &Stock) -> Outcome {
+    if !Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| pool.reclaims_leaks())? {
+        return Ok(());
+    }
+    finally(report(stock), || match Pool::lender_of(stock) {
+        Some((pool, key)) => pool.reclaim(Connection::of(stock), key),
+        None => Ok(()),
+    })
+}
+
+fn report(stock: &Stock) -> Outcome {
+    if request::is_tearing_down() || stock.data().is_leak_reported.replace(true) {
+        return Ok(());
+    }
+    let loan = Pool::lender_of(stock);
+    loan.iter().try_for_each(|(pool, _)| pool.notice_fork())?;
+    if matches!(stock.data().membership.get(), Membership::Disowned | Membership::Dropped) {
+        return Ok(());
+    }
+    let site = loan.map(|(pool, key)| pool.borrow_site(key)).unwrap_or_default();
+    let pool = stock.referent(&POOL)?.flatten();
+    let logger = match (Logger::of(stock.get_or_null(&LOGGER)?), &pool) {
+        (None, Some(pool)) => AnyPool::of(pool).logger()?,
+        (own, _) => own,
+    };
+    if logger.is_none() && !(stock.flag(&LEAK_WARNING)? && stock.flag(&LEAK_PROTECT)?) {
+        return Ok(());
+    }
+    let serial = Connection::of(stock).serial()?;
+    let (message, pool_type) = leak_message(serial, pool.as_ref())?;
+    let record = logger.map(|logger| Ok((logger, Value::from(context(stock, serial, pool_type, &site)?))));
+    let record = record.transpose()?;
+    unless_script_has_ended(move || match &record {
+        Some((logger, context)) => logger.warning_with(message.to_string(), context.clone()),
+        None => warn(site.appended_to(&message)),
+    })
+}
+
+/// After the last shutdown function PHP destroys the global variables, and that is no leak. It looks
+/// just like the end of a shutdown function's own variables. But one more shutdown function runs only
+/// if their time is not over.
+fn unless_script_has_ended(tell: impl Fn() -> Outcome + 'static) -> Outcome {
+    if !(request::is_shutting_down() && frames::began_in_destructor()) {
+        return tell();
+    }
+    let later = Callback::new(&STD_CLASS.construct(&[])?, move |_, _| tell())?;
+    call_function(c"register_shutdown_function", &[later.into()]).map(drop)
+}
+
+fn context(stock: &Stock, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
+    let connection = Connection::of(stock);
+    let last_time = connection.last_time()?;
+    Ok(Array::of([
+        ("connection_id", serial.into()),
+        ("connection", stock.class().name().into()),
+        ("pool", pool_type.into()),
+        ("last_time", last_time.into()),
+        ("last_used_at", local_time(last_time)?.into()),
+        ("uses", connection.uses()?.into()),
+        ("borrowed_at", Value::from(site.to_list())),
+    ]))
+}

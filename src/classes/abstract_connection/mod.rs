@@ -1,0 +1,79 @@
+//! `AbstractConnection`: its methods, which lead to its pool, and the end of its life.
+
+mod leak;
+
+use super::connection::*;
+use super::enums::State;
+use super::pool::{Pool, assign_pool, release_connection_warm, release_to_own_pool};
+use crate::zend::clock::Moment;
+use crate::zend::declare::{Class, Kind, Signature, class, method, storage};
+use crate::zend::{Enum, Native, ObjectId, own_handlers};
+
+pub static ABSTRACT_CONNECTION: Class = Class {
+    interfaces: &[&CONNECTION_INTERFACE],
+    properties: PROPERTIES,
+    methods: &[
+        method!(CONSTRUCT, |this: &Stock, _| this.set(&CREATED_TIME, Moment::now().unix)),
+        method!(SET_POOL, |this: &Stock, args| assign_pool(this, args.optional_object(0))),
+        method!(RECONNECT, |this: &Stock, _| {
+            this.call(&DISCONNECT, &[])?;
+            this.call(&CONNECT, &[])
+        }),
+        method!(GET_ID, |this: &Stock, _| this.int(&ID)),
+        method!(RELEASE, |this: &Stock, args| {
+            release_connection_warm(this).unwrap_or_else(|| release_to_own_pool(this, args.flag(0)))
+        }),
+        method!(GET_LAST_TIME, |this: &Stock, _| this.int(&LAST_TIME)),
+        method!(UPDATE_LAST_TIME, |this: &Stock, _| this.set(&LAST_TIME, Moment::now().unix)),
+        method!(SET_STATE, |this: &Stock, args| this.set(&STATE, args.object(0))),
+        method!(GET_STATE, |this: &Stock, _| this.object(&STATE)),
+        method!(DESTRUCT, |this: &Stock, _| leak::report_if_leaked(this)),
+        method!(GET_CREATED_TIME, |this: &Stock, _| this.int(&CREATED_TIME)),
+        method!(GET_CURRENT_USES, |this: &Stock, _| this.int(&CURRENT_USES)),
+        method!(INCREMENT_USES, |this: &Stock, _| this.increment_uses()),
+    ],
+    storage: storage::<ConnectionData>(),
+    ..class(Kind::Abstract, c"Windwalker\\Pool\\AbstractConnection")
+};
+
+impl Native for ConnectionData {
+    const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
+    const SLOTS: u32 = PROPERTIES.len() as u32;
+    const WATCHES_DESTRUCTION: bool = true;
+
+    own_handlers!(ConnectionData);
+
+    /// An enum case as a declared default corrupts the heap under opcache.
+    fn created(this: &Stock) {
+        this.initialize(&STATE, State::Inactive.object());
+    }
+
+    /// A clone shares the original's socket, so the pool must never lend or close it.
+    fn cloned(&self, original: &Self) {
+        if original.membership.get() != Membership::None {
+            self.membership.set(Membership::Disowned);
+        }
+    }
+
+    fn needs_destructor(this: &Stock) -> bool {
+        !(this.is_stock(&DESTRUCT) && this.data().membership.get() == Membership::Dropped)
+    }
+
+    fn destructed(this: &Stock) {
+        leak::reclaim_if_leaked(this);
+    }
+
+    fn freed(self, id: ObjectId) {
+        Pool::note_freed(self.membership.get(), id);
+    }
+}
+
+impl Native for Tracker {
+    const CLONEABLE: bool = false;
+
+    own_handlers!(Tracker);
+
+    fn freed(self, _id: ObjectId) {
+        Pool::note_freed(self.membership.get(), self.connection.get());
+    }
+}

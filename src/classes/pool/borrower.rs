@@ -1,0 +1,126 @@
+//! One caller's way through the pool's steps, from its first to its last.
+
+use super::{Pool, compat};
+use crate::classes::connection::Connection;
+use crate::classes::exceptions::refuse;
+use crate::classes::options::WAIT_TIMEOUT;
+use crate::engine::{Key, Loan, NEVER, Nanos, Permit, Phase, Reason, Refusal, deadline_after, seconds_between};
+use crate::os::clock;
+use crate::zend::{Outcome, Thrown, Value, finally};
+
+#[derive(Default)]
+pub struct Borrower {
+    pub permit: Permit,
+    /// The connection that was built for this caller, until it is lent.
+    pub built: Option<(Connection, Key)>,
+    /// What it was lent. That goes back if the borrow throws after all.
+    pub lent: Option<(Connection, Loan)>,
+    /// Its `waitTimeout`, which runs from the first time that it matters.
+    pub patience: Option<Patience>,
+    pub wait: Option<Wait>,
+    pub builds: u8,
+    /// Whether the exception under way is a failed build's.
+    pub has_failed_build: bool,
+    /// Whether the exception under way is the pool's own refusal, and has been counted.
+    pub is_refused: bool,
+    pub compat: compat::Progress,
+}
+
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// As it was given.
+    timeout: Option<f64>,
+    pub deadline: Nanos,
+}
+
+pub struct Wait {
+    pub arrival: Nanos,
+    /// What wakes the caller, once it has been in the queue.
+    pub task: Option<Value>,
+    /// The ledger's version when the caller was last woken to go on.
+    pub granted_at: Option<u64>,
+    /// How long it has been suspended. `None` if it never was.
+    pub seconds: Option<f64>,
+}
+
+impl Patience {
+    pub fn from_now(timeout: Option<f64>) -> Self {
+        Self { timeout, deadline: deadline_after(timeout.unwrap_or_default(), clock::monotonic) }
+    }
+
+    /// What is left, for a `pop()`. To that zero means no limit, so this stays above it.
+    pub fn timeout(&self) -> Option<f64> {
+        match self.deadline {
+            NEVER => self.timeout,
+            deadline => Some(seconds_between(clock::monotonic(), deadline).max(1e-6).min(self.timeout?)),
+        }
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.deadline != NEVER && self.deadline <= clock::monotonic()
+    }
+}
+
+impl Pool {
+    pub(super) fn patience_of(&self, borrower: &mut Borrower) -> Outcome<Patience> {
+        match borrower.patience {
+            Some(patience) => Ok(patience),
+            None => Ok(*borrower.patience.insert(Patience::from_now(Some(self.options()?.number(&WAIT_TIMEOUT)?)))),
+        }
+    }
+
+    /// Runs `steps` for a new caller, and then gives back whatever it still holds.
+    pub(super) fn serve_borrower<T>(
+        &self,
+        mut borrower: Borrower,
+        steps: impl FnOnce(&mut Borrower) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let outcome = steps(&mut borrower);
+        let is_settled = borrower.permit.is_empty() && borrower.built.is_none() && borrower.wait.is_none();
+        if is_settled && outcome.is_ok() && !self.may_have_waiters() {
+            return outcome;
+        }
+        let has_failed = outcome.is_err();
+        finally(outcome, || self.settle(borrower, has_failed))
+    }
+
+    fn settle(&self, mut borrower: Borrower, has_failed: bool) -> Outcome {
+        self.change(|ledger| ledger.give_up(&mut borrower.permit));
+        if let Some(seconds) = borrower.wait.take().and_then(|wait| wait.seconds) {
+            self.change(|ledger| ledger.end_wait(seconds));
+        }
+        let settled = finally(self.put_back_unused(borrower.built.take()), || self.serve_waiters());
+        match borrower.lent.filter(|(_, loan)| (has_failed || settled.is_err()) && self.is_current(*loan)) {
+            Some((connection, loan)) => finally(settled, || self.evict(&connection, loan.key, Reason::Error)),
+            None => settled,
+        }
+    }
+
+    pub(super) fn put_back_unused(&self, built: Option<(Connection, Key)>) -> Outcome {
+        match built {
+            Some((connection, key)) if self.phase(key) == Some(Phase::Ready) => self.put_back(&connection, key),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives up the permit, for a caller that is about to wait.
+    pub(super) fn step_aside(&self, borrower: &mut Borrower) -> Outcome {
+        if borrower.permit.is_empty() {
+            return Ok(());
+        }
+        self.change(|ledger| ledger.give_up(&mut borrower.permit));
+        self.serve_waiters()
+    }
+
+    pub(super) fn refuse(&self, borrower: &mut Borrower, refusal: Refusal) -> Thrown {
+        if !matches!(refusal, Refusal::ShutDown) {
+            self.change(|ledger| ledger.turn_away());
+        }
+        borrower.is_refused = true;
+        refuse(refusal)
+    }
+
+    pub(super) fn refuse_if_shut_down(&self, borrower: &mut Borrower) -> Outcome {
+        if self.is_shut_down() { Err(self.refuse(borrower, Refusal::ShutDown)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,4 @@
+//! Safe wrappers over the operating system. They know no pool and no PHP.
+
+pub mod clock;
+pub mod fork;

@@ -1,0 +1,173 @@
+//! Properties read and written in place, for the warm path.
+//!
+//! Nothing here throws or calls PHP. Whatever is not as expected gives `None` or `false`.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+
+use super::declare::{Property, Signature};
+use super::hint::{likely, usually};
+use super::native::slot_bit;
+use super::sys::{self, Header, Raw, zend_object};
+use super::{Enum, Instance, Native, Object, Value, enums};
+
+/// An object whose first `T::SLOTS` slots exist and have no hooks.
+#[repr(transparent)]
+pub struct Plain<T>(Instance<T>);
+
+/// A short-lived count. Giving it back spares the cycle collector its check.
+pub struct Pinned(ManuallyDrop<Object>);
+
+impl Object {
+    /// The object, if it carries a `T`, is plain, and overrides none of these methods.
+    #[inline(always)]
+    pub fn plain<T: Native, const N: usize>(&self, methods: [&Signature; N]) -> Option<&Plain<T>> {
+        let native = usually(self.as_native::<T>())?;
+        let mut unwanted = slot_bit(T::SLOTS) - slot_bit(0);
+        for method in methods {
+            unwanted |= 1 << method.position;
+        }
+        // SAFETY: `Plain` is a transparent `Instance`, and an object's class never changes.
+        likely(native.quirks() & unwanted == 0).then(|| unsafe { &*std::ptr::from_ref(native).cast() })
+    }
+}
+
+impl<T: Native> Plain<T> {
+    #[inline(always)]
+    fn slot(&self, property: &Property) -> *mut Raw {
+        assert!(property.position < T::SLOTS);
+        // SAFETY: the object has that many slots.
+        unsafe { sys::slot_at(self.as_ptr(), property.position as usize) }
+    }
+
+    #[inline(always)]
+    fn look<R>(&self, property: &Property, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+        // SAFETY: a slot holds a valid value, and no `look` in this file runs PHP code.
+        usually(look(unsafe { &*self.slot(property).cast() }))
+    }
+
+    #[inline(always)]
+    pub fn int(&self, property: &Property) -> Option<i64> {
+        self.look(property, Value::as_int)
+    }
+
+    #[inline(always)]
+    pub fn number(&self, property: &Property) -> Option<f64> {
+        self.look(property, Value::as_number)
+    }
+
+    #[inline(always)]
+    pub fn holds_null(&self, property: &Property) -> bool {
+        self.look(property, |value| Some(value.kind() == sys::IS_NULL)) == Some(true)
+    }
+
+    #[inline(always)]
+    pub fn holds_false(&self, property: &Property) -> bool {
+        self.look(property, |value| Some(value.kind() == sys::IS_FALSE)) == Some(true)
+    }
+
+    #[inline(always)]
+    pub fn holds_case(&self, property: &Property, case: impl Enum) -> bool {
+        self.look(property, |value| value.pointer(sys::IS_OBJECT)) == Some(enums::known(case).get())
+    }
+
+    #[inline(always)]
+    pub fn pin(&self, property: &Property) -> Option<Pinned> {
+        self.look(property, |value| value.as_object().map(Pinned::of))
+    }
+
+    /// What the `WeakReference` in a property points to.
+    #[inline(always)]
+    pub fn pin_referent(&self, property: &Property) -> Option<Pinned> {
+        self.look(property, |value| value.as_object()?.referent().map(|object| Pinned(ManuallyDrop::new(object))))
+    }
+
+    /// Does nothing unless the property holds an int.
+    #[inline(always)]
+    pub fn replace_int(&self, property: &Property, int: i64) {
+        if self.int(property).is_some() {
+            // SAFETY: the slot is this object's, and keeps its type.
+            unsafe { (*self.slot(property)).payload.int = int };
+        }
+    }
+
+    /// Does nothing unless the property holds `old`.
+    #[inline(always)]
+    pub fn replace_case<E: Enum>(&self, property: &Property, old: E, new: E) {
+        if likely(self.holds_case(property, old)) {
+            // SAFETY: the slot keeps its class. The cases of an enum are loaded together, and their
+            // class keeps a count of each, so the old one's cannot reach zero.
+            unsafe {
+                let (slot, new) = (self.slot(property), enums::known(new).get().cast::<Header>());
+                (*(*slot).payload.counted).refcount -= 1;
+                (*new).refcount += 1;
+                (*slot).payload.counted = new;
+            }
+        }
+    }
+
+    /// Moves an object out of a nullable property.
+    #[inline(always)]
+    pub fn take_object(&self, property: &Property) -> Option<Object> {
+        let object: *mut zend_object = self.look(property, |value| value.pointer(sys::IS_OBJECT))?;
+        // SAFETY: the slot's type allows null, and its count of the object moves to the result.
+        likely(self.declares(property, sys::IS_NULL)).then(|| unsafe {
+            (*self.slot(property)).type_info = sys::IS_NULL;
+            Object::from_owned(object)
+        })
+    }
+
+    /// Does nothing unless the property holds null, and takes any object.
+    #[inline(always)]
+    pub fn put_object(&self, property: &Property, object: &Object) {
+        if likely(self.holds_null(property) && self.declares(property, sys::IS_OBJECT)) {
+            let (slot, new) = (self.slot(property), Value::from(object).into_raw());
+            // SAFETY: the slot's type allows the value, and null owns nothing.
+            unsafe { ((*slot).payload, (*slot).type_info) = (new.payload, new.type_info) };
+        }
+    }
+
+    #[inline(always)]
+    fn declares(&self, property: &Property, kind: u32) -> bool {
+        // SAFETY: the callers have been through `slot`, which checks the position.
+        unsafe { sys::declaration_at(self.as_ptr(), property.position as usize).as_ref() }
+            .is_some_and(|info| info.type_.type_mask & 1 << kind != 0)
+    }
+}
+
+impl<T> Deref for Plain<T> {
+    type Target = Instance<T>;
+
+    fn deref(&self) -> &Instance<T> {
+        &self.0
+    }
+}
+
+impl Pinned {
+    #[inline(always)]
+    pub fn of(object: &Object) -> Self {
+        Self(ManuallyDrop::new(object.clone()))
+    }
+}
+
+impl Deref for Pinned {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Drop for Pinned {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let header = self.as_ptr().cast::<Header>();
+        // SAFETY: gives up the one count that `self` owns.
+        unsafe {
+            (*header).refcount -= 1;
+            if !likely((*header).refcount > 0) {
+                super::object::free_or_mark(header);
+            }
+        }
+    }
+}
