@@ -25,5 +25,6 @@ if ($argv[1] === 'time') {
     $pool = ($argv[2] . 'workload')('large');
     echo json_encode(($resident() - $before) / 100_000);
 } else {
-    (Contenders::NATIVE . 'workload')($argv[2])((int) $argv[3]);
+    $spin = static fn () => (Contenders::NATIVE . 'workload')($argv[2])((int) $argv[3]);
+    in_array($argv[2], ['contended', 'impatient', 'narrow'], true) ? Suite::inCoroutine($spin) : $spin();
 }

@@ -28,6 +28,7 @@ $measure = static function (string $jit, string ...$arguments): mixed {
 $missing = array_filter([
     'The original' => Contenders::whyNoOriginal(),
     'Swoole' => extension_loaded('swoole') ? null : 'set SWOOLE_EXTENSION to a swoole.so',
+    'Revolt' => class_exists(\Revolt\EventLoop::class) ? null : 'set REVOLT_DIR to a checkout of it',
     'PostgreSQL' => Postgres::program() && extension_loaded('pdo_pgsql') ? null : 'install it and pdo_pgsql',
     'opcache' => extension_loaded('Zend OPcache') ? null : 'without it, the JIT columns have no JIT',
 ]);

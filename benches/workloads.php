@@ -9,6 +9,7 @@ namespace WindwalkerPool\Benches\Native;
 
 use Closure;
 use PDO;
+use Revolt\EventLoop;
 use Swoole\Coroutine;
 use Throwable;
 use Windwalker\Pool\ConnectionPool;
@@ -75,10 +76,14 @@ function requests(int $n): void
     }
 }
 
-/** 200 coroutines share 10 connections, and yield once while they hold one. */
-function contending(int $n, ?array &$waits = null): void
+/**
+ * 200 coroutines share the connections, and yield once while they hold one.
+ *
+ * @param array<string, mixed> $options
+ */
+function contending(int $n, ?array &$waits = null, array $options = []): void
 {
-    $pool = pool(new Stack\SwooleStack(10));
+    $pool = pool(new Stack\SwooleStack(10), $options);
     $group = new Coroutine\WaitGroup();
     for ($task = 0; $task < 200; $task++) {
         $group->add();
@@ -97,6 +102,30 @@ function contending(int $n, ?array &$waits = null): void
         });
     }
     $group->wait();
+}
+
+/**
+ * The same on Revolt's Fibers.
+ *
+ * @param array<string, mixed> $options
+ */
+function contendingFibers(int $n, array $options = []): void
+{
+    [$pool, $main, $running] = [pool(new Stack\FiberStack(), $options), EventLoop::getSuspension(), 200];
+    for ($task = 0; $task < 200; $task++) {
+        EventLoop::queue(static function () use ($pool, $n, $main, &$running): void {
+            $suspension = EventLoop::getSuspension();
+            $resume = $suspension->resume(...);
+            for ($i = 0; $i < $n; $i += 200) {
+                $connection = $pool->getConnection();
+                EventLoop::defer($resume);
+                $suspension->suspend();
+                $connection->release();
+            }
+            --$running || $main->resume();
+        });
+    }
+    $main->suspend();
 }
 
 function querying(string $dsn): Closure
@@ -126,12 +155,17 @@ function workload(string $name, string $dsn = ''): Closure
         'swoole' => borrowing(pool(new Stack\SwooleStack())),
         'fiber' => borrowing(pool(new Stack\FiberStack(new Stack\RevoltScheduler()))),
         'large' => borrowing(pool(new Stack\PhpStack(), ['maxSize' => 100_000])),
+        'limited' => borrowing(pool(new Stack\PhpStack(), ['maxLifetime' => 3600, 'maxUses' => 1 << 40])),
         'lazy' => borrowing(pool(new Stack\PhpStack(), ['heartbeat' => Heartbeat::LAZY])),
         'with' => withConnection(pool(new Stack\PhpStack())),
         'getter' => borrowing(pool(new Stack\PhpStack(), connection: GetterConnection::class)),
         'subclass' => borrowing(pool(new Stack\PhpStack(), class: ReleasingPool::class)),
         'scratch' => borrowing(pool(new ScratchStack(), connection: ScratchConnection::class)),
         'contended' => contending(...),
+        'impatient' => static fn (int $n) => contending($n, options: ['waitTimeout' => 30]),
+        'narrow' => static fn (int $n) => contending($n, options: ['maxSize' => 1]),
+        'fibers' => contendingFibers(...),
+        'impatient fibers' => static fn (int $n) => contendingFibers($n, ['waitTimeout' => 30]),
         'request' => requests(...),
         'query' => querying($dsn),
     };

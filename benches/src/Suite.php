@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Benches;
 
 use Closure;
+use Revolt\EventLoop;
 use SplFixedArray;
 use Swoole\ConnectionPool as SwoolePool;
 use Swoole\Coroutine;
@@ -31,6 +32,7 @@ final class Suite
             'PhpStack' => $this->versusOriginal('php'),
             'SwooleStack' => array_shift($swoole),
             'FiberStack, against PhpStack' => $this->race($this->native('fiber'), $this->original('php')),
+            'With maxLifetime and maxUses' => $this->versusOriginal('limited'),
             'LAZY heartbeat' => $this->versusOriginal('lazy'),
             'withConnection()' => $this->versusOriginal('with'),
             'Overridden getter' => $this->versusOriginal('getter'),
@@ -40,6 +42,9 @@ final class Suite
             'Query on SQLite' => $this->versusOriginal('query', 'sqlite::memory:'),
             'Query on PostgreSQL' => $this->postgres ? $this->versusOriginal('query', $this->postgres) : null,
             ...$swoole,
+            'Fibers with a waitTimeout, against none' => class_exists(EventLoop::class)
+                ? $this->stopwatch->race([$this->native('impatient fibers'), $this->native('fibers')], 10_000)
+                : null,
             'Against two empty native calls' => $this->race($this->native('php'), self::emptyCalls()),
             '100,000 connections, against 10' => $this->race($this->native('large'), $this->native('php')),
         ]);
@@ -56,10 +61,11 @@ final class Suite
 
         return [
             'SwooleStack' => $this->versusOriginal('swoole'),
-            '200 coroutines on 10 connections' =>
-                $this->stopwatch->race([$this->native('contended'), $this->original('contended')], 10_000),
+            '200 coroutines on 10 connections' => $this->crowdVersusOriginal('contended'),
             'Their median wait' => $percentile(50),
             'Their 99th-percentile wait' => $percentile(99),
+            'The same with a waitTimeout' => $this->crowdVersusOriginal('impatient'),
+            '200 coroutines on one connection' => $this->crowdVersusOriginal('narrow'),
             'Against Swoole\ConnectionPool' => $this->race($this->native('swoole'), self::swoolePool()),
         ];
     }
@@ -68,6 +74,12 @@ final class Suite
     private function versusOriginal(string $workload, string $dsn = ''): array
     {
         return $this->race($this->native($workload, $dsn), $this->original($workload, $dsn));
+    }
+
+    /** @return list<?float> */
+    private function crowdVersusOriginal(string $workload): array
+    {
+        return $this->stopwatch->race([$this->native($workload), $this->original($workload)], 10_000);
     }
 
     /** @return list<?float> */
@@ -122,7 +134,7 @@ final class Suite
         };
     }
 
-    private static function inCoroutine(Closure $work): mixed
+    public static function inCoroutine(Closure $work): mixed
     {
         Coroutine::set(['hook_flags' => 0]);
         Coroutine\run(static function () use ($work, &$result): void {
