@@ -6,7 +6,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # PHPUnit 9.6 itself raises deprecations on PHP 8.4 and later. The scripts that tests start report them all.
 PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)" $(ARGS)
 
-.PHONY: build showcase test test-integration test-memory test-packaging bench lint install uninstall dist clean
+.PHONY: build showcase test test-integration test-memory test-packaging bench lint install uninstall dist package clean
 
 build:
 	@scripts/prerequisites build
@@ -36,7 +36,7 @@ test-memory: build
 	RUNNER='valgrind --quiet --error-exitcode=99 --max-stackframe=65536 --suppressions=$(CURDIR)/tests/valgrind.supp' $(PHPUNIT)
 
 test-packaging: build
-	@scripts/prerequisites examples tests packaging
+	@scripts/prerequisites examples tests deb packaging
 	$(PHPUNIT) --testsuite packaging
 
 bench: build
@@ -59,6 +59,18 @@ uninstall:
 dist:
 	mkdir -p dist
 	git archive --prefix=windwalker_pool-$(VERSION)/ --output=dist/windwalker_pool-$(VERSION).tar.gz HEAD
+
+# The archive is of the last commit, and has the name that PIE looks for among a release's files.
+package: PIE_SOURCE = php_windwalker_pool-$(VERSION)-src
+package: build
+	@scripts/prerequisites deb
+	scripts/package-deb dist
+ifeq ($(wildcard .git),)
+	@echo "PIE's source archive is left out: this is not a git checkout."
+else
+	mkdir -p dist
+	git archive --prefix=$(PIE_SOURCE)/ --output=dist/$(PIE_SOURCE).tgz HEAD
+endif
 
 clean:
 	rm -rf target dist

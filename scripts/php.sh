@@ -10,6 +10,8 @@ fail() {
 
 PHP=$(command -v "${PHP:-php}") || fail "PHP was not found. Install PHP 8.2 to 8.5, or name one with PHP=/path/to/php."
 
+is_debians_php() { dpkg-query --search "$("$PHP" -n -r 'echo PHP_BINARY;')" >/dev/null 2>&1; }
+
 # php8.4 goes with php-config8.4, in the same folder.
 if [ -z "${PHP_CONFIG:-}" ]; then
     binary=$("$PHP" -n -r 'echo PHP_BINARY;')
