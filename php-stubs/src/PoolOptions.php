@@ -59,6 +59,21 @@ class PoolOptions implements \ArrayAccess
     /** How many frames of a borrow site are kept. From 0 to 64. */
     public int $borrowTraceDepth = 1;
 
+    /** Whether the pool connects: in every build, and before it lends a connection that is not connected. */
+    public bool $autoConnect = false;
+
+    /** @var (\Closure(ConnectionInterface): mixed)|null Runs after the pool has connected. A throw fails the build. */
+    public ?\Closure $onConnect = null;
+
+    /** The longest wait for one build, connect, ping, reset or disconnect, where the stack can wait. */
+    public int|float $driverTimeout = -1;
+
+    /** How many failed builds in a row open the breaker. 0 is off. */
+    public int $breakerThreshold = 0;
+
+    /** For how long after an outage's first failure callers wait for recovery. It needs the breaker. */
+    public int|float $outageGrace = 0;
+
     /**
      * Clamps maxSize and minSize.
      *
@@ -81,6 +96,11 @@ class PoolOptions implements \ArrayAccess
         int|float $pingAfter = 0,
         float $lifetimeJitter = 0.0,
         int $borrowTraceDepth = 1,
+        bool $autoConnect = false,
+        ?\Closure $onConnect = null,
+        int|float $driverTimeout = -1,
+        int $breakerThreshold = 0,
+        int|float $outageGrace = 0,
     ) {
     }
 

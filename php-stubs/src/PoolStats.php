@@ -48,6 +48,14 @@ class PoolStats implements \JsonSerializable
     /** @var list<array{id: int, heldSeconds: float, borrowedAt: list<string>}> */
     public readonly array $holders;
 
+    /** Connections that the pool is opening, checking or closing: the total, less the idle and the borrowed. */
+    public readonly int $busy;
+
+    public readonly bool $breakerOpen;
+
+    /** The processes that have such a pool now. It is 1 in a pool's own statistics. */
+    public readonly int $workers;
+
     /** @return array<string, mixed> The public properties. */
     public function jsonSerialize(): array
     {

@@ -24,6 +24,7 @@ static CLASSES: &[&Class] = &[
     &enums::HEARTBEAT,
     &exceptions::POOL_EXCEPTION,
     &exceptions::WAIT_TIMEOUT_EXCEPTION,
+    &exceptions::UNAVAILABLE_EXCEPTION,
     &options::POOL_OPTIONS,
     &stats::POOL_STATS,
     &connection::POOL_INTERFACE_BY_NAME,

@@ -6,6 +6,7 @@ use crate::zend::declare::Initial::Unset;
 use crate::zend::declare::*;
 use crate::zend::{Args, Array, ClassRef, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
+// Serialized statistics name these. Only ever add to the end, with a default in `created`.
 members!(PROPERTIES: Property {
     NAME = property(Readonly, c"name", STRING, Unset);
     MAX_SIZE = property(Readonly, c"maxSize", INT, Unset);
@@ -24,6 +25,10 @@ members!(PROPERTIES: Property {
     DROPPED = property(Readonly, c"dropped", ARRAY, Unset);
     HOLDERS = property(Readonly, c"holders", ARRAY, Unset);
     MIN_SIZE = property(Private, c"minSize", INT, Unset);
+    BUSY = property(Readonly, c"busy", INT, Unset);
+    BREAKER_OPEN = property(Readonly, c"breakerOpen", BOOL, Unset);
+    WORKERS = property(Readonly, c"workers", INT, Unset);
+    WAIT_BUCKETS = property(Private, c"waitBuckets", ARRAY, Unset);
 });
 
 members!(SIGNATURES: Signature {
@@ -50,27 +55,23 @@ traces!(StatsData {});
 
 impl Native for StatsData {
     own_handlers!(StatsData);
+
+    /// What data from an earlier release gets. A readonly property cannot declare a default.
+    fn created(this: &Stats) {
+        this.initialize(&BUSY, 0);
+        this.initialize(&BREAKER_OPEN, false);
+        this.initialize(&WORKERS, 1);
+        this.initialize(&WAIT_BUCKETS, Array::default());
+    }
 }
 
 pub type Stats = Instance<StatsData>;
 
-pub struct Snapshot {
-    pub name: Text,
-    pub max_size: i64,
-    pub min_size: i64,
-    pub total: i64,
-    pub idle: i64,
-    pub borrowed: i64,
-    pub waiting: i64,
-    pub counters: Counters,
-    pub holders: Array,
-}
-
-impl Snapshot {
-    pub fn into_stats(self) -> Outcome<Stats> {
+impl Stats {
+    pub fn of(name: Text, reading: &Reading, holders: Array) -> Outcome<Self> {
         let object = POOL_STATS.require()?.allocate()?;
         let stats: Stats = object.into_native().expect("the class has this storage");
-        let counters = self.counters;
+        let counters = reading.counters;
         let mut dropped = Array::default();
         for (reason, count) in Reason::NAMES.into_iter().zip(counters.dropped) {
             if count > 0 {
@@ -78,12 +79,14 @@ impl Snapshot {
             }
         }
         let counts = [
-            (&MAX_SIZE, self.max_size),
-            (&MIN_SIZE, self.min_size),
-            (&TOTAL, self.total),
-            (&IDLE, self.idle),
-            (&BORROWED, self.borrowed),
-            (&WAITING, self.waiting),
+            (&MAX_SIZE, reading.max_size),
+            (&MIN_SIZE, reading.min_size),
+            (&TOTAL, reading.total),
+            (&IDLE, reading.idle),
+            (&BORROWED, reading.borrowed),
+            (&BUSY, reading.busy),
+            (&WAITING, reading.waiting),
+            (&WORKERS, reading.workers),
             (&BORROWS, counters.borrows),
             (&CREATED, counters.created),
             (&CREATE_FAILURES, counters.create_failures),
@@ -93,20 +96,22 @@ impl Snapshot {
             (&LEAKS, counters.leaks),
         ];
         for (property, count) in counts {
-            stats.initialize(property, count);
+            stats.set(property, count)?;
         }
-        stats.initialize(&NAME, self.name);
+        stats.initialize(&NAME, name);
         stats.initialize(&WAIT_SECONDS, counters.wait_seconds);
         stats.initialize(&DROPPED, dropped);
-        stats.initialize(&HOLDERS, self.holders);
+        stats.initialize(&HOLDERS, holders);
+        stats.set(&BREAKER_OPEN, reading.is_breaker_open)?;
+        stats.set(&WAIT_BUCKETS, counters.wait_buckets.into_iter().collect::<Array>())?;
         Ok(stats)
     }
-}
 
-impl Stats {
     fn to_json(&self) -> Outcome<Array> {
         let mut json = Array::default();
-        for property in PROPERTIES.iter().filter(|property| property.name != MIN_SIZE.name) {
+        for property in
+            PROPERTIES.iter().filter(|property| ![MIN_SIZE.name, WAIT_BUCKETS.name].contains(&property.name))
+        {
             let mut value = self.get(property)?;
             // An empty array would be encoded as a list.
             if property.name == DROPPED.name && value.entries().next().is_none() {
@@ -120,12 +125,18 @@ impl Stats {
     fn reading(&self) -> Outcome<(String, Reading)> {
         let dropped = self.get(&DROPPED)?;
         let count_of = |reason| dropped.entry(reason).and_then(|count| count.as_int());
+        let buckets = self.stored(&WAIT_BUCKETS).unwrap_or(Value::NULL);
+        let mut buckets = buckets.entries().map(|(_, count)| count.as_int());
         let reading = Reading {
-            max_size: self.number(&MAX_SIZE)?,
-            min_size: self.stored(&MIN_SIZE).and_then(|size| size.as_number()).unwrap_or_default(),
-            idle: self.number(&IDLE)?,
-            borrowed: self.number(&BORROWED)?,
-            waiting: self.number(&WAITING)?,
+            max_size: self.int(&MAX_SIZE)?,
+            min_size: self.stored(&MIN_SIZE).and_then(|size| size.as_int()).unwrap_or_default(),
+            total: self.get_or_null(&TOTAL)?.as_int().unwrap_or_default(),
+            idle: self.int(&IDLE)?,
+            borrowed: self.int(&BORROWED)?,
+            busy: self.int(&BUSY)?,
+            waiting: self.int(&WAITING)?,
+            workers: self.int(&WORKERS)?,
+            is_breaker_open: self.flag(&BREAKER_OPEN)?,
             counters: Counters {
                 borrows: self.int(&BORROWS)?,
                 created: self.int(&CREATED)?,
@@ -136,6 +147,7 @@ impl Stats {
                 rejected: self.int(&REJECTED)?,
                 leaks: self.int(&LEAKS)?,
                 dropped: Reason::NAMES.map(|reason| count_of(reason).unwrap_or_default()),
+                wait_buckets: std::array::from_fn(|_| buckets.next().flatten().unwrap_or_default()),
             },
         };
         Ok((Text::cast(&self.get(&NAME)?)?.to_string(), reading))

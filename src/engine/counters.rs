@@ -16,11 +16,12 @@ pub enum Reason {
     Shutdown,
     Leaked,
     Error,
+    ConnectFailed,
 }
 
 impl Reason {
     /// The public names, in the order of the variants.
-    pub const NAMES: [&'static str; 13] = [
+    pub const NAMES: [&'static str; 14] = [
         "requested",
         "abandoned",
         "idle_timeout",
@@ -34,8 +35,12 @@ impl Reason {
         "shutdown",
         "leaked",
         "error",
+        "connect_failed",
     ];
 }
+
+/// The upper bounds of the histogram of waits, in seconds. Stored statistics depend on them.
+pub const WAIT_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counters {
@@ -49,20 +54,22 @@ pub struct Counters {
     pub leaks: i64,
     /// Indexed by [`Reason`].
     pub dropped: [i64; Reason::NAMES.len()],
+    /// Waits that have ended, each in the first of [`WAIT_BUCKETS`] that it fits.
+    pub wait_buckets: [i64; WAIT_BUCKETS.len()],
 }
 
 impl Counters {
+    /// All but `wait_seconds`, each with a number that the host's file depends on.
+    pub fn counts_mut(&mut self) -> impl Iterator<Item = (usize, &mut i64)> {
+        let Self { borrows, created, create_failures, waits, timeouts, rejected, leaks, .. } = self;
+        let plain = [borrows, created, create_failures, waits, timeouts, rejected, leaks].into_iter().enumerate();
+        plain.chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped))
+    }
+
     pub fn add(&mut self, other: &Self) {
-        self.borrows += other.borrows;
-        self.created += other.created;
-        self.create_failures += other.create_failures;
-        self.waits += other.waits;
         self.wait_seconds += other.wait_seconds;
-        self.timeouts += other.timeouts;
-        self.rejected += other.rejected;
-        self.leaks += other.leaks;
-        for (mine, theirs) in self.dropped.iter_mut().zip(other.dropped) {
-            *mine += theirs;
+        for ((_, mine), (_, theirs)) in self.counts_mut().zip({ *other }.counts_mut()) {
+            *mine = mine.saturating_add(*theirs);
         }
     }
 }

@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod admission;
+mod breaker;
 mod counters;
+mod gates;
 mod keyed;
 mod ledger;
 mod policy;
@@ -15,7 +17,9 @@ mod slot;
 mod tests;
 
 pub use admission::{Demand, Step, refuse_waiter};
-pub use counters::{Counters, Reason};
+pub use breaker::{Breaker, Failure, Probe};
+pub use counters::{Counters, Reason, WAIT_BUCKETS};
+pub use gates::{Gates, Obstacle, Places};
 pub use keyed::Key;
 pub use ledger::{Ledger, Permit, Returned};
 pub use policy::*;

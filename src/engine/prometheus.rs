@@ -2,141 +2,142 @@
 
 use std::collections::BTreeMap;
 
-use super::{Counters, Reason};
+use super::{Counters, Reason, WAIT_BUCKETS};
 
-/// One pool's figures.
+/// An empty label is the same as none to Prometheus, and no query could pick the pool by it.
+const UNNAMED: &str = "default";
+
+/// One pool's figures, or the sum of several pools'.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reading {
-    pub max_size: f64,
-    pub min_size: f64,
-    pub idle: f64,
-    pub borrowed: f64,
-    pub waiting: f64,
+    pub max_size: i64,
+    pub min_size: i64,
+    pub total: i64,
+    pub idle: i64,
+    pub borrowed: i64,
+    pub busy: i64,
+    pub waiting: i64,
+    pub workers: i64,
+    pub is_breaker_open: bool,
     pub counters: Counters,
+}
+
+impl Reading {
+    pub fn add(&mut self, other: &Self) {
+        let gauges = [
+            (&mut self.max_size, other.max_size),
+            (&mut self.min_size, other.min_size),
+            (&mut self.total, other.total),
+            (&mut self.idle, other.idle),
+            (&mut self.borrowed, other.borrowed),
+            (&mut self.busy, other.busy),
+            (&mut self.waiting, other.waiting),
+        ];
+        gauges.into_iter().for_each(|(mine, theirs)| *mine = mine.saturating_add(theirs));
+        self.workers = self.workers.max(other.workers);
+        self.is_breaker_open |= other.is_breaker_open;
+        self.counters.add(&other.counters);
+    }
 }
 
 /// A name suffix, further labels, and a value.
 type Sample = (&'static str, String, f64);
 
-struct Family {
-    name: &'static str,
-    kind: &'static str,
-    help: &'static str,
-    samples: fn(&Reading) -> Vec<Sample>,
+/// A name, a type, a help text, and the samples.
+struct Family(&'static str, &'static str, &'static str, fn(&Reading) -> Vec<Sample>);
+
+fn single(value: i64) -> Vec<Sample> {
+    vec![("", String::new(), value as f64)]
 }
 
-fn single(value: f64) -> Vec<Sample> {
-    vec![("", String::new(), value)]
+fn labelled(suffix: &'static str, label: &str, text: &str, value: i64) -> Sample {
+    (suffix, format!(",{label}=\"{text}\""), value as f64)
 }
 
-fn labelled(label: &str, text: &str, value: f64) -> Sample {
-    ("", format!(",{label}=\"{text}\""), value)
+fn wait_times(pool: &Reading) -> Vec<Sample> {
+    let (counters, mut within) = (&pool.counters, 0_i64);
+    let buckets = WAIT_BUCKETS.iter().zip(counters.wait_buckets).map(|(bound, count)| {
+        within = within.saturating_add(count).min(counters.waits);
+        labelled("_bucket", "le", &bound.to_string(), within)
+    });
+    let rest = [
+        labelled("_bucket", "le", "+Inf", counters.waits),
+        ("_sum", String::new(), counters.wait_seconds),
+        ("_count", String::new(), counters.waits as f64),
+    ];
+    buckets.chain(rest).collect()
 }
 
-const FAMILIES: [Family; 12] = [
-    Family {
-        name: "db_client_connection_count",
-        // Prometheus keeps the suffix `_count` for summaries, and its linter rejects such a gauge.
-        kind: "untyped",
-        help: "Connections that are idle or in use.",
-        samples: |pool| {
+const FAMILIES: [Family; 15] = [
+    // Prometheus keeps the suffix `_count` for summaries, and its linter rejects such a gauge.
+    Family(
+        "db_client_connection_count",
+        "untyped",
+        "Connections that are idle or in use. Busy ones are in neither state.",
+        |pool| {
             let states = [("idle", pool.idle), ("used", pool.borrowed)];
-            let sample = |(state, count)| labelled("db_client_connection_state", state, count);
-            states.map(sample).into()
+            states.map(|(state, count)| labelled("", "db_client_connection_state", state, count)).into()
         },
-    },
-    Family {
-        name: "db_client_connection_max",
-        kind: "gauge",
-        help: "The most connections that may be open.",
-        samples: |pool| single(pool.max_size),
-    },
-    Family {
-        name: "db_client_connection_idle_min",
-        kind: "gauge",
-        help: "The fewest connections that the pool keeps.",
-        samples: |pool| single(pool.min_size),
-    },
-    Family {
-        name: "db_client_connection_pending_requests",
-        kind: "gauge",
-        help: "Callers that are waiting for a connection.",
-        samples: |pool| single(pool.waiting),
-    },
-    Family {
-        name: "db_client_connection_timeouts_total",
-        kind: "counter",
-        help: "Waits that timed out.",
-        samples: |pool| single(pool.counters.timeouts as f64),
-    },
-    Family {
-        name: "db_client_connection_wait_time_seconds",
-        kind: "summary",
-        help: "Time spent waiting for a connection.",
-        samples: |pool| {
-            vec![
-                ("_sum", String::new(), pool.counters.wait_seconds),
-                ("_count", String::new(), pool.counters.waits as f64),
-            ]
-        },
-    },
-    Family {
-        name: "windwalker_pool_borrows_total",
-        kind: "counter",
-        help: "Connections lent.",
-        samples: |pool| single(pool.counters.borrows as f64),
-    },
-    Family {
-        name: "windwalker_pool_created_total",
-        kind: "counter",
-        help: "Connections built.",
-        samples: |pool| single(pool.counters.created as f64),
-    },
-    Family {
-        name: "windwalker_pool_create_failures_total",
-        kind: "counter",
-        help: "Builds that failed.",
-        samples: |pool| single(pool.counters.create_failures as f64),
-    },
-    Family {
-        name: "windwalker_pool_rejected_total",
-        kind: "counter",
-        help: "Borrows refused without a wait.",
-        samples: |pool| single(pool.counters.rejected as f64),
-    },
-    Family {
-        name: "windwalker_pool_leaks_total",
-        kind: "counter",
-        help: "Borrows that outlasted leakTimeout or were never released.",
-        samples: |pool| single(pool.counters.leaks as f64),
-    },
-    Family {
-        name: "windwalker_pool_dropped_total",
-        kind: "counter",
-        help: "Connections dropped, by reason.",
-        samples: |pool| {
-            let counts = Reason::NAMES.iter().zip(pool.counters.dropped);
-            counts.map(|(name, count)| labelled("reason", name, count as f64)).collect()
-        },
-    },
+    ),
+    Family("db_client_connection_max", "gauge", "The most connections that may be open.", |pool| single(pool.max_size)),
+    Family(
+        "db_client_connection_idle_min",
+        "gauge",
+        "The fewest connections that the pool keeps. Unlike in OpenTelemetry, those in use count.",
+        |pool| single(pool.min_size),
+    ),
+    Family("db_client_connection_pending_requests", "gauge", "Callers that are waiting for a connection.", |pool| {
+        single(pool.waiting)
+    }),
+    Family("db_client_connection_timeouts_total", "counter", "Waits that timed out.", |pool| {
+        single(pool.counters.timeouts)
+    }),
+    Family(
+        "db_client_connection_wait_time_seconds",
+        "histogram",
+        "Time spent waiting. Unlike in OpenTelemetry, borrows that did not wait are left out, and so is connecting.",
+        wait_times,
+    ),
+    Family("windwalker_pool_busy_connections", "gauge", "Connections being opened, checked or closed.", |pool| {
+        single(pool.busy)
+    }),
+    Family("windwalker_pool_breaker_open", "gauge", "1 while the breaker is open.", |pool| {
+        single(pool.is_breaker_open.into())
+    }),
+    Family("windwalker_pool_workers", "gauge", "Processes that have the pool.", |pool| single(pool.workers)),
+    Family("windwalker_pool_borrows_total", "counter", "Connections lent.", |pool| single(pool.counters.borrows)),
+    Family("windwalker_pool_created_total", "counter", "Connections built.", |pool| single(pool.counters.created)),
+    Family("windwalker_pool_create_failures_total", "counter", "Builds that failed.", |pool| {
+        single(pool.counters.create_failures)
+    }),
+    Family("windwalker_pool_rejected_total", "counter", "Borrows refused without a wait.", |pool| {
+        single(pool.counters.rejected)
+    }),
+    Family(
+        "windwalker_pool_leaks_total",
+        "counter",
+        "Borrows that outlasted leakTimeout or were never released.",
+        |pool| single(pool.counters.leaks),
+    ),
+    Family("windwalker_pool_dropped_total", "counter", "Connections dropped, by reason.", |pool| {
+        let counts = Reason::NAMES.iter().zip(pool.counters.dropped);
+        counts.map(|(name, count)| labelled("", "reason", name, count)).collect()
+    }),
 ];
 
 /// Pools that share a name are added up, because a series may appear only once.
 pub fn exposition(pools: &[(String, Reading)]) -> String {
+    let mut by_name = BTreeMap::<_, Reading>::new();
+    for (name, reading) in pools {
+        by_name.entry(escape(if name.is_empty() { UNNAMED } else { name })).or_default().add(reading);
+    }
     let mut text = String::new();
-    for family in FAMILIES.iter().filter(|_| !pools.is_empty()) {
-        let Family { name, kind, help, samples } = family;
+    for Family(name, kind, help, samples) in FAMILIES.iter().filter(|_| !pools.is_empty()) {
         text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-
-        let mut series = BTreeMap::<_, f64>::new();
-        for (pool, reading) in pools {
+        for (pool, reading) in &by_name {
             for (suffix, labels, value) in samples(reading) {
-                *series.entry((escape(pool), suffix, labels)).or_default() += value;
+                text += &format!("{name}{suffix}{{db_client_connection_pool_name=\"{pool}\"{labels}}} {value}\n");
             }
-        }
-        for ((pool, suffix, labels), value) in series {
-            let labels = format!("db_client_connection_pool_name=\"{pool}\"{labels}");
-            text += &format!("{name}{suffix}{{{labels}}} {value}\n");
         }
     }
     text

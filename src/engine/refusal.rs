@@ -1,6 +1,6 @@
 //! Why the pool or a stack says no. Programs match on these texts, so they never change.
 
-use super::MAX_FILL;
+use super::{MAX_FILL, Nanos};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -14,6 +14,10 @@ pub enum Refusal {
     QueueFull { max_wait: i64, idle: i64 },
     #[error("Wait connection timeout or channel closed.")]
     TimedOut,
+    #[error("Timed out waiting for the driver to open a connection.")]
+    DriverTimedOut,
+    #[error("The pool is unavailable: its last attempts to open a connection failed.")]
+    Unavailable { retry_after: Nanos },
     #[error("The wait for a connection was cancelled.")]
     Cancelled,
     #[error("No connection is free, and waiting for one needs a coroutine.")]

@@ -29,6 +29,10 @@ impl Object {
     pub fn ends_task(&self) -> bool {
         CANCELLATIONS.iter().any(|class| self.is_a(class))
     }
+
+    pub fn is_exit(&self) -> bool {
+        self.is_a(&SWOOLE_EXIT)
+    }
 }
 
 fn pending() -> *mut sys::zend_object {

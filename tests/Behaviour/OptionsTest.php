@@ -21,7 +21,8 @@ final class OptionsTest extends TestCase
         'maxSize' => 1, 'minSize' => 1, 'maxWait' => -1, 'maxUses' => -1, 'maxLifetime' => -1, 'waitTimeout' => -1,
         'idleTimeout' => 60, 'closeTimeout' => 3, 'leakTimeout' => -1, 'heartbeat' => Heartbeat::NONE,
         'timerInterval' => -1, 'name' => '', 'reclaimLeaks' => false, 'pingAfter' => 0, 'lifetimeJitter' => 0.0,
-        'borrowTraceDepth' => 1,
+        'borrowTraceDepth' => 1, 'autoConnect' => false, 'onConnect' => null, 'driverTimeout' => -1,
+        'breakerThreshold' => 0, 'outageGrace' => 0,
     ];
 
     public function testTheDefaultsAreTheSameHoweverTheyAreReached(): void

@@ -30,6 +30,7 @@ final class StatsTest extends TestCase
             'name' => 'orders', 'maxSize' => 3, 'total' => 2, 'idle' => 1, 'borrowed' => 1, 'waiting' => 0,
             'borrows' => 3, 'created' => 3, 'createFailures' => 0, 'waits' => 0, 'waitSeconds' => 0,
             'timeouts' => 0, 'rejected' => 1, 'leaks' => 0, 'dropped' => ['requested' => 1],
+            'busy' => 0, 'breakerOpen' => false, 'workers' => 1,
         ], array_diff_key($json, ['holders' => 0]));
     }
 

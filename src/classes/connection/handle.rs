@@ -27,8 +27,8 @@ impl Connection {
         self.call_for_bool(&IS_CONNECTED, &[])
     }
 
-    pub fn ensure_connected(&self) -> Outcome {
-        if self.is_connected()? { Ok(()) } else { self.run(&CONNECT, &[]) }
+    pub fn connect(&self) -> Outcome {
+        self.run(&CONNECT, &[])
     }
 
     pub fn disconnect(&self) -> Outcome {

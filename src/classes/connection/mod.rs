@@ -84,6 +84,8 @@ pub static ABSTRACT_CONNECTION_BY_NAME: Class = class(Kind::Builtin, c"Windwalke
 #[derive(Default)]
 pub struct ConnectionData {
     pub membership: Cell<Membership>,
+    /// What the `isConnected()` of a ready-made connection would say, for the warm path.
+    pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
 }
 

@@ -11,7 +11,7 @@ pub use values::MAX_TRACE_DEPTH;
 
 use super::enums::{self, Heartbeat};
 use crate::zend::declare::Access::Public;
-use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Unset};
+use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Null, Unset};
 use crate::zend::declare::*;
 use crate::zend::{Args, ClassRef, Enum, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
@@ -33,10 +33,15 @@ members!(PROPERTIES: Property {
     PING_AFTER = property(Public, c"pingAfter", NUMBER, Int(0));
     LIFETIME_JITTER = property(Public, c"lifetimeJitter", FLOAT, Float(0.0));
     BORROW_TRACE_DEPTH = property(Public, c"borrowTraceDepth", INT, Int(1));
+    AUTO_CONNECT = property(Public, c"autoConnect", BOOL, Bool(false));
+    ON_CONNECT = property(Public, c"onConnect", instance_of(&CLOSURE).or(NULL), Null);
+    DRIVER_TIMEOUT = property(Public, c"driverTimeout", NUMBER, Int(-1));
+    BREAKER_THRESHOLD = property(Public, c"breakerThreshold", INT, Int(0));
+    OUTAGE_GRACE = property(Public, c"outageGrace", NUMBER, Int(0));
 });
 
 /// In the order of the properties.
-static CONSTRUCTOR_PARAMS: [Param; 16] = [
+static CONSTRUCTOR_PARAMS: [Param; 21] = [
     MAX_SIZE.promoted(c"1"),
     MIN_SIZE.promoted(c"1"),
     MAX_WAIT.promoted(c"-1"),
@@ -53,6 +58,11 @@ static CONSTRUCTOR_PARAMS: [Param; 16] = [
     PING_AFTER.promoted(c"0"),
     LIFETIME_JITTER.promoted(c"0.0"),
     BORROW_TRACE_DEPTH.promoted(c"1"),
+    AUTO_CONNECT.promoted(c"false"),
+    ON_CONNECT.promoted(c"null"),
+    DRIVER_TIMEOUT.promoted(c"-1"),
+    BREAKER_THRESHOLD.promoted(c"0"),
+    OUTAGE_GRACE.promoted(c"0"),
 ];
 
 const OFFSET: Param = param(c"offset", MIXED);
@@ -159,6 +169,11 @@ impl Options {
     }
 
     pub fn take_complaints(&self) -> Vec<String> {
-        self.data().complaints.take()
+        let is_set = |option| self.stored(option).and_then(|value| value.as_number()) > Some(0.0);
+        let mut complaints = self.data().complaints.take();
+        if is_set(&OUTAGE_GRACE) && !is_set(&BREAKER_THRESHOLD) {
+            complaints.push("Pool option outageGrace does nothing without a breakerThreshold.".into());
+        }
+        complaints
     }
 }

@@ -3,19 +3,29 @@
 use std::ops::RangeInclusive;
 
 use super::*;
-use crate::zend::Thrown;
+use crate::zend::{Thrown, call_function};
 
 pub const MAX_TRACE_DEPTH: i64 = 64;
 
 /// Options that -1 turns off.
-static LIMITS: &[&Property] =
-    &[&MAX_WAIT, &MAX_USES, &MAX_LIFETIME, &WAIT_TIMEOUT, &IDLE_TIMEOUT, &LEAK_TIMEOUT, &TIMER_INTERVAL];
+static LIMITS: &[&Property] = &[
+    &MAX_WAIT,
+    &MAX_USES,
+    &MAX_LIFETIME,
+    &WAIT_TIMEOUT,
+    &IDLE_TIMEOUT,
+    &LEAK_TIMEOUT,
+    &TIMER_INTERVAL,
+    &DRIVER_TIMEOUT,
+];
 
 /// Options that 0 turns off. People write -1 for these too.
 static AMOUNTS: &[(&Property, RangeInclusive<f64>, &str)] = &[
     (&PING_AFTER, 0.0..=f64::INFINITY, "0 or more"),
     (&LIFETIME_JITTER, 0.0..=1.0, "between 0 and 1"),
     (&BORROW_TRACE_DEPTH, 0.0..=MAX_TRACE_DEPTH as f64, "between 0 and 64"),
+    (&BREAKER_THRESHOLD, 0.0..=f64::INFINITY, "0 or more"),
+    (&OUTAGE_GRACE, 0.0..=f64::INFINITY, "0 or more"),
 ];
 
 fn is(option: &Property, other: &Property) -> bool {
@@ -28,8 +38,22 @@ fn is_amount(option: &Property) -> bool {
 
 /// `typed` is the key as it was given.
 pub fn coerce(option: &Property, typed: &Text, value: Value) -> Outcome<Value> {
+    if option.holds.admits(&Value::NULL) && !option.holds.admits(&value) {
+        return as_closure(option, typed, value);
+    }
     let coerced = read(option, &value).ok_or_else(|| wrong_type(option, typed, &value))?;
     check_range_of(option, Some(typed), &coerced).map(|()| minus_one_as_zero(option, coerced))
+}
+
+/// For the options that take a callback.
+fn as_closure(option: &Property, typed: &Text, value: Value) -> Outcome<Value> {
+    if spelling(&value).is_some_and(|word| switch(&word) == Some(false)) {
+        return Ok(Value::NULL);
+    }
+    match call_function(c"is_callable", std::slice::from_ref(&value))?.as_bool() {
+        Some(true) => CLOSURE.call_named(c"fromcallable", &[value]),
+        _ => Err(wrong_type(option, typed, &value)),
+    }
 }
 
 pub fn minus_one_as_zero(option: &Property, value: Value) -> Value {
@@ -102,6 +126,7 @@ fn wrong_type(option: &Property, typed: &Text, value: &Value) -> Thrown {
     let (name, key) = (option.name.to_string_lossy(), described(option, Some(typed)));
     let expected = match is(option, &HEARTBEAT) {
         true => format!("{}, or \"none\", \"lazy\" or \"intervals\"", option.holds),
+        false if option.holds.admits(&Value::NULL) => "?callable".into(),
         false => option.holds.to_string(),
     };
     let given = match spelling(value) {
@@ -133,7 +158,7 @@ fn check_range_of(option: &Property, typed: Option<&Text>, value: &Value) -> Out
 impl Options {
     /// For values that came by way of a reference or `unserialize()`, which no write check sees.
     pub fn check_ranges(&self) -> Outcome {
-        let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT]);
+        let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT, &DRIVER_TIMEOUT]);
         ranged.into_iter().try_for_each(|option| check_range(option, &self.get_or_null(option)?))
     }
 }

@@ -22,7 +22,7 @@ impl Pool {
     pub(super) fn borrow_without_waiting(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
         // 1. Below minSize, build a new one. Or wait, if earlier callers are owed all that is free.
         match self.admit(borrower, false)? {
-            Step::Build => return self.build_or_fall_back(borrower),
+            Step::Build(_) => return self.build_or_fall_back(borrower),
             Step::Take => {}
             _ => return Ok(None),
         }
@@ -32,7 +32,7 @@ impl Pool {
         }
         // 3. Below maxSize, build a new one.
         match self.admit(borrower, true)? {
-            Step::Build => self.build_or_fall_back(borrower),
+            Step::Build(_) => self.build_or_fall_back(borrower),
             _ => Ok(None),
         }
     }
@@ -55,17 +55,26 @@ impl Pool {
 
     /// Asks the engine what the borrower does next, and throws a refusal.
     pub(super) fn admit(&self, borrower: &mut Borrower, has_looked: bool) -> Outcome<Step> {
+        self.count_overdue_builds()?;
         self.call_total_count()?;
-        let demand = self.demand(&self.stack()?)?;
-        match self.change(|ledger| ledger.admit(&mut borrower.permit, &demand, has_looked)) {
-            Step::Refuse(refusal) => Err(self.refuse(borrower, refusal)),
-            step => Ok(step),
+        let (rules, demand, arrival) = (self.rules()?, self.demand(&self.stack()?)?, borrower.arrival());
+        let step = self
+            .decide(&rules, arrival, |ledger, gates| ledger.admit(&mut borrower.permit, &demand, gates, has_looked));
+        match step {
+            Step::Take => {}
+            Step::Build(probe) => {
+                borrower.probe = probe.or(borrower.probe);
+                self.stop_sleeping(borrower);
+            }
+            Step::Wait(obstacle) => borrower.obstacle = obstacle,
+            Step::Refuse(refusal) => return Err(self.refuse(borrower, refusal)),
         }
+        Ok(step)
     }
 
     fn refuse_if_queue_is_full(&self, borrower: &mut Borrower) -> Outcome {
         let (max_wait, stack) = (self.options()?.int(&MAX_WAIT)?, self.stack()?);
-        let refusal = refuse_waiter(max_wait, || stack.waiting_count(), || stack.count())?;
+        let refusal = refuse_waiter(max_wait, || self.waiting_count(&stack), || stack.count())?;
         refusal.map_or(Ok(()), |refusal| Err(self.refuse(borrower, refusal)))
     }
 }

@@ -2,9 +2,11 @@
 
 use super::{Pool, compat};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
+use crate::classes::exceptions::refuse_after;
 use crate::classes::options::WAIT_TIMEOUT;
-use crate::engine::{Key, Loan, NEVER, Nanos, Permit, Phase, Reason, Refusal, deadline_after, seconds_between};
+use crate::engine::{
+    Key, Loan, NEVER, Nanos, Obstacle, Permit, Phase, Probe, Reason, Refusal, deadline_after, seconds_between,
+};
 use crate::os::clock;
 use crate::zend::{Outcome, Thrown, Value, finally};
 
@@ -18,7 +20,15 @@ pub struct Borrower {
     /// Its `waitTimeout`, which runs from the first time that it matters.
     pub patience: Option<Patience>,
     pub wait: Option<Wait>,
+    /// Why it last had to wait.
+    pub obstacle: Obstacle,
     pub builds: u8,
+    pub probe: Option<Probe>,
+    /// It connects what it is lent, so a builder's success does not close the breaker yet.
+    pub will_connect: bool,
+    pub is_build_unproven: bool,
+    /// It finishes a build that counted as failed when it became overdue.
+    pub is_failure_counted: bool,
     /// Whether the exception under way is a failed build's.
     pub has_failed_build: bool,
     /// Whether the exception under way is the pool's own refusal, and has been counted.
@@ -41,11 +51,21 @@ pub struct Wait {
     pub granted_at: Option<u64>,
     /// How long it has been suspended. `None` if it never was.
     pub seconds: Option<f64>,
+    pub is_sleeper: bool,
 }
 
 impl Patience {
     pub fn from_now(timeout: Option<f64>) -> Self {
         Self { timeout, deadline: deadline_after(timeout.unwrap_or_default(), clock::monotonic) }
+    }
+
+    /// Here zero means no wait at all.
+    pub fn of_at_most(timeout: f64) -> Self {
+        if timeout > 0.0 {
+            Self::from_now(Some(timeout))
+        } else {
+            Self { timeout: Some(0.0), deadline: clock::monotonic() }
+        }
     }
 
     /// What is left, for a `pop()`. To that zero means no limit, so this stays above it.
@@ -69,6 +89,12 @@ impl Pool {
         }
     }
 
+    /// With a `driverTimeout`, `waitTimeout` bounds the whole borrow.
+    pub(super) fn limit_of(&self, borrower: &mut Borrower) -> Outcome<Nanos> {
+        let is_borrowing = borrower.will_connect || self.ledger(|ledger| ledger.holds(&borrower.permit));
+        if is_borrowing && self.has_driver_timeout()? { Ok(self.patience_of(borrower)?.deadline) } else { Ok(NEVER) }
+    }
+
     /// Runs `steps` for a new caller, and then gives back whatever it still holds.
     pub(super) fn serve_borrower<T>(
         &self,
@@ -76,7 +102,10 @@ impl Pool {
         steps: impl FnOnce(&mut Borrower) -> Outcome<T>,
     ) -> Outcome<T> {
         let outcome = steps(&mut borrower);
-        let is_settled = borrower.permit.is_empty() && borrower.built.is_none() && borrower.wait.is_none();
+        let is_settled = borrower.permit.is_empty()
+            && borrower.built.is_none()
+            && borrower.wait.is_none()
+            && borrower.probe.is_none();
         if is_settled && outcome.is_ok() && !self.may_have_waiters() {
             return outcome;
         }
@@ -86,10 +115,12 @@ impl Pool {
 
     fn settle(&self, mut borrower: Borrower, has_failed: bool) -> Outcome {
         self.change(|ledger| ledger.give_up(&mut borrower.permit));
+        self.stop_sleeping(&mut borrower);
         if let Some(seconds) = borrower.wait.take().and_then(|wait| wait.seconds) {
             self.change(|ledger| ledger.end_wait(seconds));
         }
-        let settled = finally(self.put_back_unused(borrower.built.take()), || self.serve_waiters());
+        let settled = finally(self.return_probe(borrower.probe), || self.put_back_unused(borrower.built.take()));
+        let settled = finally(settled, || self.serve_waiters());
         match borrower.lent.filter(|(_, loan)| (has_failed || settled.is_err()) && self.is_current(*loan)) {
             Some((connection, loan)) => finally(settled, || self.evict(&connection, loan.key, Reason::Error)),
             None => settled,
@@ -113,11 +144,11 @@ impl Pool {
     }
 
     pub(super) fn refuse(&self, borrower: &mut Borrower, refusal: Refusal) -> Thrown {
-        if !matches!(refusal, Refusal::ShutDown) {
+        if refusal != Refusal::ShutDown && borrower.wait.as_ref().is_none_or(|wait| wait.seconds.is_none()) {
             self.change(|ledger| ledger.turn_away());
         }
         borrower.is_refused = true;
-        refuse(refusal)
+        refuse_after(refusal, self.last_failure())
     }
 
     pub(super) fn refuse_if_shut_down(&self, borrower: &mut Borrower) -> Outcome {

@@ -1,13 +1,12 @@
 //! Dropping many connections: `close()`, `retireAll()`, `shutdown()` and the destructor.
 
 use super::Pool;
-use super::borrower::Borrower;
+use super::borrower::{Borrower, Patience};
 use super::class::{CLOSE, COUNT, DESTRUCT, STACK};
 use crate::classes::exceptions::refuse;
 use crate::classes::options::CLOSE_TIMEOUT;
 use crate::classes::stack::Stack;
-use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want, deadline_after};
-use crate::os::clock;
+use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{Outcome, finally, for_all};
 
@@ -32,7 +31,9 @@ impl Pool {
             if let Some(key) = self.claim(&mut closer, &popped)? {
                 closed += 1;
                 self.evict_and_log(&popped, key, Reason::Closed)?;
-            } else if let Some(key) = key.filter(|key| self.phase(*key) == Some(Phase::Checking)) {
+            } else if let Some(key) =
+                key.filter(|key| matches!(self.phase(*key), Some(Phase::Checking | Phase::Overdue)))
+            {
                 closed += 1;
                 self.change(|ledger| ledger.mark(key, Reason::Closed));
             }
@@ -43,7 +44,7 @@ impl Pool {
     pub(super) fn retire_all(&self) -> Outcome {
         self.notice_fork()?;
         self.change(|ledger| ledger.mark_all(Reason::Retired));
-        self.evict_idle(Reason::Retired)
+        finally(self.close_breaker(), || self.evict_idle(Reason::Retired))
     }
 
     /// Goes on to the end whatever throws. Connections made meanwhile for waiters are spared.
@@ -63,13 +64,14 @@ impl Pool {
             return Err(VALUE_ERROR.throw("The timeout of shutdown() must be a number, NaN given"));
         }
         self.notice_fork()?;
-        let deadline = deadline_after(timeout, clock::monotonic);
+        let patience = Patience::of_at_most(timeout);
         self.change(|ledger| ledger.mark_all(Reason::Shutdown));
         if let Some(stack) = self.optional_stack()? {
             let stopped = finally(self.serve_waiters(), || stack.stop_timer());
-            finally(stopped, || self.evict_idle(Reason::Shutdown))?;
+            let mut closer = Borrower { patience: Some(patience), ..Borrower::default() };
+            finally(stopped, || self.aside(&mut closer, || self.evict_idle(Reason::Shutdown)))?;
             if timeout > 0.0 {
-                self.wait_until_drained(&stack, deadline)?;
+                self.wait_until_drained(&stack, patience.deadline)?;
             }
         }
         Ok(self.ledger(Ledger::borrowed))

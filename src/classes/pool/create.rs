@@ -1,129 +1,59 @@
-//! Making connections: one at a time, and `init()`.
+//! Building one connection.
 
 use super::Pool;
+use super::background::Ending;
 use super::borrower::Borrower;
-use super::class::{BUILDER, CONNECTION_POOL, IS_INITIALIZED};
+use super::class::{BUILDER, CONNECTION_POOL};
 use super::compat::Ownership;
 use super::handle::{call_forced_release, call_set_pool};
 use crate::classes::connection::{Connection, Membership};
-use crate::classes::exceptions::{catch_error, is_cancellation, refuse};
-use crate::classes::options::MAX_SIZE;
-use crate::engine::{Key, Phase, Reason, Refusal, fill_gap, stack_capacity};
+use crate::classes::exceptions::refuse;
+use crate::engine::{Key, Nanos, Phase, Reason, Refusal};
+use crate::os::clock;
 use crate::zend::clock::Moment;
-use crate::zend::declare::Property;
-use crate::zend::{Outcome, Thrown, catch, finally, for_all, request, rethrow};
+use crate::zend::{Outcome, Thrown, finally, request};
 
 /// A logger that borrows can use up each new connection in turn, so it hears of only so many.
 const BUILDS_LOGGED_PER_BORROW: u8 = 2;
 
+/// The builder's connection, from the moment that it is in the pool.
+type Opened = std::rc::Rc<std::cell::OnceCell<Connection>>;
+
 impl Pool {
-    pub(super) fn init(&self) -> Outcome {
-        self.notice_fork()?;
-        if self.flag(&IS_INITIALIZED)? || self.data().is_filling.replace(true) {
-            return Ok(());
-        }
-        // The timer is what fills a pool whose server was down at first.
-        let has_timer = &self.data().has_timer_from_failed_init;
-        let start_timer = || if has_timer.get() { Ok(()) } else { self.start_timer().map(|()| has_timer.set(true)) };
-        let filled = finally(self.fill_to(&MAX_SIZE), start_timer);
-        self.data().is_filling.set(false);
-        filled?;
-        has_timer.set(false);
-        self.set(&IS_INITIALIZED, true)
-    }
-
-    /// Makes idle connections until there are as many as the option says.
-    pub(super) fn fill_to(&self, size: &Property) -> Outcome {
-        self.refuse_if_shut_down(&mut Borrower::default())?;
-        let (options, stack) = (self.options()?, self.stack()?);
-        let target = options.int(size)?.min(stack_capacity(options.int(&MAX_SIZE)?, stack.is_single()));
-        self.total()?;
-        for _ in 0..fill_gap(target, self.ledger(|ledger| ledger.occupied())).map_err(refuse)? {
-            let (mut nobody, demand) = (Borrower::default(), self.demand(&stack)?);
-            if !self.change(|ledger| ledger.admit_spare(&mut nobody.permit, &demand, target)) {
-                break;
-            }
-            self.serve_borrower(nobody, |nobody| self.call_create_connection(nobody))?;
-        }
-        Ok(())
-    }
-
-    /// Builds for the borrower. If that fails, a connection that is idle and connected will do.
-    pub(super) fn build_or_fall_back(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
-        self.call_create_and_pop(borrower).map(Some).or_else(|thrown| self.fall_back(borrower, thrown))
-    }
-
-    pub(super) fn fall_back(&self, borrower: &mut Borrower, thrown: Thrown) -> Outcome<Option<Connection>> {
-        if !std::mem::take(&mut borrower.has_failed_build) {
-            return Err(thrown);
-        }
-        let error = catch_error(thrown)?;
-        let Some(connection) = self.lend_connected(borrower)? else {
-            return Err(rethrow(error));
-        };
-        self.aside(borrower, || self.log_error("Error while creating a connection", &error)).map(|()| Some(connection))
-    }
-
-    /// An idle connection that is not connected would only fail in the same way, so those are held back.
-    fn lend_connected(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
-        let mut held = Vec::new();
-        let sorted = self.keys().into_iter().try_for_each(|key| {
-            let Some(connection) = self.connection_at(key).filter(|_| self.change(|ledger| ledger.inspect(key))) else {
-                return Ok(());
-            };
-            held.push((connection.clone(), key));
-            if connection.is_connected()? {
-                held.pop();
-                self.put_back(&connection, key)?;
-            }
-            Ok(())
-        });
-        let lent = sorted.and_then(|()| match self.ledger(|ledger| ledger.count(Phase::Idle)) {
-            0 => Ok(None),
-            _ => self.call_clear_expired_and_pop(borrower),
-        });
-        finally(lent, || for_all(held, |(connection, key)| self.put_back(&connection, key)))
-    }
-
     pub(super) fn create_connection(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         self.refuse_if_shut_down(borrower)?;
+        let (connects, limit) = (self.connects_by_itself()?, self.limit_of(borrower)?);
         let key = self.change(|ledger| ledger.begin_build(&mut borrower.permit));
-        let is_for_caller = borrower.permit.claim() == Some(key);
         borrower.builds = borrower.builds.saturating_add(1);
-        let connection = self.build().or_else(|thrown| {
-            let error = catch(thrown);
-            borrower.has_failed_build = error.as_ref().is_ok_and(|error| !is_cancellation(error));
-            self.change(|ledger| ledger.fail_build(key, borrower.has_failed_build));
-            finally(Err(error.map_or_else(|thrown| thrown, rethrow)), || self.slot_freed())
-        })?;
-        borrower.compat.has_built |= is_for_caller;
+        let opened = Opened::default();
+        let (ours, left) = (opened.clone(), opened.clone());
+        let late = move |pool: &Self, outcome, _| {
+            pool.finish_left_build(key, outcome, |nobody, outcome| {
+                pool.finish_build(nobody, key, &left, outcome).map(drop)
+            })
+        };
+        match self.call_driver(limit, move |pool| pool.open(key, connects, &ours), late) {
+            Ending::InTime(outcome) => self.finish_build(borrower, key, &opened, outcome),
+            Ending::Left { waited, due } => Err(self.give_up_on_build(borrower, key, waited, due)),
+        }
+    }
+
+    /// The part of a build that talks to the server.
+    fn open(&self, key: Key, connects: bool, opened: &Opened) -> Outcome {
+        self.publish_total()?;
+        let connection = self.call_create()?;
+        if let Ownership::Ours(_) | Ownership::Foreign = self.ownership(&connection)? {
+            return Err(refuse(Refusal::AlreadyPooled));
+        }
+        let connection = opened.get_or_init(|| connection);
         if !self.change(|ledger| ledger.receive_built(key)) {
             // The builder forked, and the parent has this connection too.
             request::keep(connection.clone().into());
-            return connection.set_membership(Membership::Disowned).map(|()| connection);
+            return connection.set_membership(Membership::Disowned);
         }
-
-        let introduced = self.introduce(&connection, key);
-        let is_stillborn = is_for_caller && self.phase(key).is_none();
-        let serial =
-            if is_for_caller { finally(introduced, || self.hold_for(borrower, &connection, key)) } else { introduced }?;
-        if let Some(logger) = self.logger()?.filter(|_| !is_for_caller || borrower.builds <= BUILDS_LOGGED_PER_BORROW) {
-            self.aside(borrower, || logger.info(format!("Connection created: {serial}")))?;
-        }
-        if is_stillborn && connection.membership() != Membership::Disowned {
-            self.refuse_if_shut_down(borrower)?;
-            return Err(refuse(Refusal::DroppedAtBirth));
-        }
-        Ok(connection)
-    }
-
-    fn build(&self) -> Outcome<Connection> {
-        self.publish_total()?;
-        let connection = self.call_create()?;
-        match self.ownership(&connection)? {
-            Ownership::Stray | Ownership::Dropped => Ok(connection),
-            Ownership::Ours(_) | Ownership::Foreign => Err(refuse(Refusal::AlreadyPooled)),
-        }
+        let enrolled = self.enrol(connection, key).and_then(|()| call_set_pool(connection, Some(self)));
+        enrolled.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
+        if connects && !connection.is_connected()? { self.connect(connection, key) } else { Ok(()) }
     }
 
     pub(super) fn run_builder(&self) -> Outcome<Connection> {
@@ -135,11 +65,61 @@ impl Pool {
         Connection::returned_by("Windwalker\\Pool\\ConnectionPool::create", built)
     }
 
+    fn finish_build(
+        &self,
+        borrower: &mut Borrower,
+        key: Key,
+        opened: &Opened,
+        outcome: Outcome,
+    ) -> Outcome<Connection> {
+        let connection = match (outcome, opened.get()) {
+            (Ok(()), Some(connection)) => connection,
+            (Ok(()), None) => unreachable!("a build that works has a connection"),
+            (Err(thrown), _) if self.phase(key) != Some(Phase::Opening) => return Err(thrown),
+            (Err(thrown), Some(connection)) => return Err(self.fail_connect(borrower, thrown, connection, key)),
+            (Err(thrown), None) => {
+                return Err(self.fail_build(borrower, thrown, false, |_| {
+                    self.change(|ledger| ledger.fail_build(key));
+                    self.slot_freed()
+                }));
+            }
+        };
+        let is_for_caller = borrower.permit.claim() == Some(key);
+        borrower.compat.has_built |= is_for_caller;
+        if connection.membership() == Membership::Disowned {
+            return Ok(connection.clone());
+        }
+        let introduced = self.introduce(connection, key);
+        let is_stillborn = is_for_caller && self.phase(key).is_none();
+        let serial =
+            finally(introduced, || if is_for_caller { self.hold_for(borrower, connection, key) } else { Ok(()) })?;
+        self.judge_build(borrower, is_for_caller)?;
+        if let Some(logger) = self.logger()?.filter(|_| !is_for_caller || borrower.builds <= BUILDS_LOGGED_PER_BORROW) {
+            self.aside(borrower, || logger.info(format!("Connection created: {serial}")))?;
+        }
+        if is_stillborn && connection.membership() != Membership::Disowned {
+            self.refuse_if_shut_down(borrower)?;
+            return Err(refuse(Refusal::DroppedAtBirth));
+        }
+        Ok(connection.clone())
+    }
+
+    /// A builder that only makes an object says nothing of the server, if a connect is still to come.
+    fn judge_build(&self, borrower: &mut Borrower, is_for_caller: bool) -> Outcome {
+        if !self.rules()?.has_breaker() {
+            return Ok(());
+        }
+        let is_connect_to_come = match is_for_caller {
+            true => borrower.will_connect,
+            false => self.ask_breaker(|breaker, _| breaker.blames_connect())?,
+        };
+        borrower.is_build_unproven = is_connect_to_come && !self.connects_by_itself()?;
+        if borrower.is_build_unproven { Ok(()) } else { self.prove_build(borrower) }
+    }
+
     /// A new connection comes in by its own `release()`, so that every override of that sees it.
     fn introduce(&self, connection: &Connection, key: Key) -> Outcome<i64> {
-        let introduced = self.enrol(connection, key).and_then(|()| {
-            call_set_pool(connection, Some(self))?;
-            let serial = self.note_serial(connection, key)?;
+        let introduced = self.note_serial(connection, key).and_then(|serial| {
             connection.update_last_time(Moment::now())?;
             call_forced_release(connection).map(|()| serial)
         });
@@ -158,5 +138,36 @@ impl Pool {
         // An override can build twice for one borrow.
         self.put_back_unused(borrower.built.replace((connection.clone(), key)))?;
         self.show_in_stack(borrower, connection, key)
+    }
+
+    /// The build goes on in the background. Returns what its caller gets instead.
+    pub(super) fn give_up_on_build(&self, borrower: &mut Borrower, key: Key, waited: Outcome, due: Nanos) -> Thrown {
+        self.change(|ledger| ledger.drop_claim(&mut borrower.permit));
+        // A scheduler with a clock of its own may say that time is up before the real clock does.
+        let is_overdue =
+            waited.is_ok() && borrower.patience.is_none_or(|patience| due <= patience.deadline.max(clock::monotonic()));
+        if !is_overdue {
+            self.leave_build(key, due, borrower.probe.take());
+            return waited.err().unwrap_or_else(|| self.time_out(borrower, refuse(Refusal::TimedOut)));
+        }
+        self.fail_build(borrower, refuse(Refusal::DriverTimedOut), false, |_| self.serve_waiters())
+    }
+
+    /// Ends, for nobody in particular, a build that its caller has left.
+    pub(super) fn finish_left_build(
+        &self,
+        key: Key,
+        outcome: Outcome,
+        finish: impl FnOnce(&mut Borrower, Outcome) -> Outcome,
+    ) -> Outcome {
+        let has_worked = outcome.is_ok();
+        let counted = finally(outcome, || self.count_overdue_builds());
+        let left = self.find_left_build(key);
+        let nobody =
+            Borrower { probe: left.unwrap_or_default(), is_failure_counted: left.is_err(), ..Borrower::default() };
+        self.serve_borrower(nobody, |nobody| match counted {
+            Err(thrown) if has_worked => finally(Err(thrown), || finish(nobody, Ok(()))),
+            outcome => finish(nobody, outcome),
+        })
     }
 }

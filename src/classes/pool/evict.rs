@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use super::Pool;
+use super::background::Ending;
 use super::compat::Ownership;
 use super::handle::call_set_pool;
 use crate::classes::connection::{Connection, Membership};
@@ -33,7 +34,12 @@ impl Pool {
         if self.phase(key) != Some(Phase::Closing) {
             return unstacked;
         }
-        finally(unstacked, || self.finish_close(connection, key, connection.disconnect()))
+        let (ours, left) = (connection.clone(), connection.clone());
+        let late = move |pool: &Self, outcome, _| pool.finish_close(&left, key, outcome);
+        finally(unstacked, || match self.call_driver(self.limit_of_task(), move |_| ours.disconnect(), late) {
+            Ending::InTime(outcome) => self.finish_close(connection, key, outcome),
+            Ending::Left { waited, .. } => finally(waited, || self.serve_waiters()),
+        })
     }
 
     fn finish_close(&self, connection: &Connection, key: Key, disconnected: Outcome) -> Outcome {

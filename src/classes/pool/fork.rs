@@ -48,6 +48,8 @@ impl Pool {
         let data = self.data();
         data.is_filling.set(false);
         data.has_timer_from_failed_init.set(false);
+        data.sleepers.take();
+        self.forget_left_builds();
         data.compat.forget_poppers();
         for (connection, place) in inherited {
             connection.disown();

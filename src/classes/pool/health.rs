@@ -1,27 +1,37 @@
 //! Whether an idle connection may be lent.
 
 use super::Pool;
+use super::background::Ending;
+use super::borrower::Borrower;
 use super::state::Details;
 use crate::classes::connection::Connection;
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER};
-use crate::engine::{Key, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
+use crate::engine::{Key, Nanos, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
 use crate::os::clock;
-use crate::zend::Outcome;
 use crate::zend::clock::Moment;
+use crate::zend::{Outcome, finally};
 
 impl Pool {
-    /// Why the connection must not be lent. If a check throws, the connection is evicted.
-    pub(super) fn find_fault(&self, connection: &Connection, key: Key) -> Outcome<Option<Reason>> {
+    /// Why the connection must not be lent. If a check throws, the connection is evicted. A ping that
+    /// hangs finds no fault, but leaves the slot overdue.
+    pub(super) fn find_fault(
+        &self,
+        borrower: &mut Borrower,
+        connection: &Connection,
+        key: Key,
+    ) -> Outcome<Option<Reason>> {
         let examined = self.options().and_then(|options| {
             let now = Moment::now();
             let expiry = self.expiry(connection, key, &options, now)?;
             Ok((expiry, expiry.is_none() && self.wants_lazy_ping(key, &options, now)?))
         });
         match examined.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
-            (_, true) => match self.ping(connection, key) {
-                Ok(is_alive) => Ok((!is_alive).then_some(Reason::PingFailed)),
-                Err(thrown) => Err(self.evict_after(thrown, connection, key, Reason::PingFailed)),
+            (_, true) => match self.limit_of(borrower).and_then(|limit| self.ping(connection, key, limit)) {
+                Ok(is_alive) => Ok((is_alive == Some(false)).then_some(Reason::PingFailed)),
+                Err(thrown) => {
+                    Err(self.aside(borrower, || self.evict_after(thrown, connection, key, Reason::PingFailed)))
+                }
             },
             (expiry, false) => Ok(expiry),
         }
@@ -57,18 +67,38 @@ impl Pool {
         Ok(is_ping_due(now.monotonic, returned, options.number(&PING_AFTER)?))
     }
 
-    /// For a connection that the pool holds. An overridden getter may have forked since it took it.
-    pub(super) fn ping(&self, connection: &Connection, key: Key) -> Outcome<bool> {
-        if self.phase(key) == Some(Phase::Checking) { connection.ping() } else { Ok(false) }
+    /// For a connection that the pool holds. `None` if the ping goes on in the background.
+    pub(super) fn ping(&self, connection: &Connection, key: Key, limit: Nanos) -> Outcome<Option<bool>> {
+        // An overridden getter may have forked since the pool took it.
+        if self.phase(key) != Some(Phase::Checking) {
+            return Ok(Some(false));
+        }
+        let (ours, left) = (connection.clone(), connection.clone());
+        let late = move |pool: &Self, is_alive: Outcome<bool>, is_overdue: bool| {
+            pool.change(|ledger| ledger.end_overdue(key));
+            match is_alive {
+                // It was its borrower who ran out of time, and not the driver.
+                Ok(true) if !is_overdue => finally(pool.put_back(&left, key), || pool.serve_waiters()),
+                is_alive => finally(is_alive.map(drop), || pool.evict(&left, key, Reason::PingFailed)),
+            }
+        };
+        match self.call_driver(limit, move |_| ours.ping(), late) {
+            Ending::InTime(is_alive) => is_alive.map(Some),
+            Ending::Left { waited, due } => {
+                let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);
+                self.change(|ledger| ledger.leave_overdue(key, reason));
+                waited.map(|()| None)
+            }
+        }
     }
 }
 
-impl Details {
-    /// Forked workers start with the same generator, and must not expire in step.
-    pub(super) fn draw_jitter(&mut self) {
-        self.jitter = fastrand::Rng::with_seed(fastrand::u64(..) ^ clock::monotonic() as u64).u16(1..);
-    }
+/// Forked workers start with the same generator, and must not act in step.
+pub(super) fn random() -> fastrand::Rng {
+    fastrand::Rng::with_seed(fastrand::u64(..) ^ clock::monotonic() as u64)
+}
 
+impl Details {
     /// The fraction that `lifetimeJitter` takes off this connection's lifetime.
     pub(super) fn shortening(&self, jitter: f64) -> f64 {
         if jitter > 0.0 { f64::from(self.jitter) / f64::from(u16::MAX) * jitter.min(1.0) } else { 0.0 }

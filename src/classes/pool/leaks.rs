@@ -105,6 +105,7 @@ impl Pool {
     /// Settles what has happened behind the pool's back, before it reports on itself.
     pub(super) fn catch_up(&self) -> Outcome {
         self.notice_fork()?;
+        self.count_overdue_builds()?;
         self.reclaim_leaked(&mut Borrower::default()).map(drop)
     }
 

@@ -3,10 +3,12 @@
 use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
+use crate::classes::exceptions::refuse;
 use crate::classes::options::BORROW_TRACE_DEPTH;
-use crate::engine::{Key, Phase, Reason};
+use crate::engine::{Key, NEVER, Phase, Reason, Refusal};
+use crate::os::clock;
 use crate::zend::clock::Moment;
-use crate::zend::{Outcome, check};
+use crate::zend::{Outcome, check, finally};
 
 impl Pool {
     /// For a connection that came out of the stack. One that is not fit to lend is evicted.
@@ -21,7 +23,13 @@ impl Pool {
         let Some(key) = self.claim(borrower, &connection)? else {
             return Ok(None);
         };
-        match self.find_fault(&connection, key)? {
+        match self.find_fault(borrower, &connection, key)? {
+            None if self.phase(key) == Some(Phase::Overdue) => self.move_on(borrower).map(|()| None),
+            None if self.lacks_connect(&connection, key)? => match self.connect_in_hand(borrower, &connection, key) {
+                Ok(true) => self.lend(borrower, connection, key),
+                Ok(false) => Ok(None),
+                Err(thrown) => self.fall_back(borrower, thrown),
+            },
             None => self.lend(borrower, connection, key),
             Some(reason) => self.pass_over(borrower, &connection, key, reason).map(|()| None),
         }
@@ -82,8 +90,19 @@ impl Pool {
         key: Key,
         reason: Reason,
     ) -> Outcome {
-        self.aside(borrower, || self.evict_and_log(connection, key, reason))?;
+        let limited = self.limit_of(borrower).map(drop);
+        finally(limited, || self.aside(borrower, || self.evict_and_log(connection, key, reason)))?;
+        self.move_on(borrower)
+    }
+
+    fn move_on(&self, borrower: &mut Borrower) -> Outcome {
         self.change(|ledger| ledger.drop_claim(&mut borrower.permit));
-        self.refuse_if_shut_down(borrower)
+        self.refuse_if_shut_down(borrower)?;
+        match self.limit_of(borrower)? {
+            limit if limit != NEVER && limit <= clock::monotonic() => {
+                Err(self.time_out(borrower, refuse(Refusal::TimedOut)))
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -5,8 +5,8 @@ use super::class::MAINTAIN;
 use crate::classes::connection::Connection;
 use crate::classes::enums::Heartbeat;
 use crate::classes::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
-use crate::classes::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
-use crate::engine::{Key, Phase, Reason};
+use crate::classes::options::{HEARTBEAT, MAX_SIZE, TIMER_INTERVAL};
+use crate::engine::{Key, NEVER, Phase, Reason};
 use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
 use crate::zend::{Callback, Object, Outcome, Value, finally};
@@ -39,7 +39,6 @@ impl Pool {
         // If maxSize has grown, waiters should not have to sit through the pings.
         self.forget_overridden_total();
         self.serve_waiters()?;
-        // Pings come last, because one may hang.
         let visit = |wanted: Phase, step: fn(&Self, &Connection, Key) -> Outcome| {
             for_all_until_cancelled(self.keys(), |key| match self.connection_at(key) {
                 Some(connection) if self.phase(key) == Some(wanted) => step(self, &connection, key),
@@ -49,7 +48,7 @@ impl Pool {
         let steps: [&dyn Fn() -> Outcome; 3] = [
             &|| visit(Phase::Lent, Self::warn_if_overdue),
             &|| self.with_one_sweep(|| visit(Phase::Idle, Self::inspect)),
-            &|| if self.is_shut_down() { Ok(()) } else { self.fill_to(&MIN_SIZE) },
+            &|| if self.is_shut_down() { Ok(()) } else { self.refill() },
         ];
         for_all_until_cancelled(steps, |step| step())
     }
@@ -74,9 +73,10 @@ impl Pool {
     }
 
     fn ping_idle(&self, connection: &Connection, key: Key) -> Outcome {
-        let error = match self.ping(connection, key).map_err(catch_error) {
-            Ok(true) => return self.end_inspection(connection, key),
-            Ok(false) => None,
+        let error = match self.ping(connection, key, NEVER).map_err(catch_error) {
+            Ok(None) => return Ok(()),
+            Ok(Some(true)) => return self.end_inspection(connection, key),
+            Ok(Some(false)) => None,
             Err(Ok(error)) => Some(error),
             Err(Err(thrown)) => return Err(self.evict_after(thrown, connection, key, Reason::PingFailed)),
         };

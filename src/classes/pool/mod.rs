@@ -3,20 +3,25 @@
 //! A `call_*` function runs a step that a subclass can override. All that exists only for overrides,
 //! custom stacks and `$totalCount` is in `compat/`.
 
+mod background;
 mod borrow;
 mod borrower;
 mod callback;
 mod class;
 mod close;
 mod compat;
+mod connect;
 mod create;
 mod evict;
+mod fall_back;
+mod fill;
 mod fork;
 mod handle;
 mod health;
 mod leaks;
 mod lend;
 mod maintain;
+mod outage;
 mod release;
 mod report;
 mod serve;

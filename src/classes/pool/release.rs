@@ -1,11 +1,12 @@
 //! `release()`: a connection comes back, to be stored or evicted.
 
 use super::Pool;
+use super::background::Ending;
 use crate::classes::connection::Connection;
 use crate::classes::enums::State;
 use crate::classes::exceptions::catch_error;
 use crate::classes::options::{MAX_SIZE, MAX_USES, PING_AFTER};
-use crate::engine::{Key, Phase, Reason, Returned, is_worn_out, stack_capacity};
+use crate::engine::{Key, NEVER, Phase, Reason, Returned, is_worn_out, stack_capacity};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, Thrown, finally};
 
@@ -17,6 +18,7 @@ impl Pool {
         };
         let fault = self.judge(connection, key, returned);
         match fault.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
+            _ if self.phase(key) == Some(Phase::Overdue) => Ok(()),
             Some(Reason::MaxUses) => self.evict_and_log(connection, key, Reason::MaxUses),
             Some(reason) => self.evict(connection, key, reason),
             None if returned == Returned::NewForBorrower => {
@@ -60,8 +62,18 @@ impl Pool {
         if is_due != Some(true) || self.phase(key).is_none() {
             return Ok(None);
         }
-        let Err(thrown) = connection.reset() else {
-            return Ok(connection.is_in(State::Abandoned)?.then_some(Reason::Abandoned));
+        let (ours, left) = (connection.clone(), connection.clone());
+        let late = move |pool: &Self, outcome: Outcome, _| {
+            pool.change(|ledger| ledger.end_overdue(key));
+            finally(outcome, || pool.evict(&left, key, Reason::ResetFailed))
+        };
+        let thrown = match self.call_driver(NEVER, move |_| ours.reset(), late) {
+            Ending::InTime(Ok(())) => return Ok(connection.is_in(State::Abandoned)?.then_some(Reason::Abandoned)),
+            Ending::InTime(Err(thrown)) => thrown,
+            Ending::Left { waited, .. } => {
+                self.change(|ledger| ledger.leave_overdue(key, Some(Reason::ResetFailed)));
+                return waited.map(|()| Some(Reason::ResetFailed));
+            }
         };
         self.change(|ledger| ledger.mark(key, Reason::ResetFailed));
         self.log_error("Error while resetting connection", &catch_error(thrown)?)?;

@@ -2,8 +2,8 @@
 
 use super::{BorrowSite, Pool};
 use crate::classes::options::{MAX_SIZE, MIN_SIZE, NAME};
-use crate::classes::stats::{Snapshot, Stats};
-use crate::engine::{Key, Ledger, Slot, seconds_between};
+use crate::classes::stats::Stats;
+use crate::engine::{Key, Ledger, Phase, Reading, Slot, seconds_between};
 use crate::zend::clock::Moment;
 use crate::zend::{Array, Outcome, Text};
 
@@ -30,21 +30,19 @@ impl Pool {
         // Whatever can run userland code comes first, so that the counts are of one moment.
         let name = Text::cast(&options.get(&NAME)?)?;
         let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
-        let (waiting, held) = (stack.waiting_count()?, self.held_by(&stack)?);
-        let (total, now) = (self.total()?, Moment::now());
+        let (is_breaker_open, waiting, held) =
+            (self.is_breaker_open()?, self.waiting_count(&stack)?, self.held_by(&stack)?);
+        self.total()?;
+        let (counts, now) = (self.counts(self.ledger(|ledger| ledger.usable(held))), Moment::now());
+        let reading =
+            Reading { max_size, min_size, waiting, is_breaker_open, workers: 1, counters: self.counters(), ..counts };
         let borrowed = self.keys().into_iter().filter(|key| self.slot(*key, Slot::is_borrowed) == Some(true));
-        let snapshot = Snapshot {
-            name,
-            max_size,
-            min_size,
-            total,
-            idle: self.ledger(|ledger| ledger.usable(held)).max(0),
-            waiting,
-            borrowed: self.ledger(Ledger::borrowed),
-            counters: self.counters(),
-            holders: borrowed.map(|key| self.holder(key, now)).collect(),
-        };
-        snapshot.into_stats()
+        Stats::of(name, &reading, borrowed.map(|key| self.holder(key, now)).collect())
+    }
+
+    fn counts(&self, idle: i64) -> Reading {
+        let (total, borrowed, idle) = (self.ledger(Ledger::total), self.ledger(Ledger::borrowed), idle.max(0));
+        Reading { total, idle, borrowed, busy: (total - borrowed).saturating_sub(idle).max(0), ..Reading::default() }
     }
 
     pub(super) fn log_timeout(&self) -> Outcome {
@@ -58,7 +56,10 @@ impl Pool {
             message = format!("{message} Held longest at {}", sites.join("; "));
         }
         let holders: Array = keys.into_iter().map(|key| self.holder(key, now)).collect();
+        let Reading { idle, borrowed, busy, .. } = self.counts(self.ledger(|ledger| ledger.count(Phase::Idle)));
+        let context =
+            [("idle", idle.into()), ("borrowed", borrowed.into()), ("busy", busy.into()), ("holders", holders.into())];
         drop(sites);
-        logger.warning_with(message, Array::of([("holders", holders.into())]))
+        logger.warning_with(message, Array::of(context))
     }
 }

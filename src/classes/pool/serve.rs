@@ -11,8 +11,9 @@ impl Pool {
     pub(super) fn demand(&self, stack: &Stack) -> Outcome<Demand> {
         let options = self.options()?;
         let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, self.supply(stack)?);
-        let (waiting, granted) = stack.with_queue().map_or((0, 0), |queue| (queue.waiting(), queue.granted()));
-        Ok(Demand { min_size, max_size, supply, ahead: granted + self.poppers(), is_queue_waiting: waiting > 0 })
+        let queue = stack.with_queue();
+        let ahead = queue.map_or(0, NativeStack::granted) + self.poppers();
+        Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
     }
 
     /// Runs no PHP code.
@@ -34,15 +35,31 @@ impl Pool {
             return Ok(());
         };
         if let Some(queue) = stack.with_queue() {
+            let rules = self.rules()?;
             while queue.waiting() > 0 {
                 let demand = self.demand(&stack)?;
-                if self.ledger(|ledger| ledger.waiters_to_wake(&demand)) <= 0 || !queue.grant_first()? {
+                let to_wake =
+                    self.decide(&rules, queue.first_arrival(), |ledger, gates| ledger.waiters_to_wake(&demand, gates));
+                if to_wake <= 0 || !queue.grant_first()? || to_wake == 1 {
                     break;
                 }
             }
+            self.watch_gates(&stack)?;
             self.wake_if_drained(queue)?;
         }
         self.wake_poppers(&stack)
+    }
+
+    /// No release or drop will wake a waiter that the gates hold back, so a timer has to.
+    pub(super) fn watch_gates(&self, stack: &Stack) -> Outcome {
+        let (rules, Some(queue)) = (self.rules()?, stack.with_queue()) else {
+            return Ok(());
+        };
+        if !rules.has_breaker() {
+            return Ok(());
+        }
+        let demand = self.demand(stack)?;
+        queue.look_again(self.decide(&rules, queue.first_arrival(), |ledger, gates| ledger.next_look(&demand, gates)))
     }
 
     pub(super) fn wake_if_drained(&self, queue: &NativeStack) -> Outcome {

@@ -3,14 +3,14 @@
 use std::cell::{Cell, RefCell};
 
 use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
-use super::{BorrowSite, compat, fork};
+use super::{BorrowSite, compat, fork, outage};
 use crate::classes::connection::Connection;
 use crate::classes::logging::Logger;
 use crate::classes::options::{self, Options, POOL_OPTIONS};
 use crate::classes::peers::NULL_LOGGER;
 use crate::classes::stack::Stack;
 use crate::classes::totals;
-use crate::engine::{Counters, Key, Ledger, Loan, Nanos, Phase, Slot};
+use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Slot};
 use crate::line::Place;
 use crate::zend::declare::{ERROR, Signature};
 use crate::zend::frames::TaskId;
@@ -39,6 +39,9 @@ pub struct PoolData {
     weak_self: RefCell<Option<Object>>,
     pub(super) compat: compat::State,
     pub(super) fork: fork::State,
+    pub(super) outage: outage::State,
+    /// When each caller began to wait that sleeps because it cannot use the queue.
+    pub(super) sleepers: RefCell<Vec<Nanos>>,
     /// Callers of `shutdown()`, by their keys in the wait queue.
     pub(super) drain_waiters: RefCell<Vec<Key>>,
     pub(super) is_filling: Cell<bool>,
@@ -50,7 +53,7 @@ pub struct PoolData {
 
 pub type Pool = Instance<PoolData>;
 
-traces!(PoolData { weak_self });
+traces!(PoolData { weak_self, outage });
 
 impl Native for PoolData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
@@ -110,6 +113,16 @@ impl Pool {
     pub(super) fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
         self.forget_if_forked();
         step(&mut self.data().ledger.borrow_mut())
+    }
+
+    /// A transition that the gates have a say in. `arrival` is when the caller began to wait.
+    pub(super) fn decide<R>(
+        &self,
+        rules: &outage::Rules,
+        arrival: Option<Nanos>,
+        step: impl FnOnce(&mut Ledger<Details>, &Gates) -> R,
+    ) -> R {
+        self.change(|ledger| self.with_gates(rules, arrival, |gates| step(ledger, gates)))
     }
 
     pub(super) fn slot<R>(&self, key: Key, look: impl FnOnce(&Slot<Details>) -> R) -> Option<R> {

@@ -4,10 +4,13 @@ use super::Pool;
 use super::borrower::{Borrower, Patience, Wait};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
-use crate::classes::stack::NativeStack;
-use crate::engine::{Refusal, Verdict, Want, seconds_between};
+use crate::classes::stack::{NativeStack, Stack, sleep};
+use crate::engine::{Nanos, Obstacle, Refusal, Verdict, Want, seconds_between};
 use crate::os::clock;
-use crate::zend::{Outcome, Thrown, finally};
+use crate::zend::{Outcome, Thrown, Value, finally};
+
+/// Nothing wakes a sleeper when another task releases a connection.
+const LONGEST_SLEEP: f64 = 0.02;
 
 impl Pool {
     /// A caller waits for a permit and not for a connection, so a drop or a failed build ends its wait
@@ -29,10 +32,16 @@ impl Pool {
             return Ok(None);
         }
         let stack = self.stack()?;
-        let Some(queue) = stack.with_stock_pop().filter(|native| native.can_wait()) else {
-            return self.wait_in_stack(borrower, &stack, patience);
+        let is_a_matter_of_time = borrower.obstacle != Obstacle::Full;
+        let can_queue = |_: &&NativeStack| is_a_matter_of_time || stack.with_stock_pop().is_some();
+        let queue = match stack.with_queue().filter(can_queue) {
+            Some(queue) if !is_a_matter_of_time || self.task_of(borrower, queue)?.is_some() => queue,
+            _ if is_a_matter_of_time => return self.sleep(borrower, patience).map(|()| None),
+            _ => return self.wait_in_stack(borrower, &stack, patience),
         };
-        if let Some(connection) = self.lend_overlooked(borrower, queue)? {
+        if stack.with_stock_pop().is_some()
+            && let Some(connection) = self.lend_overlooked(borrower, queue)?
+        {
             return Ok(Some(connection));
         }
         self.wait_in_queue(borrower, queue, patience)?;
@@ -45,25 +54,63 @@ impl Pool {
 
     /// Returns with a grant, which must be turned into a permit before any PHP code runs.
     pub(super) fn wait_in_queue(&self, borrower: &mut Borrower, queue: &NativeStack, patience: Patience) -> Outcome {
-        let task = match borrower.begin_wait().task.clone() {
-            Some(task) => task,
-            None => match queue.current_task().inspect_err(|_| self.change(|ledger| ledger.turn_away()))? {
-                Some(task) => borrower.begin_wait().task.insert(task).clone(),
-                None => return Err(self.refuse(borrower, Refusal::OutsideCoroutine)),
-            },
-        };
+        let task = self.task_of(borrower, queue)?.ok_or_else(|| self.refuse(borrower, Refusal::OutsideCoroutine))?;
+        self.time_out_if_due(borrower, patience)?;
         self.refuse_if_shut_down(borrower)?;
         self.change(|ledger| ledger.give_up(&mut borrower.permit));
         let &mut Wait { arrival, granted_at, .. } = borrower.begin_wait();
         // If the last grant came to nothing and nothing has changed, so would the next.
         let is_news = granted_at != Some(self.ledger(|ledger| ledger.version()));
-        let serve = |_| if is_news { self.serve_waiters() } else { Ok(()) };
+        let serve = |_| if is_news { self.serve_waiters() } else { self.watch_gates(&self.stack()?) };
         match self.timed(borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))? {
             Verdict::Granted => borrower.begin_wait().granted_at = Some(self.ledger(|ledger| ledger.version())),
             Verdict::TimedOut => return Err(self.time_out(borrower, refuse(Refusal::TimedOut))),
             Verdict::Cancelled => return Err(refuse(Refusal::Cancelled)),
         }
         Ok(())
+    }
+
+    fn task_of(&self, borrower: &mut Borrower, queue: &NativeStack) -> Outcome<Option<Value>> {
+        let task = &mut borrower.begin_wait().task;
+        if task.is_none() {
+            *task = queue.current_task().inspect_err(|_| self.change(|ledger| ledger.turn_away()))?;
+        }
+        Ok(task.clone())
+    }
+
+    /// For a stack that cannot wait, when time may remove the obstacle.
+    fn sleep(&self, borrower: &mut Borrower, patience: Patience) -> Outcome {
+        self.step_aside(borrower)?;
+        self.time_out_if_due(borrower, patience)?;
+        let wait = borrower.begin_wait();
+        if !std::mem::replace(&mut wait.is_sleeper, true) {
+            self.data().sleepers.borrow_mut().push(wait.arrival);
+        }
+        let next_look = self.with_gates(&self.rules()?, Some(wait.arrival), |gates| gates.next_look(true));
+        let seconds = seconds_between(clock::monotonic(), next_look.min(patience.deadline)).min(LONGEST_SLEEP);
+        if self.timed(borrower, || sleep(seconds))? { Ok(()) } else { Err(refuse(Refusal::Cancelled)) }
+    }
+
+    pub(super) fn stop_sleeping(&self, borrower: &mut Borrower) {
+        if let Some(wait) = borrower.wait.as_mut().filter(|wait| wait.is_sleeper) {
+            wait.is_sleeper = false;
+            let mut sleepers = self.data().sleepers.borrow_mut();
+            sleepers.iter().position(|arrival| *arrival == wait.arrival).map(|position| sleepers.remove(position));
+        }
+    }
+
+    pub(super) fn waiting_count(&self, stack: &Stack) -> Outcome<i64> {
+        Ok(stack.waiting_count()?.saturating_add(self.data().sleepers.borrow().len() as i64))
+    }
+
+    /// For a borrower that is about to go round again. A first wait always gets its chance.
+    pub(super) fn time_out_if_due(&self, borrower: &mut Borrower, patience: Patience) -> Outcome {
+        let has_tried = borrower.builds > 0 || borrower.wait.as_ref().is_some_and(|wait| wait.seconds.is_some());
+        if has_tried && patience.has_run_out() {
+            Err(self.time_out(borrower, refuse(Refusal::TimedOut)))
+        } else {
+            Ok(())
+        }
     }
 
     /// Runs a suspension, and counts it as part of the borrower's one wait.
@@ -97,12 +144,17 @@ impl Pool {
 }
 
 impl Borrower {
+    pub(super) fn arrival(&self) -> Option<Nanos> {
+        self.wait.as_ref().map(|wait| wait.arrival)
+    }
+
     pub(super) fn begin_wait(&mut self) -> &mut Wait {
         self.wait.get_or_insert_with(|| Wait {
             arrival: clock::monotonic(),
             task: None,
             granted_at: None,
             seconds: None,
+            is_sleeper: false,
         })
     }
 }

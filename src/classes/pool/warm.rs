@@ -54,6 +54,7 @@ impl Pool {
         {
             need!(!is_ping_due(now.monotonic, details.since, options.number(&o::PING_AFTER)?));
         }
+        need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
 
         let (loan, details) = usually(ledger.lend_idle(key))?;
         details.since = now.monotonic;

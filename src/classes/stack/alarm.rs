@@ -10,6 +10,8 @@ use crate::zend::{Outcome, Value, finally, for_all, request};
 
 #[derive(Default)]
 pub struct State {
+    /// When the pool wants to look at its waiters again.
+    next_look: Cell<Option<Nanos>>,
     rings_at: Cell<Option<Nanos>>,
     timer: RefCell<Option<Value>>,
     /// Rises when the timer is replaced, so that the old one does nothing.
@@ -32,10 +34,17 @@ impl NativeStack {
         self.flavour() == Flavour::Swoole || self.stored(&FIBER_SCHEDULER).is_some_and(is_revolt)
     }
 
+    /// Has the pool asked to serve its waiters at that time.
+    pub fn look_again(&self, time: Nanos) -> Outcome {
+        let time = Some(time).filter(|time| *time != NEVER);
+        if self.data().alarm.next_look.replace(time).or(time).is_some() { self.set_alarm() } else { Ok(()) }
+    }
+
     /// A timer that is early stays: it costs less to ring for nothing than to replace it at each wait.
     pub(super) fn set_alarm(&self) -> Outcome {
         let alarm = &self.data().alarm;
-        let due = self.data().queue.borrow().earliest_deadline().map_or(NEVER, |(deadline, _)| deadline);
+        let deadline = self.data().queue.borrow().earliest_deadline().map_or(NEVER, |(deadline, _)| deadline);
+        let due = deadline.min(alarm.next_look.get().filter(|_| self.waiting() > 0).unwrap_or(NEVER));
         let Some(rings_at) = alarm.rings_at.get() else {
             return if due == NEVER { Ok(()) } else { self.start_alarm(due) };
         };
@@ -86,6 +95,7 @@ impl NativeStack {
         let now = clock::monotonic();
         let next_due = || self.data().queue.borrow().earliest_deadline().filter(|(deadline, _)| *deadline <= now);
         let woken = for_all(std::iter::from_fn(next_due), |(_, waiter)| self.wake(waiter, Verdict::TimedOut));
-        finally(woken, || self.set_alarm())
+        let served = finally(woken, || self.data().alarm.next_look.take().map_or(Ok(()), |_| self.serve()));
+        finally(served, || self.set_alarm())
     }
 }

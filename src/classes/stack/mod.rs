@@ -16,6 +16,7 @@ use std::cell::{Cell, RefCell};
 pub use fiber::SCHEDULER_INTERFACE;
 pub use handle::{Stack, whole_seconds};
 pub use revolt::REVOLT_SCHEDULER;
+pub use swoole::{sleep, was_cancelled};
 pub use waiting::PoolHooks;
 pub use warm::Shelf;
 

@@ -10,7 +10,7 @@ use crate::classes::exceptions::report_uncaught;
 use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, TIMER};
 use crate::engine::Key;
 use crate::zend::declare::ERROR;
-use crate::zend::{Args, Callback, Outcome, Value, for_all};
+use crate::zend::{Args, Callback, Outcome, Value, call_function, catch, for_all};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -38,6 +38,23 @@ pub fn current_coroutine() -> Outcome<Option<Value>> {
 
 pub fn is_in_coroutine() -> Outcome<bool> {
     Ok(current_coroutine()?.is_some())
+}
+
+/// Whether the running coroutine's last suspension ended in `Coroutine::cancel()`. A driver reports
+/// that as an error of its own.
+pub fn was_cancelled() -> bool {
+    let ask = || Ok(is_in_coroutine()? && COROUTINE.call_named(c"iscanceled", &[])?.as_bool() == Some(true));
+    COROUTINE.loaded().is_some() && ask().or_else(|thrown| catch(thrown).map(|_| false)).unwrap_or(true)
+}
+
+/// Lets other coroutines run if this is one, and otherwise blocks. PHP's own `usleep()` lets signal
+/// handlers and time limits act. False if the coroutine was cancelled.
+pub fn sleep(seconds: f64) -> Outcome<bool> {
+    if COROUTINE.loaded().is_none() || !is_in_coroutine()? {
+        return call_function(c"usleep", &[((seconds * 1e6).ceil() as i64).into()]).map(|_| true);
+    }
+    let channel = CHANNEL.construct(&[])?;
+    channel.call_named(c"pop", &[seconds.max(TIMER_GRAIN).into()]).map(|_| !was_cancelled())
 }
 
 /// False if the coroutine was cancelled.

@@ -6,7 +6,7 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after, seconds_between};
 use crate::os::clock;
-use crate::zend::{Callback, Object, ObjectId, Outcome, Value, finally, request};
+use crate::zend::{Callback, Object, ObjectId, Outcome, Value, finally, frames, request};
 
 /// What a pool does for the stack that it uses.
 pub struct PoolHooks {
@@ -47,6 +47,23 @@ impl NativeStack {
             Flavour::Swoole => swoole::current_coroutine(),
             _ => Ok(Some(self.scheduler()?.call_for_object(&CURRENT_TASK, &[])?.into())),
         }
+    }
+
+    pub fn can_suspend_here(&self) -> bool {
+        self.flavour() == Flavour::Swoole || frames::can_switch_fibers()
+    }
+
+    /// Starts a task, now or when the caller yields. False if there is none to be had.
+    pub fn spawn(&self, task: Callback) -> Outcome<bool> {
+        match self.flavour() {
+            Flavour::Swoole => swoole::spawn(task),
+            _ => self.delay_on_scheduler(0.0, task).map(|_| true),
+        }
+    }
+
+    /// When the first in line began to wait.
+    pub fn first_arrival(&self) -> Option<Nanos> {
+        self.data().queue.borrow().first().map(|(arrival, _)| arrival)
     }
 
     /// Joins the queue, runs `joined`, and suspends until there is a verdict. A grant lapses when this

@@ -1,7 +1,7 @@
 //! A borrower's right to one connection, and the waits and refusals that go before it.
 
 use super::Ledger;
-use crate::engine::{Key, Phase};
+use crate::engine::{Key, Phase, WAIT_BUCKETS};
 
 /// The right to one connection, be it an idle one or room to build one.
 ///
@@ -87,6 +87,9 @@ impl<D> Ledger<D> {
 
     pub fn end_wait(&mut self, seconds: f64) {
         self.counters.wait_seconds += seconds;
+        if let Some(bucket) = WAIT_BUCKETS.iter().position(|bound| seconds <= *bound) {
+            self.counters.wait_buckets[bucket] += 1;
+        }
     }
 
     pub fn time_out(&mut self) {

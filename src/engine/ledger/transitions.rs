@@ -61,12 +61,16 @@ impl<D> Ledger<D> {
         is_wanted
     }
 
-    /// Frees the slot of a build that made no connection. A cancellation is no failure.
-    pub fn fail_build(&mut self, key: Key, is_failure: bool) {
+    /// Frees the slot of a build that made no connection.
+    pub fn fail_build(&mut self, key: Key) {
         if self.phase(key) == Some(Opening) {
-            self.counters.create_failures += i64::from(is_failure);
             self.remove(key);
         }
+    }
+
+    /// Apart from its slot's transition, because an overdue build has failed while it still runs.
+    pub fn count_failed_build(&mut self) {
+        self.counters.create_failures += 1;
     }
 
     /// Ends a build whose connection never reported back: it stays with whoever asked for it.
@@ -199,6 +203,19 @@ impl<D> Ledger<D> {
         if let Some(slot) = self.slots.get_mut(key) {
             slot.drop_reason.get_or_insert(reason);
         }
+    }
+
+    /// The caller leaves a driver call running. `reason` is for the eviction that may follow.
+    pub fn leave_overdue(&mut self, key: Key, reason: Option<Reason>) {
+        if let Some((slot, tally)) = self.slot_in(key, &[Checking, Lent]) {
+            slot.drop_reason = slot.drop_reason.or(reason);
+            tally.set_claim(slot, 0);
+            tally.shift(slot, Overdue);
+        }
+    }
+
+    pub fn end_overdue(&mut self, key: Key) {
+        self.shift(key, &[Overdue], Checking);
     }
 
     /// The pool decides to drop a connection that it holds. False if it is gone or going.

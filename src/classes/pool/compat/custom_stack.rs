@@ -151,13 +151,12 @@ impl Pool {
         self.refuse_if_shut_down(borrower)?;
         // A slot may have come free while userland ran, and no placeholder would tell of that.
         let demand = self.demand(stack)?;
-        let has_room = self.ledger(|ledger| ledger.unclaimed_room(&demand)) > demand.ahead && !demand.is_queue_waiting;
+        let has_room =
+            self.ledger(|ledger| ledger.unclaimed_room(&demand)) > demand.ahead && demand.waiting.unwrap_or(0) == 0;
         if has_room && !std::mem::take(&mut borrower.compat.wants_idle_only) {
             return Ok(None);
         }
-        if patience.has_run_out() && borrower.wait.is_some() {
-            return Err(self.time_out(borrower, refuse(Refusal::TimedOut)));
-        }
+        self.time_out_if_due(borrower, patience)?;
         let (started, seconds) = (clock::monotonic(), borrower.pass(patience));
         let waited_before = borrower.wait.as_ref().and_then(|wait| wait.seconds);
         borrower.is_refused = false;
@@ -216,7 +215,7 @@ impl Pool {
                 return if is_for_pool { Ok(connection) } else { self.confirm_loan(borrower, connection) };
             }
             let may_build = self.ledger(|ledger| ledger.holds(&borrower.permit)) && !self.reclaim_leaked(borrower)?;
-            if may_build && self.admit(borrower, true)? == Step::Build {
+            if may_build && matches!(self.admit(borrower, true)?, Step::Build(_)) {
                 borrower.compat.is_inside_stack = true;
                 let built = self.call_create_connection(borrower);
                 (borrower.compat.is_inside_stack, borrower.compat.has_built) = (false, false);
@@ -249,8 +248,10 @@ impl Pool {
     }
 
     fn poppers_to_wake(&self, stack: &Stack, others: i64) -> Outcome<i64> {
-        let demand = self.demand(stack)?;
-        Ok(self.ledger(|ledger| ledger.poppers_to_wake(&demand, self.poppers() + others, self.stale())))
+        let (rules, demand) = (self.rules()?, self.demand(stack)?);
+        Ok(self.decide(&rules, None, |ledger, gates| {
+            ledger.poppers_to_wake(&demand, gates, self.poppers() + others, self.stale())
+        }))
     }
 
     fn push_placeholder(&self, stack: &Stack) -> Outcome {

@@ -23,13 +23,12 @@ impl Pool {
         }
     }
 
-    pub(in crate::classes::pool) fn call_get_connection(&self) -> Outcome<Connection> {
+    pub(in crate::classes::pool) fn call_get_connection(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         if self.is_stock(&GET_CONNECTION) {
-            return self.borrow_warm_or_general();
+            return self.get_connection_as(borrower);
         }
-        self.serve_borrower(Borrower::default(), |borrower| {
-            self.on_errand(borrower, Errand::Borrow, || self.call_for_object(&GET_CONNECTION, &[])).map(Connection::new)
-        })
+        self.inherit(borrower);
+        self.on_errand(borrower, Errand::Borrow, || self.call_for_object(&GET_CONNECTION, &[])).map(Connection::new)
     }
 
     pub(in crate::classes::pool) fn call_count(&self) -> Outcome<i64> {

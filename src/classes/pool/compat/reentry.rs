@@ -3,6 +3,7 @@
 use crate::classes::connection::Connection;
 use crate::classes::pool::Pool;
 use crate::classes::pool::borrower::Borrower;
+use crate::engine::{NEVER, Nanos};
 use crate::zend::Outcome;
 use crate::zend::frames::current_task;
 
@@ -24,20 +25,35 @@ impl Pool {
     #[inline(never)]
     pub(in crate::classes::pool) fn begin_borrow(&self) -> Outcome<Connection> {
         self.notice_fork()?;
-        let Some(Parked(mut outer, errand)) = self.unpark(|_| true) else {
-            return self.serve_borrower(Borrower::default(), |borrower| self.get_connection(borrower));
-        };
-        if errand == Errand::Borrow {
-            return self.resume(Parked(outer, errand), |borrower| self.get_connection(borrower));
+        match self.unpark(|errand| errand == Errand::Borrow) {
+            Some(parked) => self.resume(parked, |borrower| self.get_connection_as(borrower)),
+            None => self.serve_borrower(Borrower::default(), |borrower| self.get_connection_as(borrower)),
         }
-        // A borrow from inside another would queue behind itself, so it gets what the outer one is
-        // owed. That does not go for a slot which the outer one is about to build in.
-        let mut inner = Borrower::default();
-        if self.ledger(|ledger| ledger.reservation(&outer.permit)).is_none() {
-            (inner.permit, inner.built) = (std::mem::take(&mut outer.permit), outer.built.take());
+    }
+
+    pub(super) fn get_connection_as(&self, borrower: &mut Borrower) -> Outcome<Connection> {
+        self.inherit(borrower);
+        let built = if borrower.built.is_some() { self.lend_built(borrower)? } else { None };
+        built.map_or_else(|| self.get_connection(borrower), Ok)
+    }
+
+    /// A borrow from inside another would queue behind itself, so it gets what the outer one is owed.
+    /// That does not go for a slot which the outer one is about to build in.
+    pub(super) fn inherit(&self, borrower: &mut Borrower) {
+        if let Some(mut outer) = self.unpark(|_| borrower.permit.is_empty()) {
+            if self.ledger(|ledger| ledger.reservation(&outer.0.permit)).is_none() {
+                std::mem::swap(&mut borrower.permit, &mut outer.0.permit);
+                std::mem::swap(&mut borrower.built, &mut outer.0.built);
+            }
+            let _none = self.park(outer);
         }
-        let _none = self.park(Parked(outer, errand));
-        self.serve_borrower(inner, |inner| self.lend_built(inner)?.map_or_else(|| self.get_connection(inner), Ok))
+    }
+
+    /// When the borrow or the shutdown ends that this task is in the middle of.
+    pub(in crate::classes::pool) fn limit_of_task(&self) -> Nanos {
+        let parked = self.data().compat.parked.borrow();
+        let own = (!parked.is_empty()).then(current_task).and_then(|task| parked.get(&task));
+        own.and_then(|parked| parked.0.patience).map_or(NEVER, |patience| patience.deadline)
     }
 
     /// Runs a step that userland called. If that was an override on its way to `parent::`, this is the

@@ -7,6 +7,7 @@ use crate::classes::options::MAX_SIZE;
 use crate::classes::pool::Pool;
 use crate::classes::pool::borrower::Borrower;
 use crate::classes::pool::handle::call_set_pool;
+use crate::classes::pool::health::random;
 use crate::engine::{Key, Ledger, Permit, Phase, Reason, Refusal, Returned};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
@@ -53,7 +54,7 @@ impl Pool {
             details.connection = connection.id();
             details.is_resettable = is_resettable;
             details.is_from_scratch = connection.native().is_none();
-            details.draw_jitter();
+            details.jitter = random().u16(1..);
         });
         self.leak_map()?.map_or(Ok(()), |map| map.insert(connection, 1.into()))
     }

@@ -1,0 +1,54 @@
+//! A failed build need not fail its borrower.
+
+use super::Pool;
+use super::borrower::Borrower;
+use crate::classes::connection::Connection;
+use crate::classes::exceptions::catch_error;
+use crate::engine::{Obstacle, Phase};
+use crate::zend::{Object, Outcome, Thrown, finally, for_all, rethrow};
+
+impl Pool {
+    pub(super) fn build_or_fall_back(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
+        self.call_create_and_pop(borrower).map(Some).or_else(|thrown| self.fall_back(borrower, thrown))
+    }
+
+    /// An idle connection that is connected will do. Within `outageGrace` the answer may also be
+    /// `None`: wait, and try again.
+    pub(super) fn fall_back(&self, borrower: &mut Borrower, thrown: Thrown) -> Outcome<Option<Connection>> {
+        if !std::mem::take(&mut borrower.has_failed_build) {
+            return Err(thrown);
+        }
+        let error = catch_error(thrown)?;
+        let lent = self.lend_connected(borrower)?;
+        if lent.is_none() && !self.is_in_grace()? {
+            return Err(rethrow(error));
+        }
+        borrower.obstacle = Obstacle::Outage;
+        self.aside(borrower, || self.log_failed_build(&error)).map(|()| lent)
+    }
+
+    pub(super) fn log_failed_build(&self, error: &Object) -> Outcome {
+        self.log_error("Error while creating a connection", error)
+    }
+
+    /// An idle connection that is not connected would only fail in the same way, so those are held back.
+    fn lend_connected(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
+        let mut held = Vec::new();
+        let sorted = self.keys().into_iter().try_for_each(|key| {
+            let Some(connection) = self.connection_at(key).filter(|_| self.change(|ledger| ledger.inspect(key))) else {
+                return Ok(());
+            };
+            held.push((connection.clone(), key));
+            if connection.is_connected()? {
+                held.pop();
+                self.put_back(&connection, key)?;
+            }
+            Ok(())
+        });
+        let lent = sorted.and_then(|()| match self.ledger(|ledger| ledger.count(Phase::Idle)) {
+            0 => Ok(None),
+            _ => self.call_clear_expired_and_pop(borrower),
+        });
+        finally(lent, || for_all(held, |(connection, key)| self.put_back(&connection, key)))
+    }
+}
