@@ -74,6 +74,12 @@ class PoolOptions implements \ArrayAccess
     /** For how long after an outage's first failure callers wait for recovery. It needs the breaker. */
     public int|float $outageGrace = 0;
 
+    /** Whether pools of this name share their statistics and their breaker across the host. It needs a name. */
+    public bool $hostWide = false;
+
+    /** The most connections that all the pools of this name may have on the host, up to 65,535. Implies hostWide. */
+    public int $hostMaxSize = -1;
+
     /**
      * Clamps maxSize and minSize.
      *
@@ -101,6 +107,8 @@ class PoolOptions implements \ArrayAccess
         int|float $driverTimeout = -1,
         int $breakerThreshold = 0,
         int|float $outageGrace = 0,
+        bool $hostWide = false,
+        int $hostMaxSize = -1,
     ) {
     }
 

@@ -6,6 +6,7 @@ mod abstract_connection;
 mod connection;
 mod enums;
 mod exceptions;
+mod host;
 mod logging;
 mod options;
 mod peers;
@@ -27,6 +28,7 @@ static CLASSES: &[&Class] = &[
     &exceptions::UNAVAILABLE_EXCEPTION,
     &options::POOL_OPTIONS,
     &stats::POOL_STATS,
+    &host::HOST,
     &connection::POOL_INTERFACE_BY_NAME,
     &connection::CONNECTION_INTERFACE,
     &connection::RESETTABLE_INTERFACE,
@@ -52,7 +54,19 @@ impl Extension for WindwalkerPool {
         peers::PEERS.iter().chain(CLASSES).copied()
     }
 
-    fn info() -> Vec<(&'static str, String)> {
+    fn info() -> Vec<(String, String)> {
         totals::rows()
+    }
+
+    fn settings() -> &'static [ext_php_rs::zend::IniEntryDef] {
+        host::SETTINGS.as_slice()
+    }
+
+    fn end_request() {
+        host::end_request();
+    }
+
+    fn end_process() {
+        host::end_process();
     }
 }

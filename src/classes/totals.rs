@@ -1,11 +1,12 @@
-//! What every pool in this process has done, for `phpinfo()`.
+//! What every pool in this process has done, and the pools of the host, for `phpinfo()`.
 
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
+use super::host;
 use super::pool::PoolData;
-use crate::engine::Counters;
+use crate::engine::{Counters, Reading};
 use crate::zend::ObjectId;
 
 #[derive(Clone, Copy, Default)]
@@ -28,7 +29,7 @@ pub fn add_freed_pool(counters: &Counters) {
     OF_FREED_POOLS.lock().add(counters);
 }
 
-pub fn rows() -> Vec<(&'static str, String)> {
+pub fn rows() -> Vec<(String, String)> {
     let mut totals = *OF_FREED_POOLS.lock();
     for object in ObjectId::all().filter_map(ObjectId::object) {
         if let Some(pool) = object.as_native::<PoolData>() {
@@ -47,7 +48,21 @@ pub fn rows() -> Vec<(&'static str, String)> {
         ("Rejected borrows", counters.rejected),
         ("Leaks", counters.leaks),
     ];
-    let mut rows = vec![("Version", env!("CARGO_PKG_VERSION").to_owned())];
-    rows.extend(counts.map(|(name, count)| (name, count.to_string())));
+    let mut rows = vec![("Version".to_owned(), env!("CARGO_PKG_VERSION").to_owned())];
+    rows.extend(counts.map(|(name, count)| (name.to_owned(), count.to_string())));
+    rows.extend(host_rows());
     rows
+}
+
+/// PHP escapes a row for HTML. The quoting keeps a name from passing for more rows in plain text.
+fn host_rows() -> Vec<(String, String)> {
+    let row = |(name, reading): (Vec<u8>, Reading)| {
+        let Reading { borrowed, idle, waiting, max_size, workers, counters, .. } = reading;
+        let breaker = if reading.is_breaker_open { "open" } else { "closed" };
+        let figures = format!("{borrowed} in use, {idle} idle, {waiting} waiting, at most {max_size}");
+        let name = format!("Host pool {:?}", String::from_utf8_lossy(&name));
+        (name, format!("{figures}; {workers} workers, {} borrows, breaker {breaker}", counters.borrows))
+    };
+    host::readings()
+        .map_or_else(|trouble| vec![("Host pools".to_owned(), trouble)], |all| all.into_iter().map(row).collect())
 }

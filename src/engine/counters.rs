@@ -17,11 +17,13 @@ pub enum Reason {
     Leaked,
     Error,
     ConnectFailed,
+    /// Closed so that another worker could have its place.
+    Yielded,
 }
 
 impl Reason {
     /// The public names, in the order of the variants.
-    pub const NAMES: [&'static str; 14] = [
+    pub const NAMES: [&'static str; 15] = [
         "requested",
         "abandoned",
         "idle_timeout",
@@ -36,6 +38,7 @@ impl Reason {
         "leaked",
         "error",
         "connect_failed",
+        "yielded",
     ];
 }
 

@@ -26,6 +26,24 @@ pub trait Places {
     fn poll_interval(&self, arrival: Nanos) -> Nanos;
 }
 
+/// For a pool that has lost touch with its host.
+pub struct NoPlaces;
+
+impl Places for NoPlaces {
+    /// A waiter is woken, to be told of the trouble.
+    fn due(&self, _: Nanos) -> i64 {
+        1
+    }
+
+    fn claim(&self, _: Nanos) -> bool {
+        false
+    }
+
+    fn poll_interval(&self, _: Nanos) -> Nanos {
+        LOOK_AT_BREAKER
+    }
+}
+
 /// The default lets every build through.
 #[derive(Clone, Copy, Default)]
 pub struct Gates<'a> {

@@ -32,7 +32,7 @@ impl<T> Keyed<T> {
         self.0.as_mut()?.get_mut(key)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> + Clone {
         self.0.iter().flatten()
     }
 

@@ -2,3 +2,6 @@
 
 pub mod clock;
 pub mod fork;
+pub mod locks;
+pub mod mapping;
+pub mod signals;

@@ -1,12 +1,12 @@
 //! The module's hooks.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use ext_php_rs::builders::ModuleBuilder;
-use ext_php_rs::zend::ModuleEntry;
+use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
@@ -18,7 +18,15 @@ pub trait Extension {
     fn classes() -> impl Iterator<Item = &'static Class>;
 
     /// The rows of its table in `phpinfo()`.
-    fn info() -> Vec<(&'static str, String)>;
+    fn info() -> Vec<(String, String)>;
+
+    /// Its php.ini settings.
+    fn settings() -> &'static [IniEntryDef];
+
+    /// Runs when the request's objects are gone, however it ended.
+    fn end_request();
+
+    fn end_process();
 }
 
 const SUCCESS: c_int = 0;
@@ -34,7 +42,8 @@ pub unsafe fn describe<E: Extension>(module: ModuleBuilder) -> ModuleBuilder {
         .globals(&request::GLOBALS)
         .startup_function(start::<E>)
         .request_shutdown_function(end_request)
-        .post_deactivate_function(forget_request)
+        .post_deactivate_function(forget_request::<E>)
+        .shutdown_function(stop::<E>)
         .info_function(print_info::<E>)
 }
 
@@ -58,6 +67,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     MODULE_NUMBER.store(number, Relaxed);
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
+        IniEntryDef::register(E::settings(), number);
         for class in BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&CALLBACK]).chain(E::classes()) {
             // SAFETY: this is the module's start-up.
             unsafe { register::register(class) }.with_context(|| format!("cannot register {}", class.name()))?;
@@ -78,11 +88,26 @@ extern "C" fn end_request(_type: c_int, _number: c_int) -> c_int {
     SUCCESS
 }
 
-extern "C" fn forget_request() -> c_int {
-    catch_unwind(request::reset).map_or(FAILURE, |()| SUCCESS)
+extern "C" fn forget_request<E: Extension>() -> c_int {
+    catch_unwind(request::reset).and(catch_unwind(E::end_request)).map_or(FAILURE, |()| SUCCESS)
 }
 
-extern "C" fn print_info<E: Extension>(_module: *mut ModuleEntry) {
+extern "C" fn stop<E: Extension>(kind: c_int, number: c_int) -> c_int {
+    // SAFETY: this is the module's shutdown, with the type and the number that PHP gave it.
+    unsafe { sys::zend_unregister_ini_entries_ex(number, kind) };
+    catch_unwind(E::end_process).map_or(FAILURE, |()| SUCCESS)
+}
+
+/// The present value of a php.ini setting.
+pub fn setting(name: &CStr) -> Vec<u8> {
+    // SAFETY: the engine returns null or a C string, which is copied at once.
+    unsafe {
+        let value = sys::zend_ini_string(name.as_ptr(), name.count_bytes(), 0);
+        if value.is_null() { Vec::new() } else { CStr::from_ptr(value).to_bytes().into() }
+    }
+}
+
+extern "C" fn print_info<E: Extension>(module: *mut ModuleEntry) {
     contain_panic(|| {
         let rows = E::info();
         // SAFETY: each row passes the two C strings that it announces. PHP escapes them for HTML.
@@ -92,6 +117,7 @@ extern "C" fn print_info<E: Extension>(_module: *mut ModuleEntry) {
                 sys::php_info_print_table_row(2, c_string(name).as_ptr(), c_string(value).as_ptr());
             }
             sys::php_info_print_table_end();
+            sys::display_ini_entries(module);
         }
     });
 }

@@ -8,7 +8,7 @@ use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
-use super::{ClassRef, Object, Outcome, Value, WeakMap, sys};
+use super::{ClassRef, Object, ObjectId, Outcome, Value, WeakMap, sys};
 
 #[derive(Default)]
 pub(super) struct State {
@@ -18,6 +18,8 @@ pub(super) struct State {
     pub last_reading: LastReading,
     pub memo: Memo,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
+    enlisted: RefCell<Vec<ObjectId>>,
+    own_timers: Cell<i64>,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
 }
@@ -47,6 +49,24 @@ pub fn next_serial(class: ClassRef) -> i64 {
     let serial = serials.entry(class).or_default();
     *serial += 1;
     *serial
+}
+
+/// Adds an object to a list that keeps none alive.
+pub fn enlist(object: ObjectId) {
+    state().enlisted.borrow_mut().push(object);
+}
+
+pub fn delist(object: ObjectId) {
+    state().enlisted.borrow_mut().retain(|other| *other != object);
+}
+
+pub fn enlisted() -> Vec<ObjectId> {
+    state().enlisted.borrow().clone()
+}
+
+/// How many of the event loop's timers are this library's, and are no reason for it to go on.
+pub fn own_timers() -> &'static Cell<i64> {
+    &state().own_timers
 }
 
 /// Keeps an object from being destroyed before the request ends.
@@ -96,6 +116,8 @@ pub(super) fn reset() {
     std::mem::forget(state.attachments.take());
     state.memo.clear();
     state.serials.take();
+    state.enlisted.take();
+    state.own_timers.set(0);
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls.set(0);
 }

@@ -81,6 +81,9 @@ unsafe extern "C" {
     pub fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
     pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
     pub fn zend_fiber_switch_blocked() -> bool;
+    pub fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
+    pub fn zend_unregister_ini_entries_ex(module_number: c_int, module_type: c_int);
+    pub fn display_ini_entries(module: *mut zend_module_entry);
     pub fn zval_try_get_string_func(value: *const Raw) -> *mut zend_string;
     pub fn zend_call_function(call: *mut CallInfo, target: *mut zend_fcall_info_cache) -> c_int;
     pub fn zend_is_callable_at_frame(

@@ -22,7 +22,7 @@ final class OptionsTest extends TestCase
         'idleTimeout' => 60, 'closeTimeout' => 3, 'leakTimeout' => -1, 'heartbeat' => Heartbeat::NONE,
         'timerInterval' => -1, 'name' => '', 'reclaimLeaks' => false, 'pingAfter' => 0, 'lifetimeJitter' => 0.0,
         'borrowTraceDepth' => 1, 'autoConnect' => false, 'onConnect' => null, 'driverTimeout' => -1,
-        'breakerThreshold' => 0, 'outageGrace' => 0,
+        'breakerThreshold' => 0, 'outageGrace' => 0, 'hostWide' => false, 'hostMaxSize' => -1,
     ];
 
     public function testTheDefaultsAreTheSameHoweverTheyAreReached(): void

@@ -38,10 +38,12 @@ members!(PROPERTIES: Property {
     DRIVER_TIMEOUT = property(Public, c"driverTimeout", NUMBER, Int(-1));
     BREAKER_THRESHOLD = property(Public, c"breakerThreshold", INT, Int(0));
     OUTAGE_GRACE = property(Public, c"outageGrace", NUMBER, Int(0));
+    HOST_WIDE = property(Public, c"hostWide", BOOL, Bool(false));
+    HOST_MAX_SIZE = property(Public, c"hostMaxSize", INT, Int(-1));
 });
 
 /// In the order of the properties.
-static CONSTRUCTOR_PARAMS: [Param; 21] = [
+static CONSTRUCTOR_PARAMS: [Param; 23] = [
     MAX_SIZE.promoted(c"1"),
     MIN_SIZE.promoted(c"1"),
     MAX_WAIT.promoted(c"-1"),
@@ -63,6 +65,8 @@ static CONSTRUCTOR_PARAMS: [Param; 21] = [
     DRIVER_TIMEOUT.promoted(c"-1"),
     BREAKER_THRESHOLD.promoted(c"0"),
     OUTAGE_GRACE.promoted(c"0"),
+    HOST_WIDE.promoted(c"false"),
+    HOST_MAX_SIZE.promoted(c"-1"),
 ];
 
 const OFFSET: Param = param(c"offset", MIXED);

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::*;
+use crate::engine::host::MAX_LIMIT;
 use crate::zend::{Thrown, call_function};
 
 pub const MAX_TRACE_DEPTH: i64 = 64;
@@ -17,6 +18,7 @@ static LIMITS: &[&Property] = &[
     &LEAK_TIMEOUT,
     &TIMER_INTERVAL,
     &DRIVER_TIMEOUT,
+    &HOST_MAX_SIZE,
 ];
 
 /// Options that 0 turns off. People write -1 for these too.
@@ -148,6 +150,7 @@ fn check_range_of(option: &Property, typed: Option<&Text>, value: &Value) -> Out
     };
     let expected = match AMOUNTS.iter().find(|(other, ..)| is(option, other)) {
         Some((_, range, expected)) if !range.contains(&number) && number != -1.0 => expected,
+        None if is(option, &HOST_MAX_SIZE) && number > MAX_LIMIT as f64 => "at most 65535",
         None if number.is_nan() && option.holds.admits(&0.5.into()) => "a number",
         _ => return Ok(()),
     };
@@ -158,7 +161,7 @@ fn check_range_of(option: &Property, typed: Option<&Text>, value: &Value) -> Out
 impl Options {
     /// For values that came by way of a reference or `unserialize()`, which no write check sees.
     pub fn check_ranges(&self) -> Outcome {
-        let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT, &DRIVER_TIMEOUT]);
+        let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT, &DRIVER_TIMEOUT, &HOST_MAX_SIZE]);
         ranged.into_iter().try_for_each(|option| check_range(option, &self.get_or_null(option)?))
     }
 }

@@ -4,7 +4,7 @@ use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
 use crate::classes::options::MAX_WAIT;
-use crate::engine::{Step, refuse_waiter};
+use crate::engine::{Obstacle, Step, refuse_waiter};
 use crate::zend::Outcome;
 
 impl Pool {
@@ -66,7 +66,12 @@ impl Pool {
                 borrower.probe = probe.or(borrower.probe);
                 self.stop_sleeping(borrower);
             }
-            Step::Wait(obstacle) => borrower.obstacle = obstacle,
+            Step::Wait(obstacle) => {
+                borrower.obstacle = obstacle;
+                if obstacle == Obstacle::NoPlace {
+                    self.refuse_if_host_is_in_trouble()?;
+                }
+            }
             Step::Refuse(refusal) => return Err(self.refuse(borrower, refusal)),
         }
         Ok(step)
@@ -74,7 +79,11 @@ impl Pool {
 
     fn refuse_if_queue_is_full(&self, borrower: &mut Borrower) -> Outcome {
         let (max_wait, stack) = (self.options()?.int(&MAX_WAIT)?, self.stack()?);
-        let refusal = refuse_waiter(max_wait, || self.waiting_count(&stack), || stack.count())?;
+        let refusal = refuse_waiter(
+            max_wait,
+            || Ok(self.waiting_count(&stack)?.saturating_add(self.waiting_elsewhere())),
+            || stack.count(),
+        )?;
         refusal.map_or(Ok(()), |refusal| Err(self.refuse(borrower, refusal)))
     }
 }

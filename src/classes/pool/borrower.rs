@@ -41,6 +41,8 @@ pub struct Patience {
     /// As it was given.
     timeout: Option<f64>,
     pub deadline: Nanos,
+    /// The deadline only wakes the caller, and does not end its wait.
+    pub is_only_to_look: bool,
 }
 
 pub struct Wait {
@@ -56,7 +58,11 @@ pub struct Wait {
 
 impl Patience {
     pub fn from_now(timeout: Option<f64>) -> Self {
-        Self { timeout, deadline: deadline_after(timeout.unwrap_or_default(), clock::monotonic) }
+        Self {
+            timeout,
+            deadline: deadline_after(timeout.unwrap_or_default(), clock::monotonic),
+            is_only_to_look: false,
+        }
     }
 
     /// Here zero means no wait at all.
@@ -64,8 +70,12 @@ impl Patience {
         if timeout > 0.0 {
             Self::from_now(Some(timeout))
         } else {
-            Self { timeout: Some(0.0), deadline: clock::monotonic() }
+            Self::from_now(Some(0.0)).until(clock::monotonic(), false)
         }
+    }
+
+    pub fn until(self, deadline: Nanos, is_only_to_look: bool) -> Self {
+        Self { deadline, is_only_to_look, ..self }
     }
 
     /// What is left, for a `pop()`. To that zero means no limit, so this stays above it.
@@ -106,7 +116,7 @@ impl Pool {
             && borrower.built.is_none()
             && borrower.wait.is_none()
             && borrower.probe.is_none();
-        if is_settled && outcome.is_ok() && !self.may_have_waiters() {
+        if is_settled && outcome.is_ok() && !self.may_have_waiters() && !self.is_host_wide() {
             return outcome;
         }
         let has_failed = outcome.is_err();
@@ -120,7 +130,7 @@ impl Pool {
             self.change(|ledger| ledger.end_wait(seconds));
         }
         let settled = finally(self.return_probe(borrower.probe), || self.put_back_unused(borrower.built.take()));
-        let settled = finally(settled, || self.serve_waiters());
+        let settled = finally(settled, || self.serve_waiters()).and_then(|()| self.watch_host());
         match borrower.lent.filter(|(_, loan)| (has_failed || settled.is_err()) && self.is_current(*loan)) {
             Some((connection, loan)) => finally(settled, || self.evict(&connection, loan.key, Reason::Error)),
             None => settled,

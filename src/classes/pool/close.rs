@@ -95,7 +95,8 @@ impl Pool {
         let Some(stack) = self.get_or_null(&STACK)?.into_object().map(Stack::new) else {
             return Ok(());
         };
-        finally(stack.stop_timer(), || match self.is_stock(&CLOSE) || stack.is_out_of_reach()? {
+        let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| queue.stop_watch()));
+        finally(stopped, || match self.is_stock(&CLOSE) || stack.is_out_of_reach()? {
             true => self.close().map(drop),
             false => self.run(&CLOSE, &[]),
         })

@@ -25,14 +25,16 @@ impl Pool {
         let (connects, limit) = (self.connects_by_itself()?, self.limit_of(borrower)?);
         let key = self.change(|ledger| ledger.begin_build(&mut borrower.permit));
         borrower.builds = borrower.builds.saturating_add(1);
-        let opened = Opened::default();
+        let (opened, began) = (Opened::default(), self.is_host_wide().then(clock::monotonic));
         let (ours, left) = (opened.clone(), opened.clone());
         let late = move |pool: &Self, outcome, _| {
             pool.finish_left_build(key, outcome, |nobody, outcome| {
                 pool.finish_build(nobody, key, &left, outcome).map(drop)
             })
         };
-        match self.call_driver(limit, move |pool| pool.open(key, connects, &ours), late) {
+        let ending = self.call_driver(limit, move |pool| pool.open(key, connects, &ours), late);
+        began.into_iter().for_each(|began| self.begin_turn(began));
+        match ending {
             Ending::InTime(outcome) => self.finish_build(borrower, key, &opened, outcome),
             Ending::Left { waited, due } => Err(self.give_up_on_build(borrower, key, waited, due)),
         }

@@ -75,6 +75,7 @@ impl Pool {
         let stacked = self.data().fork.stacked.take();
         let emptied = self.with_one_sweep(|| for_all(&stacked, |(connection, place)| self.unstack(connection, *place)));
         finally(emptied, || {
+            self.keep_up()?;
             self.publish_total()?;
             self.set(&IS_INITIALIZED, false)?;
             self.set(&LEAK_MAP, WeakMap::new()?)

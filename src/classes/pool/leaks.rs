@@ -5,6 +5,7 @@ use super::class::OPTIONS;
 use super::{BorrowSite, Pool};
 use crate::classes::connection::{Connection, Membership, Stock};
 use crate::classes::enums::State;
+use crate::classes::host;
 use crate::classes::logging::local_time;
 use crate::classes::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
 use crate::classes::stack::{NativeStack, Stack};
@@ -79,11 +80,12 @@ impl Pool {
     /// a waiter, who keeps this pool alive and will make that call.
     pub fn note_freed(membership: Membership, connection: ObjectId) {
         let Some((pool, key)) = Self::home_of(membership, connection) else {
-            return;
+            return host::orphan_freed(connection);
         };
         let was_lent = pool.loan_at(key).is_some();
         pool.details(key, |details| details.connection = ObjectId::default());
         pool.data().ledger.borrow_mut().vanish(key);
+        pool.data().sharing.publish(&pool.data().ledger.borrow());
         let is_drained = pool.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained());
         if pool.is_destructed()
             || !pool.data().fork.is_current()

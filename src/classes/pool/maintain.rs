@@ -45,7 +45,8 @@ impl Pool {
                 _ => Ok(()),
             })
         };
-        let steps: [&dyn Fn() -> Outcome; 3] = [
+        let steps: [&dyn Fn() -> Outcome; 4] = [
+            &|| self.yield_idle(),
             &|| visit(Phase::Lent, Self::warn_if_overdue),
             &|| self.with_one_sweep(|| visit(Phase::Idle, Self::inspect)),
             &|| if self.is_shut_down() { Ok(()) } else { self.refill() },

@@ -25,6 +25,7 @@ mod outage;
 mod release;
 mod report;
 mod serve;
+mod sharing;
 mod site;
 mod state;
 mod wait;

@@ -8,7 +8,9 @@ use super::borrower::Borrower;
 use crate::classes::exceptions::{is_cancellation, refuse};
 use crate::classes::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, OUTAGE_GRACE};
 use crate::classes::stack::was_cancelled;
-use crate::engine::{Breaker, Failure, Gates, Key, Ledger, Nanos, Probe, Refusal, deadline_after};
+use crate::engine::{
+    Breaker, Failure, Gates, Key, Ledger, Nanos, NoPlaces, Places, Probe, Refusal, deadline_after, host,
+};
 use crate::os::clock;
 use crate::zend::{Object, Outcome, Thrown, catch, finally, for_all, rethrow, traces};
 
@@ -28,33 +30,53 @@ pub struct Rules {
     threshold: i64,
     grace: Nanos,
     probe_patience: Nanos,
+    host_limit: i64,
 }
 
 impl Rules {
     pub fn has_breaker(&self) -> bool {
         self.threshold > 0
     }
+
+    pub fn has_host_limit(&self) -> bool {
+        self.host_limit > 0
+    }
 }
 
 impl Pool {
     pub(super) fn rules(&self) -> Outcome<Rules> {
-        let options = self.options()?;
+        let (host_limit, options) = (self.keep_up()?, self.options()?);
         let threshold = options.int(&BREAKER_THRESHOLD)?;
         if threshold <= 0 {
-            return Ok(Rules::default());
+            return Ok(Rules { host_limit, ..Rules::default() });
         }
         let grace = (options.number(&OUTAGE_GRACE)? * 1e9) as Nanos;
-        Ok(Rules { threshold, grace, probe_patience: deadline_after(options.number(&DRIVER_TIMEOUT)?, || 0) })
+        Ok(Rules {
+            threshold,
+            grace,
+            host_limit,
+            probe_patience: deadline_after(options.number(&DRIVER_TIMEOUT)?, || 0),
+        })
     }
 
     /// `ask` must neither call PHP nor drop a value. `arrival` is when the caller began to wait.
     pub(super) fn with_gates<R>(&self, rules: &Rules, arrival: Option<Nanos>, ask: impl FnOnce(&Gates) -> R) -> R {
-        if !rules.has_breaker() {
+        if !rules.has_breaker() && !self.is_host_wide() {
             return ask(&Gates::default());
         }
         let (now, [state, first_failure]) = (clock::monotonic(), &self.data().outage.breaker);
-        let (breaker, Rules { grace, probe_patience, .. }) = (Some(Breaker { state, first_failure }), *rules);
-        ask(&Gates { now, arrival: arrival.unwrap_or(now), breaker, grace, probe_patience, places: None })
+        let member = self.data().sharing.member.borrow();
+        let seat = member.as_ref().and_then(|member| member.own_seat());
+        let breaker = seat.map_or(Breaker { state, first_failure }, |seat| host::breaker(&seat.memory));
+        let places = seat.map(|seat| seat.at(now));
+        ask(&Gates {
+            now,
+            arrival: arrival.unwrap_or(now),
+            breaker: rules.has_breaker().then_some(breaker),
+            grace: rules.grace,
+            probe_patience: rules.probe_patience,
+            places: rules.has_host_limit().then(|| places.as_ref().map_or(&NoPlaces as &dyn Places, |it| it)),
+        })
     }
 
     /// The default if the breaker is off.

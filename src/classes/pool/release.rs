@@ -36,6 +36,9 @@ impl Pool {
         if connection.is_in(State::Abandoned)? {
             return Ok(Some(Reason::Abandoned));
         }
+        if returned == Returned::FromBorrower && self.is_host_wide() && self.must_yield(&self.stack()?)? {
+            return Ok(Some(Reason::Yielded));
+        }
         if returned == Returned::FromBorrower
             && let Some(reason) = self.reset(connection, key)?
         {

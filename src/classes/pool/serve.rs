@@ -3,7 +3,7 @@
 use super::Pool;
 use crate::classes::options::{MAX_SIZE, MIN_SIZE};
 use crate::classes::stack::{NativeStack, Stack};
-use crate::engine::{Demand, Verdict};
+use crate::engine::{Demand, NEVER, Verdict};
 use crate::zend::{Outcome, finally, for_all};
 
 impl Pool {
@@ -24,7 +24,7 @@ impl Pool {
 
     pub(super) fn serve_waiters(&self) -> Outcome {
         if !self.may_have_waiters() {
-            return Ok(());
+            return if self.is_host_wide() { self.watch_gates() } else { Ok(()) };
         }
         // A signal handler can throw after any call, and that must strand nobody.
         self.wake_waiters().or_else(|thrown| finally(Err(thrown), || self.wake_waiters()))
@@ -44,22 +44,27 @@ impl Pool {
                     break;
                 }
             }
-            self.watch_gates(&stack)?;
             self.wake_if_drained(queue)?;
         }
+        self.watch_gates()?;
         self.wake_poppers(&stack)
     }
 
-    /// No release or drop will wake a waiter that the gates hold back, so a timer has to.
-    pub(super) fn watch_gates(&self, stack: &Stack) -> Outcome {
-        let (rules, Some(queue)) = (self.rules()?, stack.with_queue()) else {
+    /// No release or drop will wake a waiter that the gates hold back, so a timer has to. The host
+    /// learns of the waiters here too.
+    pub(super) fn watch_gates(&self) -> Outcome {
+        let rules = self.rules()?;
+        let stack = if rules.has_breaker() || self.is_host_wide() { self.optional_stack()? } else { None };
+        let Some(stack) = stack else {
             return Ok(());
         };
-        if !rules.has_breaker() {
-            return Ok(());
-        }
-        let demand = self.demand(stack)?;
-        queue.look_again(self.decide(&rules, queue.first_arrival(), |ledger, gates| ledger.next_look(&demand, gates)))
+        let (demand, queue) = (self.demand(&stack)?, stack.with_queue());
+        let arrival = queue.and_then(NativeStack::first_arrival);
+        let next_look = self.decide(&rules, arrival, |ledger, gates| {
+            self.publish_waiters(&stack, &demand, ledger, gates);
+            arrival.map_or(NEVER, |_| ledger.next_look(&demand, gates))
+        });
+        queue.map_or(Ok(()), |queue| queue.look_again(next_look))
     }
 
     pub(super) fn wake_if_drained(&self, queue: &NativeStack) -> Outcome {

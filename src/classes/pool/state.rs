@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
-use super::{BorrowSite, compat, fork, outage};
+use super::{BorrowSite, compat, fork, outage, sharing};
 use crate::classes::connection::Connection;
 use crate::classes::logging::Logger;
 use crate::classes::options::{self, Options, POOL_OPTIONS};
@@ -40,6 +40,7 @@ pub struct PoolData {
     pub(super) compat: compat::State,
     pub(super) fork: fork::State,
     pub(super) outage: outage::State,
+    pub(super) sharing: sharing::State,
     /// When each caller began to wait that sleeps because it cannot use the queue.
     pub(super) sleepers: RefCell<Vec<Nanos>>,
     /// Callers of `shutdown()`, by their keys in the wait queue.
@@ -72,8 +73,9 @@ impl Native for PoolData {
         !this.has_nothing_to_close()
     }
 
-    fn freed(self, _id: ObjectId) {
+    fn freed(self, id: ObjectId) {
         totals::add_freed_pool(self.ledger.borrow().counters());
+        self.sharing.outlive(id, &self.ledger.borrow());
     }
 }
 
@@ -90,7 +92,8 @@ impl Pool {
         } else if let Some(null_logger) = NULL_LOGGER.load()? {
             self.set(&LOGGER, null_logger.construct(&[], None)?)?;
         }
-        self.set(&LEAK_MAP, WeakMap::new()?)
+        self.set(&LEAK_MAP, WeakMap::new()?)?;
+        self.join_host(&self.options()?)
     }
 
     /// Production hides deprecations, so the first logger hears what was wrong with the options too.
@@ -112,7 +115,12 @@ impl Pool {
     /// forked, so that is noticed first.
     pub(super) fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
         self.forget_if_forked();
-        step(&mut self.data().ledger.borrow_mut())
+        let mut ledger = self.data().ledger.borrow_mut();
+        let result = step(&mut ledger);
+        if self.is_host_wide() {
+            self.data().sharing.publish(&ledger);
+        }
+        result
     }
 
     /// A transition that the gates have a say in. `arrival` is when the caller began to wait.

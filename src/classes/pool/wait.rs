@@ -5,12 +5,14 @@ use super::borrower::{Borrower, Patience, Wait};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::classes::stack::{NativeStack, Stack, sleep};
-use crate::engine::{Nanos, Obstacle, Refusal, Verdict, Want, seconds_between};
+use crate::engine::{NEVER, Nanos, Obstacle, Refusal, SECOND, Verdict, Want, seconds_between};
 use crate::os::clock;
 use crate::zend::{Outcome, Thrown, Value, finally};
 
 /// Nothing wakes a sleeper when another task releases a connection.
 const LONGEST_SLEEP: f64 = 0.02;
+
+const LONGEST_WAIT_FOR_A_PLACE: Nanos = 30 * SECOND;
 
 impl Pool {
     /// A caller waits for a permit and not for a connection, so a drop or a failed build ends its wait
@@ -31,12 +33,12 @@ impl Pool {
         if self.reclaim_leaked(borrower)? {
             return Ok(None);
         }
-        let stack = self.stack()?;
+        let (stack, bounded) = (self.stack()?, self.bounded_for_host(borrower, patience)?);
         let is_a_matter_of_time = borrower.obstacle != Obstacle::Full;
         let can_queue = |_: &&NativeStack| is_a_matter_of_time || stack.with_stock_pop().is_some();
         let queue = match stack.with_queue().filter(can_queue) {
             Some(queue) if !is_a_matter_of_time || self.task_of(borrower, queue)?.is_some() => queue,
-            _ if is_a_matter_of_time => return self.sleep(borrower, patience).map(|()| None),
+            _ if is_a_matter_of_time => return self.sleep(borrower, bounded).map(|()| None),
             _ => return self.wait_in_stack(borrower, &stack, patience),
         };
         if stack.with_stock_pop().is_some()
@@ -44,7 +46,9 @@ impl Pool {
         {
             return Ok(Some(connection));
         }
-        self.wait_in_queue(borrower, queue, patience)?;
+        if !self.wait_in_queue(borrower, queue, bounded)? {
+            return Ok(None);
+        }
         if let Some(connection) = self.borrow_warm_after_wait(borrower) {
             return Ok(Some(connection));
         }
@@ -52,8 +56,13 @@ impl Pool {
         self.reclaim_leaked(borrower).map(|_| None)
     }
 
-    /// Returns with a grant, which must be turned into a permit before any PHP code runs.
-    pub(super) fn wait_in_queue(&self, borrower: &mut Borrower, queue: &NativeStack, patience: Patience) -> Outcome {
+    /// True with a grant, which must be turned into a permit before any PHP code runs.
+    pub(super) fn wait_in_queue(
+        &self,
+        borrower: &mut Borrower,
+        queue: &NativeStack,
+        patience: Patience,
+    ) -> Outcome<bool> {
         let task = self.task_of(borrower, queue)?.ok_or_else(|| self.refuse(borrower, Refusal::OutsideCoroutine))?;
         self.time_out_if_due(borrower, patience)?;
         self.refuse_if_shut_down(borrower)?;
@@ -61,13 +70,34 @@ impl Pool {
         let &mut Wait { arrival, granted_at, .. } = borrower.begin_wait();
         // If the last grant came to nothing and nothing has changed, so would the next.
         let is_news = granted_at != Some(self.ledger(|ledger| ledger.version()));
-        let serve = |_| if is_news { self.serve_waiters() } else { self.watch_gates(&self.stack()?) };
+        let serve = |_| if is_news { self.serve_waiters() } else { self.watch_gates() };
         match self.timed(borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))? {
             Verdict::Granted => borrower.begin_wait().granted_at = Some(self.ledger(|ledger| ledger.version())),
+            Verdict::TimedOut if patience.is_only_to_look => return self.look_while_waiting(borrower),
             Verdict::TimedOut => return Err(self.time_out(borrower, refuse(Refusal::TimedOut))),
             Verdict::Cancelled => return Err(refuse(Refusal::Cancelled)),
         }
-        Ok(())
+        Ok(true)
+    }
+
+    fn look_while_waiting(&self, borrower: &mut Borrower) -> Outcome<bool> {
+        let demand = self.demand(&self.stack()?)?;
+        if self.ledger(|ledger| ledger.unclaimed_room(&demand)) > 0 && !self.is_breaker_open()? {
+            return Err(self.time_out(borrower, refuse(Refusal::TimedOut)));
+        }
+        Ok(false)
+    }
+
+    /// A wait for a place never goes on for ever. One that begins as a wait for the pool's own
+    /// connections may turn into that, so it is woken now and then to look.
+    pub(super) fn bounded_for_host(&self, borrower: &mut Borrower, patience: Patience) -> Outcome<Patience> {
+        if patience.deadline != NEVER || !self.is_host_wide() || !self.rules()?.has_host_limit() {
+            return Ok(patience);
+        }
+        Ok(match borrower.obstacle {
+            Obstacle::NoPlace => patience.until(borrower.begin_wait().arrival + LONGEST_WAIT_FOR_A_PLACE, false),
+            _ => patience.until(clock::monotonic() + LONGEST_WAIT_FOR_A_PLACE, true),
+        })
     }
 
     fn task_of(&self, borrower: &mut Borrower, queue: &NativeStack) -> Outcome<Option<Value>> {
@@ -86,7 +116,9 @@ impl Pool {
         if !std::mem::replace(&mut wait.is_sleeper, true) {
             self.data().sleepers.borrow_mut().push(wait.arrival);
         }
-        let next_look = self.with_gates(&self.rules()?, Some(wait.arrival), |gates| gates.next_look(true));
+        self.watch_gates()?;
+        self.have_others_yield()?;
+        let next_look = self.with_gates(&self.rules()?, borrower.arrival(), |gates| gates.next_look(true));
         let seconds = seconds_between(clock::monotonic(), next_look.min(patience.deadline)).min(LONGEST_SLEEP);
         if self.timed(borrower, || sleep(seconds))? { Ok(()) } else { Err(refuse(Refusal::Cancelled)) }
     }

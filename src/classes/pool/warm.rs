@@ -55,6 +55,8 @@ impl Pool {
             need!(!is_ping_due(now.monotonic, details.since, options.number(&o::PING_AFTER)?));
         }
         need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
+        let sharing = &pool.data().sharing;
+        need!(!sharing.is_on.get() || sharing.is_trusted(now.monotonic));
 
         let (loan, details) = usually(ledger.lend_idle(key))?;
         details.since = now.monotonic;
@@ -62,6 +64,9 @@ impl Pool {
         next.replace_int(&c::LAST_TIME, now.unix);
         next.replace_int(&c::CURRENT_USES, uses);
         next.replace_case(&c::STATE, State::Inactive, State::Active);
+        if sharing.is_on.get() {
+            sharing.publish_warm(&ledger);
+        }
         Some((shelf.take()?, loan))
     }
 
@@ -80,6 +85,8 @@ impl Pool {
         let key = usually(returned.data().membership.get().key())?;
         let details = &usually(ledger.slot(key))?.details;
         need!(details.connection == returned.id(), !details.is_resettable);
+        let sharing = &pool.data().sharing;
+        need!(!sharing.is_on.get() || sharing.may_keep(shelf.is_single()));
 
         let details = usually(ledger.store_lent(key))?;
         if notes_time {
@@ -87,6 +94,9 @@ impl Pool {
         }
         returned.replace_case(&c::STATE, State::Active, State::Inactive);
         details.place = shelf.put(Connection::of(connection));
+        if sharing.is_on.get() {
+            sharing.publish_warm(&ledger);
+        }
         Some(waiting > 0)
     }
 

@@ -10,6 +10,7 @@ mod swoole;
 mod timer;
 mod waiting;
 mod warm;
+mod watch;
 
 use std::cell::{Cell, RefCell};
 
@@ -158,6 +159,7 @@ pub struct StackData {
     owner: Cell<Option<(ObjectId, &'static PoolHooks)>>,
     alarm: alarm::State,
     timer: timer::State,
+    watch: watch::State,
     swoole: swoole::State,
     channel: channel::State,
 }

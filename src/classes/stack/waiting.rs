@@ -16,6 +16,9 @@ pub struct PoolHooks {
     pub serve: fn(&Object) -> Outcome,
     /// Stands in for a `pop()` that has to wait, so that a free slot ends it as a push does.
     pub pop: fn(&Object, Option<f64>) -> Outcome<Connection>,
+    /// Whether it has anything that another worker could be waiting for.
+    pub holds_places: fn(&Object) -> bool,
+    pub yield_idle: fn(&Object) -> Outcome,
 }
 
 impl NativeStack {
@@ -36,7 +39,7 @@ impl NativeStack {
         self.data().owner.set(Some((pool, hooks)));
     }
 
-    fn owner(&self) -> Option<(Object, &'static PoolHooks)> {
+    pub(super) fn owner(&self) -> Option<(Object, &'static PoolHooks)> {
         let (pool, hooks) = self.data().owner.get()?;
         pool.object().filter(|pool| (hooks.owns)(pool, self)).map(|pool| (pool, hooks))
     }

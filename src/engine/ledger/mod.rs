@@ -53,8 +53,12 @@ impl<D> Ledger<D> {
         self.slot(key).map(Slot::phase)
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (Key, &Slot<D>)> {
+    pub fn slots(&self) -> impl Iterator<Item = (Key, &Slot<D>)> + Clone {
         self.slots.iter()
+    }
+
+    pub fn slot_count(&self) -> i64 {
+        self.tally.slots.into()
     }
 
     pub fn count(&self, phase: Phase) -> i64 {

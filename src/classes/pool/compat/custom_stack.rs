@@ -36,6 +36,8 @@ pub static HOOKS: PoolHooks = PoolHooks {
         let pool: &Pool = pool.as_native().expect("`owns` has checked");
         pool.as_step(|borrower| pool.stand_in_for_pop(borrower, timeout))
     },
+    holds_places: |pool| pool.as_native().is_some_and(Pool::holds_places),
+    yield_idle: |pool| pool.as_native().map_or(Ok(()), Pool::yield_idle),
 };
 
 /// Whether a borrower is inside userland code that may wait for a push.
@@ -221,8 +223,10 @@ impl Pool {
                 (borrower.compat.is_inside_stack, borrower.compat.has_built) = (false, false);
                 built?;
             } else {
-                self.wait_in_queue(borrower, queue, patience)?;
-                self.change(|ledger| ledger.issue(&mut borrower.permit));
+                let bounded = self.bounded_for_host(borrower, patience)?;
+                if self.wait_in_queue(borrower, queue, bounded)? {
+                    self.change(|ledger| ledger.issue(&mut borrower.permit));
+                }
             }
         }
     }

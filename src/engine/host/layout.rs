@@ -1,0 +1,135 @@
+//! Where things stand in the file, in 64-bit words: a header, and then the records.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use super::Memory;
+use crate::engine::Breaker;
+
+pub const VERSION: u8 = 1;
+pub const MAX_RECORDS: usize = 4096;
+pub const MAX_LIMIT: i64 = 65_535;
+const RECORD_WORDS: usize = 64;
+pub const WORDS: usize = (1 + MAX_RECORDS) * RECORD_WORDS;
+
+const MAGIC: [u8; 8] = [b'W', b'W', b'P', b'O', b'O', b'L', 0, VERSION];
+
+#[derive(Clone, Copy)]
+pub(super) enum Header {
+    Format,
+    /// No record from here on has ever been used.
+    RecordsUsed,
+    /// Zero if nobody waits for a place, which spares a release the scan.
+    IsAnybodyWaiting,
+    Breaker,
+    FirstFailure,
+    LastLimit,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    /// A generation above 32 bits of places held.
+    Places,
+    /// Tells processes apart. Zero while no pool uses the record.
+    Process,
+    /// How many more places it waits for.
+    Wanted,
+    /// Its place in line: a time, and the earliest goes first.
+    Ticket,
+    /// When it last showed that it still waits.
+    Refreshed,
+    Limit,
+    /// Idle connections above 32 bits of borrowed ones.
+    Stock,
+    Total,
+    Waiting,
+    MaxSize,
+    MinSize,
+    WaitNanoseconds = 15,
+    /// The first of the counters.
+    Borrows,
+}
+
+pub(super) fn header(memory: &impl Memory, word: Header) -> &AtomicU64 {
+    memory.word(word as usize)
+}
+
+pub(super) struct Record<'a, M> {
+    pub memory: &'a M,
+    pub index: usize,
+}
+
+impl<'a, M: Memory> Record<'a, M> {
+    pub fn all(memory: &'a M) -> impl Iterator<Item = Self> {
+        let used = header(memory, Header::RecordsUsed).load(SeqCst).min(MAX_RECORDS as u64);
+        (0..used as usize).map(move |index| Self { memory, index })
+    }
+
+    pub fn word(&self, field: Field) -> &'a AtomicU64 {
+        self.memory.word((1 + self.index) * RECORD_WORDS + field as usize)
+    }
+
+    pub fn counter(&self, number: usize) -> &'a AtomicU64 {
+        self.memory.word((1 + self.index) * RECORD_WORDS + Field::Borrows as usize + number)
+    }
+
+    /// Never negative.
+    pub fn get(&self, field: Field) -> i64 {
+        as_count(self.word(field).load(SeqCst))
+    }
+
+    pub fn set(&self, field: Field, value: i64) {
+        self.word(field).store(value.max(0) as u64, SeqCst);
+    }
+
+    pub fn held(&self) -> i64 {
+        (self.word(Field::Places).load(SeqCst) as u32).into()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.memory.is_locked(locks_of(self.index)[1])
+    }
+}
+
+/// Whoever has the first may write the record. The second says that it lives, and is taken only once
+/// the last owner's figures are cleared, so that those never pass for a living pool's.
+pub fn locks_of(record: usize) -> [usize; 2] {
+    [2 * record, 2 * record + 1]
+}
+
+pub(super) fn as_count(word: u64) -> i64 {
+    word.min(i64::MAX as u64) as i64
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Ours,
+    /// New, or wiped: anybody may stamp it.
+    Blank,
+    OtherVersion(u8),
+    Unknown,
+}
+
+impl Format {
+    pub fn of(first_bytes: [u8; 8]) -> Self {
+        match first_bytes {
+            MAGIC => Self::Ours,
+            [0, 0, 0, 0, 0, 0, 0, 0] => Self::Blank,
+            [.., version] if first_bytes[..7] == MAGIC[..7] => Self::OtherVersion(version),
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// Makes a blank file ours, and says what the file is then.
+pub fn stamp_format(memory: &impl Memory) -> Format {
+    let stamped = header(memory, Header::Format).compare_exchange(0, u64::from_ne_bytes(MAGIC), SeqCst, SeqCst);
+    stamped.map_or_else(|found| Format::of(found.to_ne_bytes()), |_| Format::Ours)
+}
+
+pub fn has_format(memory: &impl Memory) -> bool {
+    header(memory, Header::Format).load(SeqCst).to_ne_bytes() == MAGIC
+}
+
+pub fn breaker(memory: &impl Memory) -> Breaker<'_> {
+    Breaker { state: header(memory, Header::Breaker), first_failure: header(memory, Header::FirstFailure) }
+}

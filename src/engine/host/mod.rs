@@ -1,0 +1,27 @@
+//! The protocol between the pools of one name on one host. `docs/host.md` describes the file.
+//!
+//! Each pool has a record, and totals are sums. Every step is one atomic operation, and nothing is
+//! ever locked against another pool, so a worker may stop or die between any two.
+
+mod layout;
+mod places;
+mod seat;
+mod totals;
+
+use std::sync::atomic::AtomicU64;
+
+pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, breaker, has_format, locks_of, stamp_format};
+pub use places::Pressure;
+pub use seat::{Seat, Stock, occupy};
+pub use totals::totals;
+
+/// The shared file. Any word may hold anything.
+pub trait Memory {
+    /// `index` is below [`WORDS`].
+    fn word(&self, index: usize) -> &AtomicU64;
+
+    /// Takes a lock that nobody holds, not even this process. It lasts until the process ends.
+    fn try_lock(&self, byte: usize) -> bool;
+
+    fn is_locked(&self, byte: usize) -> bool;
+}

@@ -1,0 +1,169 @@
+//! One pool's use of its record.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::layout::{Field, Header, Record, as_count, has_format, header, locks_of};
+use super::{MAX_RECORDS, Memory};
+use crate::engine::{Counters, Nanos};
+
+const GAUGES: [Field; 7] =
+    [Field::Wanted, Field::Limit, Field::Stock, Field::Total, Field::Waiting, Field::MaxSize, Field::MinSize];
+
+/// Finds a record that is new or whose process has died, and keeps it for this process.
+pub fn occupy(memory: &impl Memory) -> Option<usize> {
+    let record =
+        (0..MAX_RECORDS).map(|index| Record { memory, index }).find(|it| memory.try_lock(locks_of(it.index)[0]))?;
+    clear(&record);
+    memory.try_lock(locks_of(record.index)[1]);
+    Some(record.index)
+}
+
+/// Everything but the counters, which a new owner counts on from.
+fn clear(record: &Record<impl Memory>) {
+    let places = record.word(Field::Places);
+    places.store((places.load(SeqCst) >> 32).wrapping_add(1) << 32, SeqCst);
+    GAUGES.into_iter().chain([Field::Process]).for_each(|field| record.set(field, 0));
+}
+
+/// What a pool has.
+#[derive(Clone, Copy, Default)]
+pub struct Stock {
+    /// Each of these needs a place.
+    pub slots: i64,
+    pub total: i64,
+    pub idle: i64,
+    pub borrowed: i64,
+}
+
+pub struct Seat<M> {
+    pub memory: M,
+    pub(super) index: usize,
+    process: i64,
+    pub(super) generation: u64,
+    pub(super) held: Cell<i64>,
+    pub(super) limit: Cell<i64>,
+    /// After it has given up a place, it goes to the back of the line.
+    pub(super) last_yield: Cell<Nanos>,
+    pub(super) next_reaping: Cell<Nanos>,
+    /// The pool's counters as the record has them.
+    counted: Cell<Counters>,
+    /// What the record's count of borrows is ahead of the pool's.
+    borrows_before: u64,
+}
+
+impl<M: Memory> Seat<M> {
+    /// `index` is a record that this process has occupied. What the pool has counted so far is left out.
+    pub fn begin(memory: M, index: usize, process: i64, counters: &Counters) -> Self {
+        let record = Record { memory: &memory, index };
+        header(&memory, Header::RecordsUsed).fetch_max(index as u64 + 1, SeqCst);
+        clear(&record);
+        record.set(Field::Process, process);
+        let generation = record.word(Field::Places).load(SeqCst) >> 32;
+        let borrows_before = (record.get(Field::Borrows) as u64).wrapping_sub(counters.borrows as u64);
+        let (held, limit, last_yield, next_reaping) = Default::default();
+        Self {
+            memory,
+            index,
+            process,
+            generation,
+            held,
+            limit,
+            last_yield,
+            next_reaping,
+            counted: Cell::new(*counters),
+            borrows_before,
+        }
+    }
+
+    /// Gives back whatever the record holds, unless it has become another process's.
+    pub fn end(memory: &M, index: usize, process: i64) {
+        let record = Record { memory, index };
+        if record.get(Field::Process) == process {
+            clear(&record);
+        }
+    }
+
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub(super) fn record(&self) -> Record<'_, M> {
+        Record { memory: &self.memory, index: self.index }
+    }
+
+    /// False once the file has been wiped or overwritten.
+    pub fn is_intact(&self) -> bool {
+        let record = self.record();
+        has_format(&self.memory)
+            && record.get(Field::Process) == self.process
+            && record.word(Field::Places).load(SeqCst) >> 32 == self.generation
+            && header(&self.memory, Header::RecordsUsed).load(SeqCst) > self.index as u64
+    }
+
+    pub fn publish_options(&self, limit: i64, max_size: i64, min_size: i64) {
+        if self.limit.replace(limit) != limit {
+            header(&self.memory, Header::LastLimit).store(limit.max(0) as u64, Relaxed);
+        }
+        for (field, value) in [(Field::Limit, limit), (Field::MaxSize, max_size), (Field::MinSize, min_size)] {
+            self.record().word(field).store(value.max(0) as u64, Relaxed);
+        }
+    }
+
+    pub fn limit(&self) -> i64 {
+        self.limit.get()
+    }
+
+    pub fn held(&self) -> i64 {
+        self.held.get()
+    }
+
+    /// This is also how a place is given back.
+    pub fn publish_stock(&self, stock: Stock) {
+        if self.record().held() != stock.slots || self.held.get() != stock.slots {
+            self.hold(stock.slots);
+        }
+        self.record().word(Field::Total).store(stock.total.max(0) as u64, Relaxed);
+        self.publish_use(stock.idle, stock.borrowed);
+    }
+
+    pub(super) fn hold(&self, places: i64) {
+        self.held.set(places);
+        self.record().word(Field::Places).store(self.generation << 32 | u64::from(places as u32), SeqCst);
+    }
+
+    #[inline(always)]
+    pub fn publish_use(&self, idle: i64, borrowed: i64) {
+        self.record().word(Field::Stock).store((idle as u64) << 32 | borrowed as u64, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn publish_borrows(&self, borrows: i64) {
+        self.record().word(Field::Borrows).store(self.borrows_before.wrapping_add(borrows as u64), Relaxed);
+    }
+
+    pub fn publish_waiting(&self, waiting: i64) {
+        self.record().word(Field::Waiting).store(waiting as u64, Relaxed);
+    }
+
+    pub fn publish_counters(&self, counters: &Counters) {
+        self.publish_borrows(counters.borrows);
+        let mut now = Counters { borrows: 0, ..*counters };
+        let mut before = Counters { borrows: 0, ..self.counted.get() };
+        if now == before {
+            return;
+        }
+        self.counted.set(now);
+        let record = self.record();
+        let raise = |word: &AtomicU64, by: i64| {
+            word.store(as_count(word.load(Relaxed)).saturating_add(by.max(0)) as u64, Relaxed);
+        };
+        raise(record.word(Field::WaitNanoseconds), ((now.wait_seconds - before.wait_seconds) * 1e9) as i64);
+        for ((number, now), (_, before)) in now.counts_mut().zip(before.counts_mut()) {
+            if now != before {
+                raise(record.counter(number), *now - *before);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! POSIX byte-range locks. The kernel drops them when the process dies, and a forked child does not
+//! inherit them.
+//!
+//! They belong to the process: it never conflicts with itself, so it keeps its own list. And closing
+//! any descriptor of a file drops them all, so there must be only one.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use super::fork;
+
+pub struct LockableFile {
+    pub file: File,
+    /// The bytes that this process holds, and the fork that took them.
+    own: Mutex<(u32, BTreeSet<usize>)>,
+}
+
+impl LockableFile {
+    pub fn new(file: File) -> Self {
+        Self { file, own: Mutex::new((fork::count(), BTreeSet::new())) }
+    }
+
+    fn own(&self) -> MappedMutexGuard<'_, BTreeSet<usize>> {
+        MutexGuard::map(self.own.lock(), |(fork, bytes)| {
+            if std::mem::replace(fork, fork::count()) != fork::count() {
+                bytes.clear();
+            }
+            bytes
+        })
+    }
+
+    /// Never waits. False if anybody has it, this process included.
+    pub fn try_lock(&self, byte: usize) -> bool {
+        let mut own = self.own();
+        !own.contains(&byte) && self.take(byte) && own.insert(byte)
+    }
+
+    /// If the system cannot say, it counts as locked.
+    pub fn is_locked(&self, byte: usize) -> bool {
+        let mut lock = write_lock(byte);
+        self.own().contains(&byte)
+            || fcntl(&self.file, FcntlArg::F_GETLK(&mut lock)).is_err()
+            || lock.l_type != libc::F_UNLCK as libc::c_short
+    }
+
+    /// Takes the locks again, in case other code in this process has opened and closed the file.
+    /// Those that another process has taken meanwhile are forgotten.
+    pub fn renew(&self) {
+        self.own().retain(|byte| self.take(*byte));
+    }
+
+    pub fn holds(&self, byte: usize) -> bool {
+        self.own().contains(&byte)
+    }
+
+    fn take(&self, byte: usize) -> bool {
+        fcntl(&self.file, FcntlArg::F_SETLK(&write_lock(byte))).is_ok()
+    }
+}
+
+fn write_lock(byte: usize) -> libc::flock {
+    // SAFETY: the struct is plain integers, and systems differ in what others it has.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_whence) = (libc::F_WRLCK as libc::c_short, libc::SEEK_SET as libc::c_short);
+    (lock.l_start, lock.l_len) = (byte as libc::off_t, 1);
+    lock
+}
