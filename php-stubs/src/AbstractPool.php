@@ -10,6 +10,9 @@ use Psr\Log\LoggerInterface;
  * The pool, less a way to build connections. It cannot be cloned.
  *
  * withConnection(), stats(), maintain(), retireAll() and shutdown() have tentative return types.
+ *
+ * @template TConnection of ConnectionInterface
+ * @implements PoolInterface<TConnection>
  */
 abstract class AbstractPool implements PoolInterface
 {
@@ -52,11 +55,12 @@ abstract class AbstractPool implements PoolInterface
     {
     }
 
+    /** @return TConnection */
     public function createConnection(): ConnectionInterface
     {
     }
 
-    /** Makes a new connection. It need not be connected. */
+    /** @return TConnection A new connection, which need not be connected. */
     abstract protected function create(): ConnectionInterface;
 
     public function dropConnection(ConnectionInterface $connection): void
@@ -78,6 +82,7 @@ abstract class AbstractPool implements PoolInterface
     {
     }
 
+    /** @return TConnection */
     public function getConnection(): ConnectionInterface
     {
     }
@@ -121,10 +126,10 @@ abstract class AbstractPool implements PoolInterface
 
     /**
      * Borrows a connection, connects it if need be, and passes it to the callback. It is released when
-     * the callback returns, and dropped when it throws.
+     * the callback returns, and dropped when it throws, unless dropOnError is off.
      *
      * @template T
-     * @param callable(ConnectionInterface): T $callback
+     * @param callable(TConnection): T $callback
      * @return T
      */
     public function withConnection(callable $callback): mixed

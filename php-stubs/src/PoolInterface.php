@@ -4,7 +4,11 @@ declare(strict_types=1);
 
 namespace Windwalker\Pool;
 
-/** Lends connections, and takes them back. */
+/**
+ * Lends connections, and takes them back.
+ *
+ * @template TConnection of ConnectionInterface
+ */
 interface PoolInterface extends \Countable
 {
     public const MAX_SIZE = 'max_size';
@@ -20,12 +24,18 @@ interface PoolInterface extends \Countable
      */
     public function init(): void;
 
-    /** Builds a connection and stores it as idle. Called directly, it may go past maxSize. */
+    /**
+     * Builds a connection and stores it as idle. Called directly, it may go past maxSize.
+     *
+     * @return TConnection
+     */
     public function createConnection(): ConnectionInterface;
 
     /**
      * Borrows a connection. Release it or drop it when you are done.
      *
+     * @return TConnection
+     * @throws Exception\PoolUnavailableException If only a build could serve it, and the breaker is open.
      * @throws Exception\WaitTimeoutException If the wait times out or is cancelled.
      * @throws Exception\ConnectionPoolException If none is free and the caller cannot wait.
      */

@@ -80,6 +80,15 @@ class PoolOptions implements \ArrayAccess
     /** The most connections that all the pools of this name may have on the host, up to 65,535. Implies hostWide. */
     public int $hostMaxSize = -1;
 
+    /** If off, a resettable connection outlives an exception in withConnection() once it is reset and pinged. */
+    public bool $dropOnError = true;
+
+    /** @var (\Closure(ConnectionInterface): mixed)|null Runs at each return, after reset(). A throw drops it. */
+    public ?\Closure $onReset = null;
+
+    /** Whether SwooleStack and FiberStack lend the connection that came back last. */
+    public bool $lifo = false;
+
     /**
      * Clamps maxSize and minSize.
      *
@@ -109,6 +118,9 @@ class PoolOptions implements \ArrayAccess
         int|float $outageGrace = 0,
         bool $hostWide = false,
         int $hostMaxSize = -1,
+        bool $dropOnError = true,
+        ?\Closure $onReset = null,
+        bool $lifo = false,
     ) {
     }
 

@@ -36,7 +36,9 @@ pub fn refuse(refusal: Refusal) -> Thrown {
 /// `last_failure` is for an open breaker's refusal.
 pub fn refuse_after(refusal: Refusal, last_failure: Option<Object>) -> Thrown {
     match refusal {
-        Refusal::TimedOut | Refusal::DriverTimedOut | Refusal::Cancelled => WAIT_TIMEOUT_EXCEPTION.throw(refusal),
+        Refusal::TimedOut | Refusal::DriverTimedOut | Refusal::NoneFree | Refusal::Cancelled => {
+            WAIT_TIMEOUT_EXCEPTION.throw(refusal)
+        }
         Refusal::Unavailable { retry_after } => {
             let made = UNAVAILABLE_EXCEPTION.construct(&[refusal.to_string().into(), 0.into(), last_failure.into()]);
             let seconds = seconds_between(0, retry_after).into();

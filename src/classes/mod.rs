@@ -7,6 +7,7 @@ mod connection;
 mod enums;
 mod exceptions;
 mod host;
+mod lease;
 mod logging;
 mod options;
 mod peers;
@@ -47,6 +48,7 @@ static CLASSES: &[&Class] = &[
     &pool::POOL_INTERFACE,
     &pool::ABSTRACT_POOL,
     &pool::CONNECTION_POOL,
+    &lease::LEASE,
 ];
 
 impl Extension for WindwalkerPool {

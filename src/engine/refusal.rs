@@ -22,6 +22,14 @@ pub enum Refusal {
     Cancelled,
     #[error("No connection is free, and waiting for one needs a coroutine.")]
     OutsideCoroutine,
+    #[error(
+        "This nested borrow would wait for ever: every connection is held by a withConnection() callback that waits for another."
+    )]
+    Nested,
+    #[error("No connection is free, and the caller does not wait.")]
+    NoneFree,
+    #[error("This lease has ended.")]
+    LeaseEnded,
     #[error("The pool is shut down.")]
     ShutDown,
     #[error("This connection belongs to another pool.")]

@@ -29,7 +29,7 @@ pub static CALLBACK: Class = Class {
         method!(DESTRUCT, |this: &Callback, _| if request::is_tearing_down() { Ok(()) } else { this.perform_if_due() }),
     ],
     storage: storage::<CallbackData>(),
-    ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Callback")
+    ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Callback")
 };
 
 traces!(CallbackData { subject });

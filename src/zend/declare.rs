@@ -86,6 +86,10 @@ pub const fn protected(name: &'static CStr, params: &'static [Param], returns: T
     Signature { flags: sys::ZEND_ACC_PROTECTED, ..public(name, params, returns) }
 }
 
+pub const fn private(name: &'static CStr, params: &'static [Param], returns: Type) -> Signature {
+    Signature { flags: sys::ZEND_ACC_PRIVATE, ..public(name, params, returns) }
+}
+
 impl Signature {
     pub const fn on_class(mut self) -> Self {
         self.flags |= sys::ZEND_ACC_STATIC;
@@ -177,8 +181,8 @@ pub enum Kind {
     Record,
     /// Holds what cannot be serialized.
     Transient,
-    /// A final helper, of no use to userland.
-    Internal,
+    /// Final, without dynamic properties, and not to be serialized.
+    Sealed,
     Interface,
     Enum,
     /// Part of PHP.
@@ -276,6 +280,7 @@ known_classes!(BUILTINS: Builtin {
     CLOSURE = c"Closure";
     COUNTABLE = c"Countable";
     ERROR = c"Error";
+    GENERATOR = c"Generator";
     JSON_SERIALIZABLE = c"JsonSerializable";
     LOGIC_EXCEPTION = c"LogicException";
     RUNTIME_EXCEPTION = c"RuntimeException";

@@ -57,6 +57,11 @@ impl<T: Native> Plain<T> {
     }
 
     #[inline(always)]
+    pub fn flag(&self, property: &Property) -> Option<bool> {
+        self.look(property, Value::as_bool)
+    }
+
+    #[inline(always)]
     pub fn holds_null(&self, property: &Property) -> bool {
         self.look(property, |value| Some(value.kind() == sys::IS_NULL)) == Some(true)
     }

@@ -100,7 +100,7 @@ fn class_flags(kind: Kind) -> u32 {
         Kind::Abstract => sys::ACC_EXPLICIT_ABSTRACT_CLASS,
         Kind::Record => sys::ZEND_ACC_NO_DYNAMIC_PROPERTIES,
         Kind::Transient => sys::ZEND_ACC_NOT_SERIALIZABLE,
-        Kind::Internal => sys::ZEND_ACC_FINAL | class_flags(Kind::Record) | class_flags(Kind::Transient),
+        Kind::Sealed => sys::ZEND_ACC_FINAL | class_flags(Kind::Record) | class_flags(Kind::Transient),
         _ => 0,
     }
 }

@@ -7,13 +7,22 @@ use crate::classes::pool::{AnyPool, BorrowSite, Pool, leak_message};
 use crate::zend::declare::STD_CLASS;
 use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};
 
+/// A lease that is garbage along with its connection still ends the loan.
+fn is_leased(stock: &Stock) -> bool {
+    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.is_leased(key))
+}
+
 pub fn report_if_leaked(stock: &Stock) -> Outcome {
-    if stock.is_case(&STATE, State::Active)? && !stock.is_null(&POOL)? { report(stock) } else { Ok(()) }
+    if stock.is_case(&STATE, State::Active)? && !is_leased(stock) && !stock.is_null(&POOL)? {
+        report(stock)
+    } else {
+        Ok(())
+    }
 }
 
 /// Runs after the destructor, which a subclass may have replaced.
 pub fn reclaim_if_leaked(stock: &Stock) {
-    if Pool::lender_of(stock).is_some_and(|(pool, _)| pool.may_reclaim_leaks()) {
+    if Pool::lender_of(stock).is_some_and(|(pool, key)| pool.may_reclaim_leaks() && !pool.is_leased(key)) {
         Callback::run_as_destructor(stock, |connection| connection.as_native().map_or(Ok(()), reclaim));
     }
 }

@@ -35,7 +35,7 @@ pub struct Tracker {
 traces!(Tracker {});
 
 pub static TRACKER: Class =
-    Class { storage: storage::<Tracker>(), ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Tracker") };
+    Class { storage: storage::<Tracker>(), ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Tracker") };
 
 impl Connection {
     pub fn membership(&self) -> Membership {

@@ -20,7 +20,7 @@ members!(SIGNATURES: Signature {
 });
 
 pub static HOST: Class =
-    Class { methods: &[method!(STATS, |_: &ClassRef, _| stats())], ..class(Kind::Internal, c"Windwalker\\Pool\\Host") };
+    Class { methods: &[method!(STATS, |_: &ClassRef, _| stats())], ..class(Kind::Sealed, c"Windwalker\\Pool\\Host") };
 
 /// Why the shared state cannot be used. It names the cure.
 pub type Trouble = String;

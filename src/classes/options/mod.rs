@@ -40,10 +40,13 @@ members!(PROPERTIES: Property {
     OUTAGE_GRACE = property(Public, c"outageGrace", NUMBER, Int(0));
     HOST_WIDE = property(Public, c"hostWide", BOOL, Bool(false));
     HOST_MAX_SIZE = property(Public, c"hostMaxSize", INT, Int(-1));
+    DROP_ON_ERROR = property(Public, c"dropOnError", BOOL, Bool(true));
+    ON_RESET = property(Public, c"onReset", instance_of(&CLOSURE).or(NULL), Null);
+    LIFO = property(Public, c"lifo", BOOL, Bool(false));
 });
 
 /// In the order of the properties.
-static CONSTRUCTOR_PARAMS: [Param; 23] = [
+static CONSTRUCTOR_PARAMS: [Param; 26] = [
     MAX_SIZE.promoted(c"1"),
     MIN_SIZE.promoted(c"1"),
     MAX_WAIT.promoted(c"-1"),
@@ -67,6 +70,9 @@ static CONSTRUCTOR_PARAMS: [Param; 23] = [
     OUTAGE_GRACE.promoted(c"0"),
     HOST_WIDE.promoted(c"false"),
     HOST_MAX_SIZE.promoted(c"-1"),
+    DROP_ON_ERROR.promoted(c"true"),
+    ON_RESET.promoted(c"null"),
+    LIFO.promoted(c"false"),
 ];
 
 const OFFSET: Param = param(c"offset", MIXED);

@@ -19,6 +19,7 @@ pub struct Borrower {
     pub lent: Option<(Connection, Loan)>,
     /// Its `waitTimeout`, which runs from the first time that it matters.
     pub patience: Option<Patience>,
+    pub never_waits: bool,
     pub wait: Option<Wait>,
     /// Why it last had to wait.
     pub obstacle: Obstacle,

@@ -1,41 +1,118 @@
-//! `withConnection()`.
+//! Borrows that the pool connects, and sees to the end of: `withConnection()` and `Lease`.
 
-use super::borrower::Borrower;
+use std::cell::Cell;
+
+use super::borrower::{Borrower, Patience};
 use super::class::{ABSTRACT_POOL, DROP_CONNECTION, GET_CONNECTION};
 use super::{AnyPool, Pool};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
-use crate::engine::{Loan, Reason, Refusal};
-use crate::zend::{Outcome, Value, finally};
+use crate::classes::exceptions::{catch_error, refuse};
+use crate::classes::options::DROP_ON_ERROR;
+use crate::classes::stack::was_cancelled;
+use crate::engine::{Key, Loan, Reason, Refusal};
+use crate::zend::declare::GENERATOR;
+use crate::zend::{Outcome, Thrown, Value, deprecate, finally, rethrow};
+
+const GENERATOR_WARNING: &str = "The callback of withConnection() is a generator, whose code runs only after the connection \
+    is released. Hold a Windwalker\\Pool\\Lease inside the generator instead.";
+
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    /// In place of `waitTimeout`. Zero is no wait at all.
+    pub timeout: Option<f64>,
+    /// Is told whether an exception is the pool's own refusal.
+    pub is_refused: Option<&'a Cell<bool>>,
+}
 
 impl Pool {
     pub(super) fn with_connection(&self, callback: &Value) -> Outcome<Value> {
-        let (connection, loan) = self.borrow_connected(Borrower::default)?;
-        let result = callback.call_from(&ABSTRACT_POOL, &[(&connection).into()]);
-        match (result, loan) {
+        let (connection, loan) = self.borrow_connected(Terms::default())?;
+        let call = || callback.call_from(&ABSTRACT_POOL, &[(&connection).into()]);
+        let result = match (loan.map_or_else(call, |loan| self.as_holder(loan.key, call)), loan) {
             // The callback may have released it, and somebody else may have it by now.
             (result, Some(loan)) if !self.is_current(loan) => result,
             (Ok(value), _) => self.end_loan(&connection, loan).map(|()| value),
-            (Err(thrown), Some(loan)) => Err(self.evict_after(thrown, &connection, loan.key, Reason::Error)),
-            (failed, None) => finally(failed, || self.run(&DROP_CONNECTION, &[connection.into()])),
+            (Err(thrown), Some(loan)) => Err(self.end_failed_loan(thrown, &connection, loan)),
+            (failed, None) => finally(failed, || self.run(&DROP_CONNECTION, &[(&connection).into()])),
+        }?;
+        if result.as_object().is_some_and(|result| result.is_a(&GENERATOR))
+            && callback.is_generator_function(&ABSTRACT_POOL)?
+        {
+            self.logger()?.map_or(Ok(()), |logger| logger.warning(GENERATOR_WARNING.into()))?;
+            deprecate(GENERATOR_WARNING.into())?;
         }
+        Ok(result)
+    }
+
+    /// With `dropOnError` off, a connection that can be reset is given the chance.
+    fn end_failed_loan(&self, thrown: Thrown, connection: &Connection, loan: Loan) -> Thrown {
+        let released = catch_error(thrown).and_then(|error| {
+            let may_stay = self.options().and_then(|it| Ok(!it.flag(&DROP_ON_ERROR)? && self.is_resettable(loan.key)?));
+            let may_stay = may_stay.map(|may_stay| may_stay && !was_cancelled());
+            finally(Err::<(), _>(rethrow(error)), || {
+                if may_stay? && self.is_current(loan) {
+                    self.details(loan.key, |details| details.is_suspect = true);
+                    self.end_loan(connection, Some(loan))?;
+                }
+                Ok(())
+            })
+        });
+        let thrown = released.expect_err("it began as an exception");
+        if self.is_current(loan) { self.evict_after(thrown, connection, loan.key, Reason::Error) } else { thrown }
     }
 
     /// There is no loan for a connection that an override has made up.
-    pub(super) fn borrow_connected(&self, borrower: impl FnOnce() -> Borrower) -> Outcome<(Connection, Option<Loan>)> {
+    #[inline]
+    pub fn borrow_connected(&self, terms: Terms) -> Outcome<(Connection, Option<Loan>)> {
         let warm = self.is_stock(&GET_CONNECTION).then(|| self.borrow_warm(false)).flatten();
-        if let Some((connection, loan)) = &warm
-            && connection
-                .is_connected()
-                .map_err(|thrown| self.evict_after(thrown, connection, loan.key, Reason::Error))?
-        {
-            return Ok(warm.map(|(connection, loan)| (connection, Some(loan))).expect("matched above"));
+        let Some((connection, loan)) = warm else {
+            return self.borrow_and_connect(terms, None);
+        };
+        match connection.is_connected() {
+            Ok(true) => Ok((connection, Some(loan))),
+            Ok(false) => self.borrow_and_connect(terms, Some((connection, loan))),
+            Err(thrown) => Err(self.evict_after(thrown, &connection, loan.key, Reason::Error)),
         }
+    }
+
+    /// `lent` is what the warm path has found unconnected.
+    fn borrow_and_connect(
+        &self,
+        terms: Terms,
+        lent: Option<(Connection, Loan)>,
+    ) -> Outcome<(Connection, Option<Loan>)> {
         self.notice_fork()?;
-        let borrower = Borrower { will_connect: true, lent: warm, ..borrower() };
-        let connection = self.serve_borrower(borrower, |borrower| self.borrow_until_connected(borrower))?;
+        let never_waits = terms.timeout == Some(0.0);
+        let patience = terms.timeout.filter(|_| !never_waits).map(|seconds| Patience::from_now(Some(seconds)));
+        let borrower = Borrower { will_connect: true, lent, never_waits, patience, ..Borrower::default() };
+        let connection = self.serve_borrower(borrower, |borrower| {
+            let connection = self.borrow_until_connected(borrower);
+            terms.is_refused.into_iter().for_each(|is_refused| is_refused.set(borrower.is_refused));
+            connection
+        })?;
         let loan = self.loan_of(&connection);
         Ok((connection, loan))
+    }
+
+    pub fn begin_lease(&self, loan: Loan, connection: &Connection) {
+        self.data().leased.borrow_mut().insert(loan, connection.clone());
+    }
+
+    pub fn is_leased(&self, key: Key) -> bool {
+        self.loan_at(key).is_some_and(|loan| self.data().leased.borrow().contains_key(&loan))
+    }
+
+    pub fn end_lease(&self, connection: &Connection, loan: Option<Loan>, must_drop: bool) -> Outcome {
+        let _held = loan.and_then(|loan| self.data().leased.borrow_mut().remove(&loan));
+        if loan.is_some_and(|loan| !self.is_current(loan)) {
+            return Ok(());
+        }
+        // The pool may be garbage too, and then nobody would close the connection later.
+        if !(must_drop || self.is_destructed() || connection.is_destructed()) {
+            return self.end_loan(connection, loan);
+        }
+        let dropped = self.run(&DROP_CONNECTION, &[connection.into()]);
+        self.evict_if_still_lent(dropped, connection, loan)
     }
 
     fn borrow_until_connected(&self, borrower: &mut Borrower) -> Outcome<Connection> {
@@ -73,9 +150,13 @@ impl Pool {
         self.loan_at(self.key_of(connection)?)
     }
 
-    /// Releases. If an override throws before it gets that far, nobody else would.
-    pub(super) fn end_loan(&self, connection: &Connection, loan: Option<Loan>) -> Outcome {
-        AnyPool::of(self).release(connection).map_err(|thrown| match loan.filter(|loan| self.is_current(*loan)) {
+    fn end_loan(&self, connection: &Connection, loan: Option<Loan>) -> Outcome {
+        self.evict_if_still_lent(AnyPool::of(self).release(connection), connection, loan)
+    }
+
+    /// If an override has thrown before it ended the loan, nobody else would end it.
+    fn evict_if_still_lent(&self, ended: Outcome, connection: &Connection, loan: Option<Loan>) -> Outcome {
+        ended.map_err(|thrown| match loan.filter(|loan| self.is_current(*loan)) {
             Some(loan) => self.evict_after(thrown, connection, loan.key, Reason::Error),
             None => thrown,
         })

@@ -75,7 +75,7 @@ impl Pool {
         let depth = depth.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
         let loan = self.change(|ledger| {
             let (loan, details) = ledger.lend(key, &mut borrower.permit)?;
-            details.since = now.monotonic;
+            (details.since, details.holder) = (now.monotonic, None);
             details.site.record(self, depth);
             Ok(loan)
         });

@@ -1,12 +1,10 @@
 //! `release()`: a connection comes back, to be stored or evicted.
 
 use super::Pool;
-use super::background::Ending;
 use crate::classes::connection::Connection;
 use crate::classes::enums::State;
-use crate::classes::exceptions::catch_error;
 use crate::classes::options::{MAX_SIZE, MAX_USES, PING_AFTER};
-use crate::engine::{Key, NEVER, Phase, Reason, Returned, is_worn_out, stack_capacity};
+use crate::engine::{Key, Phase, Reason, Returned, is_worn_out, stack_capacity};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, Thrown, finally};
 
@@ -58,29 +56,6 @@ impl Pool {
 
     pub(super) fn is_worn_out(&self, connection: &Connection) -> Outcome<bool> {
         Ok(is_worn_out(connection.uses()?, self.options()?.int(&MAX_USES)?))
-    }
-
-    fn reset(&self, connection: &Connection, key: Key) -> Outcome<Option<Reason>> {
-        let is_due = self.slot(key, |slot| slot.details.is_resettable && slot.drop_reason().is_none());
-        if is_due != Some(true) || self.phase(key).is_none() {
-            return Ok(None);
-        }
-        let (ours, left) = (connection.clone(), connection.clone());
-        let late = move |pool: &Self, outcome: Outcome, _| {
-            pool.change(|ledger| ledger.end_overdue(key));
-            finally(outcome, || pool.evict(&left, key, Reason::ResetFailed))
-        };
-        let thrown = match self.call_driver(NEVER, move |_| ours.reset(), late) {
-            Ending::InTime(Ok(())) => return Ok(connection.is_in(State::Abandoned)?.then_some(Reason::Abandoned)),
-            Ending::InTime(Err(thrown)) => thrown,
-            Ending::Left { waited, .. } => {
-                self.change(|ledger| ledger.leave_overdue(key, Some(Reason::ResetFailed)));
-                return waited.map(|()| Some(Reason::ResetFailed));
-            }
-        };
-        self.change(|ledger| ledger.mark(key, Reason::ResetFailed));
-        self.log_error("Error while resetting connection", &catch_error(thrown)?)?;
-        Ok(Some(Reason::ResetFailed))
     }
 
     /// Makes idle a connection that the pool is holding, or evicts it if it was marked meanwhile.

@@ -1,7 +1,7 @@
 //! The pool's side of waiting: whatever frees a connection or a slot ends here.
 
 use super::Pool;
-use crate::classes::options::{MAX_SIZE, MIN_SIZE};
+use crate::classes::options::{LIFO, MAX_SIZE, MIN_SIZE};
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Demand, NEVER, Verdict};
 use crate::zend::{Outcome, finally, for_all};
@@ -12,6 +12,9 @@ impl Pool {
         let options = self.options()?;
         let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, self.supply(stack)?);
         let queue = stack.with_queue();
+        if let Some(queue) = queue {
+            queue.set_lifo(options.flag(&LIFO)?);
+        }
         let ahead = queue.map_or(0, NativeStack::granted) + self.poppers();
         Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
     }

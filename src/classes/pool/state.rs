@@ -1,9 +1,10 @@
 //! A pool's data, its constructor, and the properties that every step reads.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
-use super::{BorrowSite, compat, fork, outage, sharing};
+use super::{BorrowSite, compat, fork, nesting, outage, sharing};
 use crate::classes::connection::Connection;
 use crate::classes::logging::Logger;
 use crate::classes::options::{self, Options, POOL_OPTIONS};
@@ -30,6 +31,10 @@ pub struct Details {
     pub jitter: u16,
     pub is_resettable: bool,
     pub is_from_scratch: bool,
+    /// Its borrower has thrown, so it is pinged at its release.
+    pub is_suspect: bool,
+    /// The task whose `withConnection()` callback has it.
+    pub holder: Option<TaskId>,
     pub site: BorrowSite,
 }
 
@@ -39,6 +44,10 @@ pub struct PoolData {
     weak_self: RefCell<Option<Object>>,
     pub(super) compat: compat::State,
     pub(super) fork: fork::State,
+    /// A count of each leased connection. It keeps one from being destroyed, as a leak, along with a
+    /// garbage cycle that its lease is in.
+    pub(super) leased: RefCell<BTreeMap<Loan, Connection>>,
+    pub(super) nesting: nesting::State,
     pub(super) outage: outage::State,
     pub(super) sharing: sharing::State,
     /// When each caller began to wait that sleeps because it cannot use the queue.
@@ -54,7 +63,7 @@ pub struct PoolData {
 
 pub type Pool = Instance<PoolData>;
 
-traces!(PoolData { weak_self, outage });
+traces!(PoolData { weak_self, outage, leased });
 
 impl Native for PoolData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
@@ -163,7 +172,7 @@ impl Pool {
         self.ledger(|ledger| ledger.loan(key))
     }
 
-    pub(super) fn is_current(&self, loan: Loan) -> bool {
+    pub fn is_current(&self, loan: Loan) -> bool {
         self.forget_if_forked();
         self.loan_at(loan.key) == Some(loan)
     }

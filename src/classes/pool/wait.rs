@@ -33,6 +33,7 @@ impl Pool {
         if self.reclaim_leaked(borrower)? {
             return Ok(None);
         }
+        self.refuse_if_impatient(borrower)?;
         let (stack, bounded) = (self.stack()?, self.bounded_for_host(borrower, patience)?);
         let is_a_matter_of_time = borrower.obstacle != Obstacle::Full;
         let can_queue = |_: &&NativeStack| is_a_matter_of_time || stack.with_stock_pop().is_some();
@@ -63,6 +64,7 @@ impl Pool {
         queue: &NativeStack,
         patience: Patience,
     ) -> Outcome<bool> {
+        self.refuse_if_impatient(borrower)?;
         let task = self.task_of(borrower, queue)?.ok_or_else(|| self.refuse(borrower, Refusal::OutsideCoroutine))?;
         self.time_out_if_due(borrower, patience)?;
         self.refuse_if_shut_down(borrower)?;
@@ -71,7 +73,10 @@ impl Pool {
         // If the last grant came to nothing and nothing has changed, so would the next.
         let is_news = granted_at != Some(self.ledger(|ledger| ledger.version()));
         let serve = |_| if is_news { self.serve_waiters() } else { self.watch_gates() };
-        match self.timed(borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))? {
+        let wait = |borrower: &mut Borrower| {
+            self.timed(borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))
+        };
+        match self.unless_nested(borrower, queue, patience, wait)? {
             Verdict::Granted => borrower.begin_wait().granted_at = Some(self.ledger(|ledger| ledger.version())),
             Verdict::TimedOut if patience.is_only_to_look => return self.look_while_waiting(borrower),
             Verdict::TimedOut => return Err(self.time_out(borrower, refuse(Refusal::TimedOut))),
@@ -98,6 +103,10 @@ impl Pool {
             Obstacle::NoPlace => patience.until(borrower.begin_wait().arrival + LONGEST_WAIT_FOR_A_PLACE, false),
             _ => patience.until(clock::monotonic() + LONGEST_WAIT_FOR_A_PLACE, true),
         })
+    }
+
+    pub(super) fn refuse_if_impatient(&self, borrower: &mut Borrower) -> Outcome {
+        if borrower.never_waits { Err(self.refuse(borrower, Refusal::NoneFree)) } else { Ok(()) }
     }
 
     fn task_of(&self, borrower: &mut Borrower, queue: &NativeStack) -> Outcome<Option<Value>> {

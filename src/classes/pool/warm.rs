@@ -35,7 +35,8 @@ impl Pool {
         need!(if is_granted { shelf.len() > granted } else { waiting + granted == 0 });
         need!(ledger.agrees_with(pool.int(&TOTAL)?), ledger.takes_at_once(options.int(&o::MIN_SIZE)?));
 
-        let next = usually(shelf.next())?;
+        let takes_last = shelf.takes_last(|| options.flag(&o::LIFO))?;
+        let next = usually(shelf.next(takes_last))?;
         let getters = [&c::GET_STATE, &c::GET_LAST_TIME, &c::GET_CREATED_TIME];
         let next = next.plain::<ConnectionData, 3>(getters)?;
         let next = next.plain::<ConnectionData, 3>([&c::SET_STATE, &c::UPDATE_LAST_TIME, &c::INCREMENT_USES])?;
@@ -59,7 +60,7 @@ impl Pool {
         need!(!sharing.is_on.get() || sharing.is_trusted(now.monotonic));
 
         let (loan, details) = usually(ledger.lend_idle(key))?;
-        details.since = now.monotonic;
+        (details.since, details.holder) = (now.monotonic, None);
         details.site.record(self, depth);
         next.replace_int(&c::LAST_TIME, now.unix);
         next.replace_int(&c::CURRENT_USES, uses);
@@ -67,7 +68,7 @@ impl Pool {
         if sharing.is_on.get() {
             sharing.publish_warm(&ledger);
         }
-        Some((shelf.take()?, loan))
+        Some((shelf.take(takes_last)?, loan))
     }
 
     /// Says whether there are waiters to serve.
@@ -84,7 +85,7 @@ impl Pool {
         let notes_time = options.int(&o::PING_AFTER) != Some(0) && options.number(&o::PING_AFTER)? > 0.0;
         let key = usually(returned.data().membership.get().key())?;
         let details = &usually(ledger.slot(key))?.details;
-        need!(details.connection == returned.id(), !details.is_resettable);
+        need!(details.connection == returned.id(), !details.is_resettable, options.holds_null(&o::ON_RESET));
         let sharing = &pool.data().sharing;
         need!(!sharing.is_on.get() || sharing.may_keep(shelf.is_single()));
 

@@ -72,10 +72,24 @@ impl NativeStack {
     pub(super) fn take_from_channel(&self, channel: &Object) -> Outcome<Option<Connection>> {
         let can_pop = !channel.is_destructed() && swoole::is_in_coroutine()?;
         let (in_line, length) = self.steadily(|| Ok((self.unpromised(channel)?, self.measure(channel)?)))?;
+        if self.data().is_lifo.get() && can_pop && in_line + length > 0 {
+            return self.take_last(channel, if in_line > 0 { 0 } else { length });
+        }
         if length > 0 && can_pop {
             return self.pop_channel(channel, length);
         }
         if (length > 0 && self.evacuate(channel, length)?) || in_line > 0 { self.take() } else { Ok(None) }
+    }
+
+    /// A channel gives up only its oldest, so `length` connections go round by way of the line.
+    fn take_last(&self, channel: &Object, length: i64) -> Outcome<Option<Connection>> {
+        for _ in 0..length {
+            let left = self.measure(channel)?;
+            if let Some(connection) = if left > 0 { self.pop_channel(channel, left)? } else { None } {
+                self.put(connection)?;
+            }
+        }
+        self.take()
     }
 
     fn pop_channel(&self, channel: &Object, length: i64) -> Outcome<Option<Connection>> {

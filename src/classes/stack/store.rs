@@ -96,6 +96,10 @@ impl NativeStack {
         }
     }
 
+    pub fn set_lifo(&self, is_lifo: bool) {
+        self.data().is_lifo.set(is_lifo);
+    }
+
     pub(super) fn line_len(&self) -> i64 {
         self.data().line.borrow().len().into()
     }
@@ -113,8 +117,10 @@ impl NativeStack {
                 held if held.is_null() => Ok(None),
                 held => Connection::returned_by("SingleStack::pop", held).map(Some),
             },
-            Flavour::Php => Ok(self.data().line.borrow_mut().pop_back()),
-            Flavour::Swoole | Flavour::Fiber => Ok(self.data().line.borrow_mut().pop_front()),
+            Flavour::Swoole | Flavour::Fiber if !self.data().is_lifo.get() => {
+                Ok(self.data().line.borrow_mut().pop_front())
+            }
+            _ => Ok(self.data().line.borrow_mut().pop_back()),
         }
     }
 

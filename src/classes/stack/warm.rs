@@ -36,22 +36,28 @@ impl<'a> Shelf<'a> {
         if self.is_single() { (!self.stack.holds_null(&SINGLE_CONNECTION)).into() } else { self.line.len().into() }
     }
 
+    /// Which end of the line is lent. `lifo` is the pool's option.
+    #[inline(always)]
+    pub fn takes_last(&self, lifo: impl FnOnce() -> Option<bool>) -> Option<bool> {
+        if matches!(self.flavour, Flavour::Single | Flavour::Php) { Some(true) } else { lifo() }
+    }
+
     /// The connection that [`Self::take`] would give.
     #[inline(always)]
-    pub fn next(&self) -> Option<Pinned> {
-        match self.flavour {
-            Flavour::Single => self.stack.pin(&SINGLE_CONNECTION),
-            Flavour::Php => self.line.back().map(|connection| Pinned::of(connection)),
-            Flavour::Swoole | Flavour::Fiber => self.line.front().map(|connection| Pinned::of(connection)),
+    pub fn next(&self, takes_last: bool) -> Option<Pinned> {
+        match takes_last {
+            _ if self.is_single() => self.stack.pin(&SINGLE_CONNECTION),
+            true => self.line.back().map(|connection| Pinned::of(connection)),
+            false => self.line.front().map(|connection| Pinned::of(connection)),
         }
     }
 
     #[inline(always)]
-    pub fn take(&mut self) -> Option<Connection> {
-        match self.flavour {
-            Flavour::Single => self.stack.take_object(&SINGLE_CONNECTION).map(Connection::new),
-            Flavour::Php => self.line.pop_back(),
-            Flavour::Swoole | Flavour::Fiber => self.line.pop_front(),
+    pub fn take(&mut self, takes_last: bool) -> Option<Connection> {
+        match takes_last {
+            _ if self.is_single() => self.stack.take_object(&SINGLE_CONNECTION).map(Connection::new),
+            true => self.line.pop_back(),
+            false => self.line.pop_front(),
         }
     }
 

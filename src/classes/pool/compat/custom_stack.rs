@@ -24,7 +24,7 @@ pub static PLACEHOLDER: Class = Class {
         method!(connection::IS_CONNECTED, |_: &Stock, _| Ok(false)),
         method!(connection::PING, |_: &Stock, _| Ok(false)),
     ],
-    ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Placeholder")
+    ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Placeholder")
 };
 
 pub static HOOKS: PoolHooks = PoolHooks {

@@ -87,7 +87,7 @@ impl Pool {
     /// The fourth step.
     pub(in crate::classes::pool) fn call_pop_to_wait(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         let patience = self.patience_of(borrower)?;
-        if self.is_stock(&POP) {
+        if self.is_stock(&POP) || borrower.never_waits {
             return self.wait_for_connection(borrower, patience);
         }
         borrower.compat.is_at_last_step = true;

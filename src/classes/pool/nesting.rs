@@ -1,0 +1,67 @@
+//! Borrows from inside `withConnection()` that would wait for ever.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use super::Pool;
+use super::borrower::{Borrower, Patience};
+use crate::classes::stack::NativeStack;
+use crate::engine::{Key, NEVER, Obstacle, Phase, Refusal};
+use crate::zend::Outcome;
+use crate::zend::frames::{TaskId, current_task};
+
+#[derive(Default)]
+pub struct State {
+    /// The callbacks that are running, in all tasks.
+    callbacks: Cell<u32>,
+    /// Tasks that wait with no time-out, and may be inside a callback.
+    waiting: RefCell<BTreeSet<TaskId>>,
+}
+
+impl Pool {
+    /// Runs the callback that has this slot's connection.
+    pub(super) fn as_holder<T>(&self, key: Key, callback: impl FnOnce() -> T) -> T {
+        let callbacks = &self.data().nesting.callbacks;
+        self.details(key, |details| details.holder = Some(current_task()));
+        callbacks.update(|count| count + 1);
+        let result = callback();
+        callbacks.update(|count| count - 1);
+        result
+    }
+
+    /// Runs the wait, unless it is the one that would complete a deadlock.
+    pub(super) fn unless_nested<T>(
+        &self,
+        borrower: &mut Borrower,
+        queue: &NativeStack,
+        patience: Patience,
+        wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let nesting = &self.data().nesting;
+        if nesting.callbacks.get() == 0 || (patience.deadline != NEVER && !patience.is_only_to_look) {
+            return wait(borrower);
+        }
+        let task = current_task();
+        nesting.waiting.borrow_mut().insert(task);
+        let is_stuck = borrower.obstacle == Obstacle::Full && queue.granted() == 0 && self.is_deadlocked(task);
+        let outcome = if is_stuck { Err(self.refuse(borrower, Refusal::Nested)) } else { wait(borrower) };
+        nesting.waiting.borrow_mut().remove(&task);
+        outcome
+    }
+
+    /// The first slot that can still come free ends the search, and that is nearly always the first.
+    fn is_deadlocked(&self, task: TaskId) -> bool {
+        let waiting = self.data().nesting.waiting.borrow();
+        let mut is_own = false;
+        self.ledger(|ledger| {
+            let is_stuck = ledger.slots().all(|(_, slot)| match (slot.phase(), slot.details.holder) {
+                (Phase::Lent, Some(holder)) => {
+                    is_own |= holder == task;
+                    waiting.contains(&holder)
+                }
+                (phase, _) => matches!(phase, Phase::Leaked | Phase::Lost),
+            });
+            is_stuck && is_own && ledger.permits() == 0
+        })
+    }
+}
