@@ -5,6 +5,7 @@
         <testsuite name="unit">
             <directory>tests/Behaviour</directory>
             <directory>tests/Waiting</directory>
+            <directory>tests/Simulation</directory>
             <directory>tests/Faults</directory>
             <directory>tests/Project</directory>
         </testsuite>

@@ -9,6 +9,7 @@ spl_autoload_register(static function (string $class): void {
     $folders = [
         'WindwalkerPool\\Tests\\' => "$root/tests",
         'WindwalkerPool\\Benches\\' => "$root/benches/src",
+        'Amp\\' => "$root/tests/Support/Amp",
         'Revolt\\' => (getenv('REVOLT_DIR') ?: "$root/vendor/revolt/event-loop") . '/src',
     ];
     foreach ($folders as $prefix => $folder) {

@@ -55,7 +55,7 @@ final class ManualScheduler implements SchedulerInterface
     public function sleep(float $seconds): void
     {
         $task = $this->currentTask();
-        $timer = $this->delay($seconds, fn () => $this->resume($task));
+        $timer = $this->after($seconds, fn () => $this->resume($task));
         try {
             Fiber::suspend();
         } finally {
@@ -76,11 +76,21 @@ final class ManualScheduler implements SchedulerInterface
         unset($this->due[$id], $this->fibers[$id]);
     }
 
+    /** Whether nothing can happen until time passes. */
+    public function isQuiet(): bool
+    {
+        return !$this->due;
+    }
+
+    /** Zero outside its tasks. */
+    public function currentId(): int
+    {
+        return (int) array_search(Fiber::getCurrent(), $this->fibers, true);
+    }
+
     public function currentTask(): object
     {
-        $id = array_search(Fiber::getCurrent(), $this->fibers, true);
-
-        return (object) ['id' => $id ?: throw new DomainException('This is not one of the tasks')];
+        return (object) ['id' => $this->currentId() ?: throw new DomainException('This is not one of the tasks')];
     }
 
     public function suspend(object $task): void
@@ -101,11 +111,10 @@ final class ManualScheduler implements SchedulerInterface
         $this->due[$task->id] = fn () => $this->fibers[$task->id]->resume();
     }
 
+    /** A delay of zero is how the pool starts a task. */
     public function delay(float $seconds, Closure $callback): mixed
     {
-        $this->timers[++$this->lastId] = [round($this->now + $seconds, 3), $callback, null];
-
-        return $this->lastId;
+        return $seconds === 0.0 ? $this->spawn($callback) : $this->after($seconds, $callback);
     }
 
     public function repeat(float $seconds, Closure $callback): mixed
@@ -118,6 +127,13 @@ final class ManualScheduler implements SchedulerInterface
     public function cancel(mixed $timer): void
     {
         unset($this->timers[$timer], $this->due[$timer]);
+    }
+
+    private function after(float $seconds, Closure $callback): int
+    {
+        $this->timers[++$this->lastId] = [round($this->now + $seconds, 3), $callback, null];
+
+        return $this->lastId;
     }
 
     private function advance(): bool

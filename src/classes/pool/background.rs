@@ -11,8 +11,8 @@ use crate::classes::exceptions::{catch_error, is_cancellation, refuse, report_un
 use crate::classes::options::DRIVER_TIMEOUT;
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
-use crate::os::clock;
-use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, finally, request, rethrow};
+use crate::os::{clock, fork};
+use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, check, finally, request, rethrow};
 
 pub enum Ending<T> {
     InTime(Outcome<T>),
@@ -48,7 +48,7 @@ impl Pool {
             Ok(Some((stack, task, timeout))) => {
                 let due = deadline_after(timeout, clock::monotonic);
                 let queue = stack.with_queue().expect("`background` has checked");
-                self.call_in_background(queue, &task, due.min(limit), due, Rc::new(work), late)
+                self.call_in_background(queue, &task, due.min(limit), due, work, late)
             }
             Ok(None) => Ending::InTime(work(self)),
             Err(thrown) => Ending::InTime(finally(Err(thrown), || work(self).map(drop))),
@@ -76,29 +76,38 @@ impl Pool {
         task: &Value,
         deadline: Nanos,
         due: Nanos,
-        work: Rc<impl Fn(&Self) -> Outcome<T> + 'static>,
+        work: impl Fn(&Self) -> Outcome<T> + 'static,
         late: impl Fn(&Self, Outcome<T>, bool) -> Outcome + 'static,
     ) -> Ending<T> {
         let call =
             Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
-        let (shared, shared_work, waker, fork) =
-            (Rc::clone(&call), Rc::clone(&work), queue.clone(), crate::os::fork::count());
+        let job = Rc::new(Cell::new(Some((work, late))));
+        let (shared, shared_job, waker, fork) = (Rc::clone(&call), Rc::clone(&job), queue.clone(), fork::count());
         let run = move |pool: &Object, _: &[Value]| {
             let pool: &Self = pool.as_native().expect("the subject is this pool");
             // A child that was forked before the task began must leave the connection alone.
-            if fork != crate::os::fork::count() || shared.has_ended.get() {
+            let Some((work, late)) = shared_job.take().filter(|_| fork == fork::count()) else {
                 return Ok(());
-            }
-            let outcome = shared_work(pool);
+            };
+            let outcome = work(pool);
             if shared.is_left.get() {
                 let finished = late(pool, outcome, due != NEVER && clock::monotonic() >= due);
-                return finished.or_else(|thrown| pool.log_late_error(thrown));
+                // These may be the last to hold the connection, whose destructor may throw too.
+                return finally(finished, || {
+                    drop((work, late));
+                    check()
+                })
+                .or_else(|thrown| pool.log_late_error(thrown));
             }
             let stored = shared.store(outcome);
             finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| waker.wake(waiter, Verdict::Granted)))
         };
         let waited = match Callback::new(self, run).and_then(|run| queue.spawn(run)) {
-            Ok(false) => return Ending::InTime(work(self)),
+            Ok(false) => {
+                return Ending::InTime(
+                    job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(self)),
+                );
+            }
             Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
             Ok(true) => queue.wait(task, Want::Signal, deadline, |waiter| Ok(call.waiter.set(Some(waiter)))),
             Err(thrown) => Err(thrown),

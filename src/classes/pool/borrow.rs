@@ -47,6 +47,7 @@ impl Pool {
     }
 
     pub(super) fn create_and_pop(&self, borrower: &mut Borrower) -> Outcome<Connection> {
+        self.admit_again_if_forked(borrower)?;
         // A subclass can start here, and the new connection is still the caller's.
         self.change(|ledger| ledger.issue(&mut borrower.permit));
         self.call_create_connection(borrower)?;

@@ -14,7 +14,7 @@ use crate::zend::{Outcome, Thrown, Value, finally};
 pub struct Borrower {
     pub permit: Permit,
     /// The connection that was built for this caller, until it is lent.
-    pub built: Option<(Connection, Key)>,
+    pub built: Option<Built>,
     /// What it was lent. That goes back if the borrow throws after all.
     pub lent: Option<(Connection, Loan)>,
     /// Its `waitTimeout`, which runs from the first time that it matters.
@@ -35,6 +35,12 @@ pub struct Borrower {
     /// Whether the exception under way is the pool's own refusal, and has been counted.
     pub is_refused: bool,
     pub compat: compat::Progress,
+}
+
+pub struct Built {
+    pub key: Key,
+    /// `None` while the stack has it. Another caller may get it there, and must be able to leak it.
+    pub held: Option<Connection>,
 }
 
 #[derive(Clone, Copy)]
@@ -138,11 +144,14 @@ impl Pool {
         }
     }
 
-    pub(super) fn put_back_unused(&self, built: Option<(Connection, Key)>) -> Outcome {
-        match built {
-            Some((connection, key)) if self.phase(key) == Some(Phase::Ready) => self.put_back(&connection, key),
-            _ => Ok(()),
-        }
+    /// The connection, if it is still kept for its borrower.
+    pub(super) fn still_ready(&self, built: Option<&Built>) -> Option<(Connection, Key)> {
+        let key = built.map(|built| built.key).filter(|key| self.phase(*key) == Some(Phase::Ready))?;
+        Some((built?.held.clone().or_else(|| self.connection_at(key))?, key))
+    }
+
+    pub(super) fn put_back_unused(&self, built: Option<Built>) -> Outcome {
+        self.still_ready(built.as_ref()).map_or(Ok(()), |(connection, key)| self.put_back(&connection, key))
     }
 
     /// Gives up the permit, for a caller that is about to wait.

@@ -2,14 +2,14 @@
 
 use super::Pool;
 use super::background::Ending;
-use super::borrower::Borrower;
+use super::borrower::{Borrower, Built};
 use super::class::{BUILDER, CONNECTION_POOL};
 use super::compat::Ownership;
 use super::handle::{call_forced_release, call_set_pool};
 use crate::classes::connection::{Connection, Membership};
 use crate::classes::exceptions::refuse;
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal};
-use crate::os::clock;
+use crate::os::{clock, fork};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, Thrown, finally, request};
 
@@ -23,6 +23,7 @@ impl Pool {
     pub(super) fn create_connection(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         self.refuse_if_shut_down(borrower)?;
         let (connects, limit) = (self.connects_by_itself()?, self.limit_of(borrower)?);
+        self.admit_again_if_forked(borrower)?;
         let key = self.change(|ledger| ledger.begin_build(&mut borrower.permit));
         borrower.builds = borrower.builds.saturating_add(1);
         let (opened, began) = (Opened::default(), self.is_host_wide().then(clock::monotonic));
@@ -53,8 +54,14 @@ impl Pool {
             request::keep(connection.clone().into());
             return connection.set_membership(Membership::Disowned);
         }
+        let fork = fork::count();
         let enrolled = self.enrol(connection, key).and_then(|()| call_set_pool(connection, Some(self)));
         enrolled.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
+        // `setPool()` makes a connection usable again, even if an override has forked.
+        if fork != fork::count() {
+            self.forget_if_forked();
+            connection.disown();
+        }
         if connects && !connection.is_connected()? { self.connect(connection, key) } else { Ok(()) }
     }
 
@@ -138,7 +145,7 @@ impl Pool {
             return Ok(());
         }
         // An override can build twice for one borrow.
-        self.put_back_unused(borrower.built.replace((connection.clone(), key)))?;
+        self.put_back_unused(borrower.built.replace(Built { key, held: Some(connection.clone()) }))?;
         self.show_in_stack(borrower, connection, key)
     }
 

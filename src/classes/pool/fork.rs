@@ -3,9 +3,12 @@
 use std::cell::{Cell, RefCell};
 
 use super::Pool;
+use super::borrower::Borrower;
 use super::class::{IS_INITIALIZED, LEAK_MAP};
 use crate::classes::connection::Connection;
+use crate::classes::exceptions::refuse;
 use crate::classes::stack::Stack;
+use crate::engine::{Refusal, Step};
 use crate::line::Place;
 use crate::os::fork;
 use crate::zend::{Outcome, WeakMap, finally, for_all, request};
@@ -62,6 +65,17 @@ impl Pool {
         if let Some(queue) = self.stored_stack().as_ref().and_then(Stack::with_queue) {
             queue.forget_waiters();
         }
+    }
+
+    /// A borrower that was about to build has lost its slot in the child, and others may have the room.
+    pub(super) fn admit_again_if_forked(&self, borrower: &mut Borrower) -> Outcome {
+        self.forget_if_forked();
+        if !self.ledger(|ledger| ledger.is_void(&borrower.permit))
+            || matches!(self.admit(borrower, true)?, Step::Build(_))
+        {
+            return Ok(());
+        }
+        Err(refuse(Refusal::Cancelled))
     }
 
     pub fn notice_fork(&self) -> Outcome {

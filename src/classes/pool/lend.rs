@@ -17,7 +17,11 @@ impl Pool {
         borrower: &mut Borrower,
         connection: Connection,
     ) -> Outcome<Option<Connection>> {
-        if borrower.built.as_ref().is_some_and(|(built, key)| **built == *connection && self.unstack_ready(*key)) {
+        if let Some(built) = borrower.built.as_mut()
+            && self.key_of(&connection) == Some(built.key)
+            && self.unstack_ready(built.key)
+        {
+            built.held = Some(connection);
             return self.lend_built(borrower);
         }
         let Some(key) = self.claim(borrower, &connection)? else {
@@ -40,7 +44,7 @@ impl Pool {
         if let Some(other) = self.fetch_built_from_stack(borrower)? {
             return Ok(Some(other));
         }
-        match borrower.built.take().filter(|(_, key)| self.phase(*key) == Some(Phase::Ready)) {
+        match self.still_ready(borrower.built.take().as_ref()) {
             Some((connection, key)) => self.lend(borrower, connection, key),
             None => Ok(None),
         }

@@ -4,7 +4,7 @@ use super::Pool;
 use crate::classes::connection::Connection;
 use crate::classes::enums::State;
 use crate::classes::options::{MAX_SIZE, MAX_USES, PING_AFTER};
-use crate::engine::{Key, Phase, Reason, Returned, is_worn_out, stack_capacity};
+use crate::engine::{Key, Phase, Reason, Returned, is_worn_out};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, Thrown, finally};
 
@@ -50,8 +50,7 @@ impl Pool {
         if options.number(&PING_AFTER)? > 0.0 {
             self.details(key, |details| details.since = Moment::now().monotonic);
         }
-        let capacity = stack_capacity(options.int(&MAX_SIZE)?, stack.is_single());
-        Ok((self.held_by(&stack)? >= capacity).then_some(Reason::StackFull))
+        Ok(self.is_full(&stack, options.int(&MAX_SIZE)?)?.then_some(Reason::StackFull))
     }
 
     pub(super) fn is_worn_out(&self, connection: &Connection) -> Outcome<bool> {
@@ -77,11 +76,17 @@ impl Pool {
 
     /// Nobody can say whether the stack has the connection, so it goes, unless it has come out again.
     fn give_up_on_push(&self, thrown: Thrown, connection: &Connection, key: Key) -> Thrown {
-        match self.slot(key, |slot| (slot.phase(), slot.is_stacked())) {
-            Some((Phase::Idle | Phase::Ready, _)) => return self.evict_after(thrown, connection, key, Reason::Error),
-            Some((Phase::Checking, true)) => self.change(|ledger| ledger.mark(key, Reason::Error)),
-            _ => {}
+        let is_unclaimed = matches!(self.phase(key), Some(Phase::Idle | Phase::Ready));
+        if matches!(self.phase(key), None | Some(Phase::Closing)) {
+            // It was dropped during the push, and counted as left in the stack.
+            self.count_swept();
+        } else if !self.change(|ledger| ledger.doubt_push(key)) {
+            return thrown;
         }
-        thrown
+        let evicted = finally(Err::<(), _>(thrown), || {
+            if is_unclaimed { self.evict(connection, key, Reason::Error) } else { Ok(()) }
+        });
+        finally(finally(evicted, || self.count_leftovers()), || self.serve_waiters())
+            .expect_err("it began as an exception")
     }
 }

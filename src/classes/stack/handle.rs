@@ -5,6 +5,7 @@ use super::{StackData, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
 use crate::classes::peers::CHANNEL;
 use crate::line::Place;
+use crate::zend::frames::current_task;
 use crate::zend::{Handle, Object, Outcome, Value};
 
 pub type Stack = Handle<StackData>;
@@ -47,15 +48,26 @@ impl Stack {
         }
     }
 
-    /// Userland's `pop()` takes whole seconds.
-    pub fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {
-        if let Some(native) = self.stock(&POP) {
+    /// An override that throws after `parent::pop()` leaves that connection in `dropped`.
+    pub fn pop(&self, timeout: Option<f64>, dropped: &mut Option<Connection>) -> Outcome<Connection> {
+        let call =
+            || self.call_for_object(&POP, whole_seconds(timeout).map(Value::from).as_slice()).map(Connection::new);
+        let Some(native) = self.native() else {
+            return call();
+        };
+        if native.is_stock(&POP) {
             return native.pop(timeout);
         }
-        let tend_channel = || self.native().map_or(Ok(()), NativeStack::tend_channel);
-        tend_channel()?;
-        let popped = self.call_for_object(&POP, whole_seconds(timeout).map(Value::from).as_slice())?;
-        tend_channel().map(|()| Connection::new(popped))
+        native.tend_channel()?;
+        let (in_hand, task) = (&native.data().in_hand, current_task());
+        let outer = in_hand.borrow_mut().insert(task, None);
+        let popped = call();
+        let own =
+            outer.map_or_else(|| in_hand.borrow_mut().remove(&task), |outer| in_hand.borrow_mut().insert(task, outer));
+        *dropped = popped.as_ref().ok().cloned().or(own.flatten());
+        let popped = popped.and_then(|popped| native.tend_channel().map(|()| popped))?;
+        *dropped = None;
+        Ok(popped)
     }
 
     pub fn is_single(&self) -> bool {
@@ -94,6 +106,7 @@ impl Stack {
     }
 }
 
+/// Userland's `pop()` takes whole seconds.
 pub fn whole_seconds(timeout: Option<f64>) -> Option<i64> {
     timeout.map(|seconds| seconds.ceil() as i64)
 }

@@ -13,6 +13,7 @@ mod warm;
 mod watch;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 pub use fiber::SCHEDULER_INTERFACE;
 pub use handle::{Stack, whole_seconds};
@@ -28,6 +29,7 @@ use crate::line::Line;
 use crate::zend::declare::Access::Protected;
 use crate::zend::declare::Initial::{Int, Null, Unset};
 use crate::zend::declare::*;
+use crate::zend::frames::TaskId;
 use crate::zend::{Args, Instance, Native, ObjectId, Outcome, Value, own_handlers, traces};
 
 pub const A_STACK: Type = instance_of(&STACK_INTERFACE);
@@ -83,7 +85,7 @@ pub static TIMER_SUPPORTED_INTERFACE: Class = Class {
 };
 
 const PUSHING: Method = method!(PUSH, |this: &NativeStack, args| this.push(Connection::new(args.object(0).clone())));
-const POPPING: Method = method!(POP, |this: &NativeStack, args| this.pop(args.number(0)));
+const POPPING: Method = method!(POP, |this: &NativeStack, args| this.pop_for_userland(args.number(0)));
 const COUNTING: Method = method!(COUNT, |this: &NativeStack, _| this.count());
 const COUNTING_WAITERS: Method = method!(WAITING_COUNT, |this: &NativeStack, _| this.waiting_count());
 const STARTING: Method = method!(START_TIMER, NativeStack::start_timer);
@@ -157,6 +159,8 @@ pub struct StackData {
     line: RefCell<Line<Connection>>,
     /// Of each waiter, the task that wakes it.
     queue: RefCell<WaitQueue<Value>>,
+    /// For each task that is inside an override of `pop()`, what the parent has given it.
+    in_hand: RefCell<BTreeMap<TaskId, Option<Connection>>>,
     /// The pool that last used it.
     owner: Cell<Option<(ObjectId, &'static PoolHooks)>>,
     alarm: alarm::State,

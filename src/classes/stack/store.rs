@@ -6,6 +6,7 @@ use crate::classes::exceptions::refuse;
 use crate::engine::Refusal;
 use crate::line::Place;
 use crate::zend::declare::SPL_STACK;
+use crate::zend::frames::current_task;
 use crate::zend::{Object, Outcome, Value, finally};
 
 pub(super) enum Backing {
@@ -33,6 +34,13 @@ impl NativeStack {
             Backing::Channel(channel) => self.put(connection).and_then(|_| self.feed(&channel)),
         };
         finally(pushed, || self.serve())
+    }
+
+    pub(super) fn pop_for_userland(&self, timeout: Option<f64>) -> Outcome<Connection> {
+        let popped = self.pop(timeout)?;
+        let _earlier =
+            self.data().in_hand.borrow_mut().get_mut(&current_task()).map(|held| held.replace(popped.clone()));
+        Ok(popped)
     }
 
     pub(super) fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {

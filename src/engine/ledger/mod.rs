@@ -78,7 +78,7 @@ impl<D> Ledger<D> {
         &self.counters
     }
 
-    /// Rises whenever a connection is lent or stored, or a slot is reserved or freed.
+    /// Rises whenever a connection is taken, lent or stored, or a slot is reserved or freed.
     pub fn version(&self) -> u64 {
         self.last_stamp
     }

@@ -31,6 +31,11 @@ impl<D> Ledger<D> {
         permit.id != 0 && permit.epoch == self.epoch
     }
 
+    /// Whether it dates from before a fork.
+    pub fn is_void(&self, permit: &Permit) -> bool {
+        !permit.is_empty() && permit.epoch != self.epoch
+    }
+
     pub fn permits(&self) -> i64 {
         self.tally.permits.into()
     }
@@ -77,7 +82,7 @@ impl<D> Ledger<D> {
         let id = if self.holds(permit) { permit.id } else { 0 };
         if let Some(slot) = self.slots.get_mut(key) {
             self.tally.set_claim(slot, id);
-            permit.claim = Some(key);
+            (permit.id, permit.epoch, permit.claim) = (id, self.epoch, Some(key));
         }
     }
 

@@ -110,6 +110,16 @@ impl<D> Ledger<D> {
         self.set_stacked(key, &[Ready], is_stacked)
     }
 
+    /// A push has thrown. False if the connection has come out of the stack again, and so was in it.
+    pub fn doubt_push(&mut self, key: Key) -> bool {
+        let Some(slot) = self.slots.get_mut(key).filter(|slot| slot.is_stacked) else {
+            return false;
+        };
+        slot.drop_reason.get_or_insert(Reason::Error);
+        self.tally.set_stacked(slot, false);
+        true
+    }
+
     fn set_stacked(&mut self, key: Key, phases: &[Phase], is_stacked: bool) -> bool {
         self.slot_in(key, phases).map(|(slot, tally)| tally.set_stacked(slot, is_stacked)).is_some()
     }
@@ -137,6 +147,7 @@ impl<D> Ledger<D> {
         self.tally.set_stacked(slot, false);
         if is_free {
             self.tally.shift(slot, Checking);
+            self.last_stamp += 1;
             self.claim(permit, key);
         }
         is_free

@@ -7,14 +7,16 @@ use super::reentry::Errand;
 use crate::classes::connection::{self, Connection, Stock};
 use crate::classes::enums::State;
 use crate::classes::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION, catch_error, is_timeout, refuse};
-use crate::classes::pool::borrower::{Borrower, Patience};
+use crate::classes::pool::borrower::{Borrower, Built, Patience};
 use crate::classes::pool::class::{CREATE_AND_POP, POP};
 use crate::classes::pool::{Pool, PoolData};
 use crate::classes::stack::{NativeStack, PoolHooks, Stack, whole_seconds};
-use crate::engine::{Key, Ledger, Phase, Refusal, Slot, Step, seconds_between};
+use crate::engine::{Key, Ledger, Phase, Refusal, Slot, Step, seconds_between, stack_capacity};
 use crate::os::clock;
 use crate::zend::declare::{Class, Kind, class, method};
 use crate::zend::{Object, Outcome, Thrown, catch, finally, request, rethrow};
+
+const PUSH_ATTEMPTS: u32 = 8;
 
 pub static PLACEHOLDER: Class = Class {
     parent: Some(&connection::ABSTRACT_CONNECTION_BY_NAME),
@@ -49,6 +51,10 @@ pub enum Popping {
     Yes,
 }
 
+fn is_refusal(error: &Object) -> bool {
+    error.is_a(&POOL_EXCEPTION) && !error.is_a(&WAIT_TIMEOUT_EXCEPTION)
+}
+
 impl Pool {
     pub(in crate::classes::pool) fn poppers(&self) -> i64 {
         self.data().compat.poppers.get()
@@ -79,6 +85,13 @@ impl Pool {
     /// The connections in the stack, by its own word.
     pub(in crate::classes::pool) fn held_by(&self, stack: &Stack) -> Outcome<i64> {
         Ok(stack.as_stock().map_or_else(|| stack.count(), NativeStack::len)?.saturating_sub(self.stale()))
+    }
+
+    /// A second push would overwrite what a `SingleStack` holds, or is about to.
+    pub(in crate::classes::pool) fn is_full(&self, stack: &Stack, max_size: i64) -> Outcome<bool> {
+        let held = self.held_by(stack)?;
+        let is_push_under_way = stack.is_single() && stack.as_stock().is_none() && self.ledger(Ledger::stacked) > 0;
+        Ok(is_push_under_way || held >= stack_capacity(max_size, stack.is_single()))
     }
 
     /// The connections in the stack, without asking userland: its answer could be late, or an exception.
@@ -112,7 +125,21 @@ impl Pool {
         if count == 0 || (self.poppers() > 0 && count <= self.poppers()) {
             return Ok(None);
         }
-        self.pop_custom(borrower, &stack, timeout).map(Some)
+        self.pop_unless_beaten(borrower, &stack, timeout)
+    }
+
+    /// `None` if the stack refuses because another task took the connection first.
+    fn pop_unless_beaten(
+        &self,
+        borrower: &mut Borrower,
+        stack: &Stack,
+        timeout: Option<f64>,
+    ) -> Outcome<Option<Connection>> {
+        let version = self.ledger(Ledger::version);
+        self.pop_custom(borrower, stack, timeout).map(Some).or_else(|thrown| match catch(thrown)? {
+            error if is_refusal(&error) && !borrower.is_refused && self.ledger(Ledger::version) != version => Ok(None),
+            error => Err(rethrow(error)),
+        })
     }
 
     /// Any custom `pop()` may turn into a wait, so the borrower's permit is set aside meanwhile.
@@ -129,7 +156,8 @@ impl Pool {
         });
         let was = borrower.compat.popping;
         self.count_as(borrower, Popping::Yes);
-        let popped = self.on_errand(borrower, Errand::Step, || stack.pop(timeout));
+        let mut dropped = None;
+        let popped = self.on_errand(borrower, Errand::Step, || stack.pop(timeout, &mut dropped));
         self.count_as(borrower, was);
         if had_permit {
             self.change(|ledger| ledger.issue(&mut borrower.permit));
@@ -137,8 +165,14 @@ impl Pool {
         popped.or_else(|thrown| {
             // It may have thrown with a connection in hand.
             self.change(|ledger| ledger.reclaim_lost_since(version));
-            finally(Err(thrown), || self.slot_freed())
+            let recovered = finally(Err(thrown), || dropped.map_or(Ok(()), |connection| self.push_again(&connection)));
+            finally(recovered, || self.slot_freed())
         })
+    }
+
+    fn push_again(&self, connection: &Connection) -> Outcome {
+        let key = self.claim(&mut Borrower::default(), connection)?;
+        key.map_or(Ok(()), |key| self.put_back(connection, key))
     }
 
     /// Leaves the waiting to a stack that has no queue of ours, or a `pop()` of its own. One that
@@ -161,13 +195,20 @@ impl Pool {
         self.time_out_if_due(borrower, patience)?;
         let (started, seconds) = (clock::monotonic(), borrower.pass(patience));
         let waited_before = borrower.wait.as_ref().and_then(|wait| wait.seconds);
+        let version = self.ledger(Ledger::version);
         borrower.is_refused = false;
         let timeout =
             if stack.with_stock_pop().is_some() { patience.timeout() } else { seconds.map(|whole| whole as f64) };
         let popped = self.pop_custom(borrower, stack, timeout).map_err(catch);
-        // A stack that refuses at once has not made anybody wait.
-        let is_refusal = |error: &Object| error.is_a(&POOL_EXCEPTION) && !error.is_a(&WAIT_TIMEOUT_EXCEPTION);
         let is_refused = matches!(&popped, Err(Ok(error)) if is_refusal(error) && !borrower.has_failed_build);
+        // It may have refused for a state that was over by then.
+        let has_changed = is_refused && !borrower.is_refused && version != self.ledger(Ledger::version);
+        if has_changed
+            && self.ledger(|ledger| ledger.unclaimed_room(&demand) + ledger.count(Phase::Idle)) > self.poppers()
+        {
+            return Ok(None);
+        }
+        // A stack that refuses at once has not made anybody wait.
         if !is_refused {
             self.count_wait(borrower);
             borrower.begin_wait().seconds = waited_before;
@@ -207,8 +248,10 @@ impl Pool {
         let (stack, patience) = (self.stack()?, borrower.patience_behind(whole_seconds(timeout)));
         let queue = stack.with_queue().ok_or_else(|| refuse(Refusal::EmptyStack))?;
         loop {
-            let built = borrower.built.clone().filter(|(_, key)| self.slot(*key, Slot::is_stacked) == Some(false));
-            let found = match built.filter(|(_, key)| self.phase(*key) == Some(Phase::Ready)) {
+            let found = match self
+                .still_ready(borrower.built.as_ref())
+                .filter(|(_, key)| self.place_in_stack(*key).is_none())
+            {
                 Some((built, _)) => Some(built),
                 None if self.ledger(|ledger| ledger.holds(&borrower.permit)) => queue.try_pop()?,
                 None => None,
@@ -263,17 +306,22 @@ impl Pool {
         placeholder.disown();
         placeholder.set_state(State::Abandoned)?;
         let stale = &self.data().compat.stale;
-        stale.update(|count| count + 1);
-        stack.push(&placeholder).map(drop).or_else(|thrown| {
-            stale.update(|count| (count - 1).max(0));
-            self.log_error("Error while waking a waiter", &catch_error(thrown)?)
-        })
+        let push = || {
+            stale.update(|count| count + 1);
+            stack.push(&placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
+        };
+        // Nothing else will wake the waiter, so a push that fails is tried again.
+        let (mut outcome, mut is_pushed) = (Ok(()), false);
+        for _ in 0..PUSH_ATTEMPTS {
+            outcome = finally(outcome, || if is_pushed { Ok(()) } else { push().map(|()| is_pushed = true) });
+        }
+        outcome.or_else(|thrown| self.log_error("Error while waking a waiter", &catch_error(thrown)?))
     }
 
     /// A new connection passes through the stack where userland would expect to see it there.
     pub(in crate::classes::pool) fn show_in_stack(
         &self,
-        borrower: &Borrower,
+        borrower: &mut Borrower,
         connection: &Connection,
         key: Key,
     ) -> Outcome {
@@ -281,15 +329,18 @@ impl Pool {
         let is_expected = if borrower.compat.is_inside_stack || self.slot(key, Slot::is_stacked) == Some(true) {
             false
         } else if !self.is_stock(&POP) || !self.is_stock(&CREATE_AND_POP) {
-            !(stack.is_single() && self.held_by(&stack)? > 0) && self.poppers() == 0
+            !(stack.is_single() && self.is_full(&stack, 1)?) && self.poppers() == 0
         } else {
-            stack.as_stock().is_none() && stack.count()? == 0 && stack.waiting_count()? == 0 && self.poppers() == 0
+            stack.as_stock().is_none()
+                && stack.count()? == 0
+                && stack.waiting_count()? == 0
+                && self.poppers() + self.ledger(Ledger::stacked) == 0
         };
-        if is_expected && self.change(|ledger| ledger.stack_ready(key, true)) {
-            self.push(connection, key)
-        } else {
-            Ok(())
+        if !is_expected || !self.change(|ledger| ledger.stack_ready(key, true)) {
+            return Ok(());
         }
+        borrower.built.iter_mut().for_each(|built| built.held = None);
+        self.push(connection, key)
     }
 
     /// False unless the connection is still kept for its borrower.
@@ -303,17 +354,19 @@ impl Pool {
         &self,
         borrower: &mut Borrower,
     ) -> Outcome<Option<Connection>> {
-        while let Some((connection, key)) = borrower.built.clone()
-            && let Some(place) = self.place_in_stack(key).filter(|_| self.phase(key) == Some(Phase::Ready))
+        while let Some((connection, key)) = self.still_ready(borrower.built.as_ref())
+            && let Some(place) = self.place_in_stack(key)
         {
             let stack = self.stack()?;
             if let Some(stock) = stack.as_stock() {
                 self.unstack_ready(key);
+                borrower.built = Some(Built { key, held: Some(connection.clone()) });
                 return stock.remove(&connection, place).map(|()| None);
             }
+            drop(connection);
             let popped = match stack.with_stock_pop() {
                 Some(native) => native.try_pop()?,
-                None if self.poppers() == 0 => Some(self.pop_custom(borrower, &stack, None)?),
+                None if self.poppers() == 0 => self.pop_unless_beaten(borrower, &stack, None)?,
                 None => None,
             };
             let Some(popped) = popped else {

@@ -22,6 +22,17 @@ impl Pool {
         self.with_one_sweep(|| Ok(()))
     }
 
+    /// After a push that threw, and may have stored its connection first. To take it for stored when it
+    /// is not would strand a waiter, so the stack is asked.
+    pub(in crate::classes::pool) fn count_leftovers(&self) -> Outcome {
+        let before = (self.ledger(Ledger::version), self.stale());
+        let is_left = self.held_by(&self.stack()?)? > self.ledger(Ledger::stacked);
+        if !is_left || before != (self.ledger(Ledger::version), self.stale()) {
+            return Ok(());
+        }
+        self.with_one_sweep(|| Ok(self.data().compat.stale.update(|stale| stale + 1)))
+    }
+
     /// Runs `drops`, and sweeps once at the end however many there were.
     pub(in crate::classes::pool) fn with_one_sweep(&self, drops: impl FnOnce() -> Outcome) -> Outcome {
         let (sweepers, task) = (&self.data().compat.sweepers, current_task());
@@ -78,7 +89,7 @@ impl Pool {
         Ok(())
     }
 
-    fn count_swept(&self) {
+    pub(in crate::classes::pool) fn count_swept(&self) {
         self.data().compat.stale.update(|stale| (stale - 1).max(0));
     }
 

@@ -2,11 +2,12 @@
 
 declare(strict_types=1);
 
-namespace WindwalkerPool\Tests\Support;
+namespace WindwalkerPool\Tests\Simulation;
 
 use Windwalker\Pool\ConnectionInterface;
 use Windwalker\Pool\Exception\WaitTimeoutException;
 use Windwalker\Pool\Stack\StackInterface;
+use WindwalkerPool\Tests\Support\ManualScheduler;
 
 /** A stack from scratch that blocks, and hands a pushed connection straight to its first waiter. */
 final class SimulatedStack implements StackInterface
@@ -14,26 +15,25 @@ final class SimulatedStack implements StackInterface
     private array $idle = [];
     private array $waiters = [];
 
-    public function __construct(private Simulation $simulation)
+    public function __construct(private Simulation $simulation, private ManualScheduler $scheduler)
     {
     }
 
     public function push(ConnectionInterface $connection): void
     {
-        $this->simulation->reach('custom stack');
+        $this->simulation->reach('stack');
         $this->store($connection);
     }
 
     public function pop(?int $timeout = null): ConnectionInterface
     {
-        $this->simulation->reach('custom stack');
+        $this->simulation->reach('stack');
         if ($this->idle) {
             return array_shift($this->idle);
         }
-        $scheduler = $this->simulation->scheduler;
+        $scheduler = $this->scheduler;
         $task = $this->waiters[] = $scheduler->currentTask();
-        // Without a time limit, a failed build would leave this waiter with nobody to tell it.
-        $timer = $scheduler->delay(100, function () use ($scheduler, $task) {
+        $timer = $timeout <= 0 ? 0 : $scheduler->delay($timeout, function () use ($scheduler, $task) {
             if ($this->leave($task)) {
                 $scheduler->resume($task);
             }
@@ -64,7 +64,7 @@ final class SimulatedStack implements StackInterface
     {
         if ($task = array_shift($this->waiters)) {
             $task->connection = $connection;
-            $this->simulation->scheduler->resume($task);
+            $this->scheduler->resume($task);
         } else {
             $this->idle[] = $connection;
         }

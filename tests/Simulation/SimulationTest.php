@@ -1,0 +1,46 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Simulation;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\TestCase;
+
+final class SimulationTest extends TestCase
+{
+    public static function setups(): array
+    {
+        $setups = [];
+        foreach (Setup::STACKS as $stack) {
+            $setups["Fibers, $stack"] = ['fibers', $stack];
+            $setups["Swoole, $stack"] = ['swoole', $stack];
+        }
+
+        return $setups;
+    }
+
+    /** @dataProvider setups */
+    #[DataProvider('setups')]
+    public function testTheFourRulesHoldWhateverHappensInAnyCall(string $loop, string $stack): void
+    {
+        $loop === 'swoole' && self::needsSwoole();
+        $seeds = getenv('SEEDS') ?: '1000';
+
+        self::assertPrints('', Process::php(__DIR__ . '/run.php', [$loop, $stack, '1', $seeds], Process::UNFREED));
+    }
+
+    public function testTheWarmPathAndTheGeneralPathGiveTheSameTraces(): void
+    {
+        $other = getenv('OTHER_PATH_LIBRARY');
+        self::skipUnless((bool) $other, 'It takes a second build: run make test-paths');
+        $arguments = [__DIR__ . '/run.php', 'trace', 'stock', '1', '3000'];
+
+        $ours = Process::php($arguments[0], array_slice($arguments, 1));
+        $theirs = Process::run([dirname(__DIR__, 2) . '/scripts/php', ...$arguments], env: ['LIBRARY' => $other]);
+
+        self::assertSame(3000, substr_count($ours->output, "\n"), $ours->output);
+        self::assertPrints($ours->output, $theirs);
+    }
+}
