@@ -75,7 +75,7 @@ impl ClassRef {
         found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, signature.name))
     }
 
-    fn method_named(self, name: &'static CStr) -> Outcome<*mut zend_function> {
+    pub(super) fn method_named(self, name: &'static CStr) -> Outcome<*mut zend_function> {
         // SAFETY: the class is live, and the table holds functions.
         let find = || NonNull::new(unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }?);
         let found = request::state().memo.get(self.as_ptr(), name.as_ptr(), find);

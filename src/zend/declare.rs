@@ -52,10 +52,16 @@ pub struct Param {
     /// As PHP source.
     pub(super) default: Option<&'static CStr>,
     pub(super) is_variadic: bool,
+    pub(super) is_sensitive: bool,
 }
 
 pub const fn param(name: &'static CStr, accepts: Type) -> Param {
-    Param { name, accepts, default: None, is_variadic: false }
+    Param { name, accepts, default: None, is_variadic: false, is_sensitive: false }
+}
+
+/// A parameter with `#[SensitiveParameter]`, which traces do not show.
+pub const fn sensitive(name: &'static CStr, accepts: Type) -> Param {
+    Param { is_sensitive: true, ..param(name, accepts) }
 }
 
 pub const fn optional(name: &'static CStr, accepts: Type, default: &'static CStr) -> Param {
@@ -281,6 +287,7 @@ known_classes!(BUILTINS: Builtin {
     COUNTABLE = c"Countable";
     ERROR = c"Error";
     GENERATOR = c"Generator";
+    EXCEPTION = c"Exception";
     JSON_SERIALIZABLE = c"JsonSerializable";
     LOGIC_EXCEPTION = c"LogicException";
     RUNTIME_EXCEPTION = c"RuntimeException";

@@ -77,6 +77,9 @@ unsafe fn define_class(class: &Class) -> Result<*mut zend_class_entry> {
             _ => sys::zend_register_internal_class_ex(&raw mut template, parent),
         };
         (*entry).ce_flags |= class_flags(class.kind);
+        for method in class.methods {
+            mark_sensitive_params(entry, method.signature)?;
+        }
         for interface in class.interfaces {
             sys::zend_do_implement_interface(entry, entry_of(interface)?);
         }
@@ -93,6 +96,26 @@ unsafe fn define_class(class: &Class) -> Result<*mut zend_class_entry> {
         }
         Ok(entry)
     }
+}
+
+unsafe fn mark_sensitive_params(entry: *mut zend_class_entry, signature: &Signature) -> Result<()> {
+    for (position, _) in (1..).zip(signature.params).filter(|(_, param)| param.is_sensitive) {
+        // SAFETY: called at start-up, for a method of this class. As `zend_add_parameter_attribute`.
+        unsafe {
+            let method =
+                sys::find_pointer::<sys::zend_function>(&raw const (*entry).function_table, signature.key.get());
+            let attributes = &raw mut (*method.context("a method is missing")?).common.attributes;
+            sys::zend_add_attribute(
+                attributes,
+                intern(b"SensitiveParameter"),
+                0,
+                sys::ATTRIBUTE_PERSISTENT,
+                position,
+                0,
+            );
+        }
+    }
+    Ok(())
 }
 
 fn class_flags(kind: Kind) -> u32 {

@@ -8,7 +8,7 @@ use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
-use super::{ClassRef, Object, ObjectId, Outcome, Value, WeakMap, sys};
+use super::{ClassRef, Object, ObjectId, Outcome, Value, WeakMap, per_process, sys};
 
 #[derive(Default)]
 pub(super) struct State {
@@ -22,6 +22,7 @@ pub(super) struct State {
     own_timers: Cell<i64>,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
+    pub per_process: per_process::Register,
 }
 
 impl ModuleGlobal for State {}
@@ -105,6 +106,7 @@ pub fn is_tearing_down() -> bool {
 
 /// Lets go of objects while PHP can still free them.
 pub(super) fn release_objects() {
+    state().per_process.abandon_inherited();
     drop(state().kept.take());
     drop(state().attachments.take());
 }
@@ -114,6 +116,7 @@ pub(super) fn reset() {
     let state = state();
     state.kept.take().into_iter().for_each(std::mem::forget);
     std::mem::forget(state.attachments.take());
+    state.per_process.clear();
     state.memo.clear();
     state.serials.take();
     state.enlisted.take();

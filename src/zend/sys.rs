@@ -68,6 +68,7 @@ pub const TYPE_IS_TENTATIVE: u32 = 1 << 29;
 pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_LITERAL_NAME_BIT;
 #[cfg(not(php83))]
 pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_NAME_BIT;
+pub const ATTRIBUTE_PERSISTENT: u32 = 1;
 pub const ACC_EXPLICIT_ABSTRACT_CLASS: u32 = 1 << 6;
 pub const ACC_READONLY: u32 = 1 << 7;
 pub const ACC_PROTECTED_SET: u32 = if cfg!(php84) { 1 << 11 } else { 0 };
@@ -110,6 +111,14 @@ unsafe extern "C" {
     pub fn zend_get_gc_buffer_create() -> *mut GcBuffer;
     pub fn zend_get_gc_buffer_grow(buffer: *mut GcBuffer);
     pub fn zend_ref_add_type_source(sources: *mut c_void, property: *mut zend_property_info);
+    pub fn zend_add_attribute(
+        attributes: *mut *mut HashTable,
+        name: *mut zend_string,
+        argument_count: u32,
+        flags: u32,
+        position: u32,
+        line: u32,
+    ) -> *mut c_void;
     pub fn zend_declare_typed_property(
         class: *mut zend_class_entry,
         name: *mut zend_string,

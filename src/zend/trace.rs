@@ -1,6 +1,6 @@
 //! Shows the cycle collector the objects that native data holds.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
 use super::sys::{self, Raw};
@@ -70,6 +70,7 @@ macro_rules! containers {
 
 containers! {
     [] Option<T> => Option::iter;
+    [] OnceCell<Box<T>> => |cell| OnceCell::get(cell).map(Box::as_ref).into_iter();
     [] Line<T> => Line::iter;
     [K] BTreeMap<K, T> => BTreeMap::values;
 }

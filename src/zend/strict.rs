@@ -1,0 +1,52 @@
+//! Calls into other extensions that throw where they would warn, and reach no error handler.
+
+use std::ffi::CStr;
+
+use super::declare::RUNTIME_EXCEPTION;
+use super::{Object, Outcome, Value, call_function, sys};
+
+const E_NOTICE: i32 = 1 << 3;
+
+impl Object {
+    /// As [`Self::call_named`]. A userland override keeps its warnings: it could switch Fibers, and
+    /// the next one would inherit the mode.
+    pub fn call_strictly(&self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
+        let function = self.class().method_named(name)?;
+        // SAFETY: a method lives as long as its class.
+        let is_internal = u32::from(unsafe { (*function).type_ }) == sys::ZEND_INTERNAL_FUNCTION;
+        let call = || self.call_named(name, arguments);
+        if is_internal { throwing(call) } else { call() }
+    }
+}
+
+pub fn call_function_strictly(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+    throwing(|| call_function(name, arguments))
+}
+
+/// Uses the mode that PHP's own constructors use. Swoole keeps one for each coroutine.
+fn throwing(call: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
+    let class = RUNTIME_EXCEPTION.require()?.as_ptr();
+    // SAFETY: the executor globals are this thread's, and the class is a permanent Throwable. As
+    // `zend_replace_error_handling` and `zend_restore_error_handling`.
+    unsafe {
+        let globals = sys::executor();
+        let outer = ((*globals).error_handling, (*globals).exception_class);
+        ((*globals).error_handling, (*globals).exception_class) = (sys::zend_error_handling_t_EH_THROW, class);
+        let result = call();
+        ((*globals).error_handling, (*globals).exception_class) = outer;
+        result
+    }
+}
+
+/// Keeps notices from being shown or logged. Swoole's coroutines share this setting.
+pub fn without_notices<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the executor globals are this thread's, and any level is valid.
+    unsafe {
+        let globals = sys::executor();
+        let hidden = (*globals).error_reporting & E_NOTICE;
+        (*globals).error_reporting &= !E_NOTICE;
+        let result = work();
+        (*globals).error_reporting |= hidden;
+        result
+    }
+}
