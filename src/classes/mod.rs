@@ -4,6 +4,7 @@
 
 mod abstract_connection;
 mod connection;
+mod drivers;
 mod enums;
 mod exceptions;
 mod host;
@@ -49,6 +50,10 @@ static CLASSES: &[&Class] = &[
     &pool::ABSTRACT_POOL,
     &pool::CONNECTION_POOL,
     &lease::LEASE,
+    &drivers::BUILDER,
+    &drivers::PDO_CONNECTION,
+    &drivers::MYSQLI_CONNECTION,
+    &drivers::REDIS_CONNECTION,
 ];
 
 impl Extension for WindwalkerPool {

@@ -12,6 +12,11 @@ known_classes!(PEERS: Optional {
     OPEN_COROUTINE = c"OpenSwoole\\Coroutine";
     EVENT = c"Swoole\\Event";
     TIMER = c"Swoole\\Timer";
+    RUNTIME = c"Swoole\\Runtime";
+    PDO = c"PDO";
+    MYSQLI = c"mysqli";
+    MYSQLI_EXCEPTION = c"mysqli_sql_exception";
+    REDIS = c"Redis";
     RECORD_OPTIONS = c"Windwalker\\Utilities\\Options\\RecordOptions";
     DUMPABLE = c"Windwalker\\Utilities\\Contract\\DumpableInterface";
 });

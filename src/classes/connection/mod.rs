@@ -3,11 +3,12 @@
 mod handle;
 mod membership;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 pub use handle::Connection;
 pub use membership::{Membership, TRACKER, Tracker};
 
+use super::drivers::Link;
 use super::enums::CONNECTION_STATE;
 use super::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, Public};
@@ -87,9 +88,11 @@ pub struct ConnectionData {
     /// What the `isConnected()` of a ready-made connection would say, for the warm path.
     pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
+    /// Only a ready-made connection has one.
+    pub link: OnceCell<Box<Link>>,
 }
 
-traces!(ConnectionData {});
+traces!(ConnectionData { link });
 
 /// A connection that extends `AbstractConnection`.
 pub type Stock = Instance<ConnectionData>;

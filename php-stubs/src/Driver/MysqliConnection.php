@@ -1,0 +1,75 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Windwalker\Pool\Driver;
+
+use Windwalker\Pool\AbstractConnection;
+use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\PoolOptions;
+use Windwalker\Pool\ResettableInterface;
+use Windwalker\Pool\Stack\StackInterface;
+
+/** A mysqli connection that is ready for a pool. */
+class MysqliConnection extends AbstractConnection implements ResettableInterface
+{
+    /** @param \Closure(): \mysqli $open Returns a new handle each time. */
+    public function __construct(#[\SensitiveParameter] \Closure $open)
+    {
+    }
+
+    /**
+     * A pool of this class. Keys that an array leaves out get settings fit for production.
+     *
+     * @param \Closure(): \mysqli $open
+     * @param StackInterface|null $stack By default, the one that suits the runtime.
+     * @return ConnectionPool<static>
+     */
+    public static function pool(
+        #[\SensitiveParameter] \Closure $open,
+        PoolOptions|array $options = [],
+        ?StackInterface $stack = null,
+    ): ConnectionPool {
+    }
+
+    /** The handle, opened if need be. Throws once the pool has dropped the connection. */
+    public function get(): \mysqli
+    {
+    }
+
+    /**
+     * Commits if $work returns, and rolls back if it throws. It cannot be nested.
+     *
+     * @template TResult
+     * @param callable(\mysqli): TResult $work
+     * @return TResult
+     */
+    public function transaction(callable $work): mixed
+    {
+    }
+
+    /** @return \mysqli The handle, which is opened unless it is open. */
+    public function connect(): mixed
+    {
+    }
+
+    /** Ends any transaction, and lets the handle go. */
+    public function disconnect(): mixed
+    {
+    }
+
+    /** Whether it has a handle. The server is not asked. */
+    public function isConnected(): bool
+    {
+    }
+
+    /** A round trip, which neither throws nor warns. True while unopened. */
+    public function ping(): bool
+    {
+    }
+
+    /** Rolls back, unlocks tables and restores autocommit. Throws if it cannot be sure. */
+    public function reset(): void
+    {
+    }
+}
