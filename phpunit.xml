@@ -4,6 +4,7 @@
     <testsuites>
         <testsuite name="unit">
             <directory>tests/Behaviour</directory>
+            <directory>tests/Drivers</directory>
             <directory>tests/Waiting</directory>
             <directory>tests/Simulation</directory>
             <directory>tests/Faults</directory>

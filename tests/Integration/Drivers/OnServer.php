@@ -1,0 +1,140 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Drivers;
+
+use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Support\Process;
+
+/** One server for a whole class of tests, and the cases under Swoole that hold for every driver. */
+trait OnServer
+{
+    private static ?Database $server = null;
+
+    /** PHP source that sets $class and $open, and $stall, which blocks a handle for longer than any test. */
+    abstract protected function preamble(): string;
+
+    public static function tearDownAfterClass(): void
+    {
+        self::$server?->stop();
+        self::$server = null;
+    }
+
+    protected static function server(): Database
+    {
+        $class = static::SERVER;
+        self::skipUnless($class::program() !== null, "The program for $class is not installed");
+        foreach (static::EXTENSIONS as $extension) {
+            self::skipUnless(extension_loaded($extension), "This PHP lacks $extension");
+        }
+
+        return self::$server ??= new $class();
+    }
+
+    public function testCoroutinesShareAPoolThatOutlivesTheirLoop(): void
+    {
+        self::assertPrints('3 sessions, 30 pings', $this->hooked(<<<'PHP'
+            $pool = $class::pool($open, ['maxSize' => 3]);
+            $pings = 0;
+            Swoole\Coroutine\run(function () use ($pool, &$pings, &$handle) {
+                for ($i = 0; $i < 30; $i++) {
+                    go(function () use ($pool, &$pings, &$handle) {
+                        $isAlive = $pool->withConnection(function ($db) use (&$handle) {
+                            $handle = $db->get();
+
+                            return method_exists($db, 'transaction') ? $db->transaction($db->ping(...)) : $db->ping();
+                        });
+                        $pings += $isAlive;
+                    });
+                }
+            });
+            echo $pool->stats()->created, " sessions, $pings pings";
+            $pool->close();
+            PHP));
+    }
+
+    public function testAHookedSessionIsNotReadOutsideItsCoroutines(): void
+    {
+        self::assertPrints('[false,0]', $this->hooked(<<<'PHP'
+            $pool = $class::pool($open);
+            Swoole\Coroutine\run(function () use ($pool, &$db) {
+                ($db = $pool->getConnection())->get();
+            });
+            $isAlive = $db->ping();
+            $db->release();
+            echo json_encode([$isAlive, $pool->totalCount()]);
+            PHP));
+    }
+
+    public function testOtherCoroutinesKeepTheirWarningsDuringAPing(): void
+    {
+        self::assertPrints('heard, pinged', $this->hooked(<<<'PHP'
+            set_error_handler(fn () => print 'heard');
+            Swoole\Coroutine\run(function () use ($class, $open) {
+                $db = new $class($open);
+                $db->get();
+                go(function () use ($db, &$isHeard) {
+                    do {
+                        $isAlive = $db->ping();
+                    } while ($isAlive && !$isHeard);
+                    echo $isAlive ? ', pinged' : ', dead';
+                });
+                $isHeard = !hex2bin('odd');
+            });
+            PHP));
+    }
+
+    public function testACancellationComesOutOfPingAndReset(): void
+    {
+        self::assertPrints('cancelled cancelled ', $this->hooked(<<<'PHP'
+            Swoole\Coroutine\run(function () use ($class, $open) {
+                foreach (['ping', 'reset'] as $method) {
+                    $db = new $class($open);
+                    $handle = $db->get();
+                    $handle instanceof PDO && $handle->beginTransaction();
+                    $task = go(function () use ($db, $method, $handle) {
+                        try {
+                            // A reply can come before the coroutine has had to wait.
+                            while ($db->$method() !== false) {
+                                $handle instanceof PDO && !$handle->inTransaction() && $handle->beginTransaction();
+                            }
+                        } catch (Throwable $error) {
+                            echo $error instanceof Swoole\Coroutine\CanceledException ? 'cancelled ' : $error;
+                        }
+                    });
+                    Swoole\Coroutine::cancel($task, true);
+                }
+            });
+            PHP));
+    }
+
+    public function testADropWhileAnotherCoroutineWaitsForTheServerIsSafe(): void
+    {
+        self::assertPrints('dropped: 0', $this->hooked(<<<'PHP'
+            Swoole\Coroutine\run(function () use ($class, $open, $stall) {
+                $pool = $class::pool($open);
+                $db = $pool->getConnection();
+                $db->get();
+                $task = go(function () use ($db, $stall) {
+                    try {
+                        @$stall($db->get());
+                    } catch (Exception) {
+                    }
+                });
+                $pool->dropConnection($db);
+                Swoole\Coroutine::exists($task) && Swoole\Coroutine::cancel($task);
+                echo 'dropped: ', $pool->totalCount();
+            });
+            PHP));
+    }
+
+    private function hooked(string $code): Process
+    {
+        self::needsSwoole();
+        self::skipUnless(defined(static::HOOK), 'This Swoole was built without ' . static::HOOK);
+        $hook = "Swoole\Coroutine::set(['hook_flags' => " . static::HOOK . ']);';
+
+        return Process::code($this->preamble() . $hook . $code, env: Process::UNFREED);
+    }
+}
