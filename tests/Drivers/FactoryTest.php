@@ -27,6 +27,10 @@ final class FactoryTest extends TestCase
             'heartbeat' => Heartbeat::LAZY,
             'reclaimLeaks' => true,
             'pingAfter' => 0.5,
+            'autoConnect' => true,
+            'breakerThreshold' => 5,
+            'dropOnError' => false,
+            'lifo' => true,
         ];
 
         self::assertSame($expected, array_intersect_key((array) PdoConnection::pool(time(...))->options, $expected));

@@ -118,7 +118,7 @@ final class LifecycleTest extends TestCase
             $pool->dropConnection($db);
 
             return $open();
-        }, [], new PhpStack());
+        }, ['autoConnect' => false], new PhpStack());
         $db = $pool->createConnection();
 
         self::assertThrows(ConnectionPoolException::class, $db->get(...), 'dropped');

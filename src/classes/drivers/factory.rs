@@ -19,6 +19,10 @@ fn defaults() -> Array {
         ("heartbeat", Heartbeat::Lazy.object().into()),
         ("pingAfter", 0.5.into()),
         ("reclaimLeaks", true.into()),
+        ("autoConnect", true.into()),
+        ("breakerThreshold", 5.into()),
+        ("dropOnError", false.into()),
+        ("lifo", true.into()),
     ])
 }
 
@@ -84,5 +88,5 @@ pub static BUILDER: Class = Class {
         }
     })],
     storage: storage::<BuilderData>(),
-    ..class(Kind::Internal, c"Windwalker\\Pool\\Internal\\Builder")
+    ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Builder")
 };

@@ -8,6 +8,7 @@ use super::session::{Driver, Session};
 use crate::classes::connection::{CONNECT, CREATED_TIME, Membership, Stock};
 use crate::classes::exceptions::POOL_EXCEPTION;
 use crate::classes::pool::Pool;
+use crate::engine::Phase;
 use crate::zend::clock::Moment;
 use crate::zend::declare::ERROR;
 use crate::zend::{Object, Outcome, PerProcess, check, finally, traces, without_notices};
@@ -132,6 +133,7 @@ fn refuse_if_dropped(this: &Stock) -> Outcome {
         Membership::Dropped => "was dropped from its pool",
         Membership::Disowned => "is a clone, or was inherited through a fork",
         _ if link_of(this).is_closing.get() => "is being closed",
+        _ if home.is_some_and(|(pool, key)| pool.phase(key) == Some(Phase::Closing)) => "is being closed",
         _ => return Ok(()),
     };
     Err(POOL_EXCEPTION.throw(format_args!("This connection {cause}. Borrow another one.")))

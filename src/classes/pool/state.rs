@@ -150,7 +150,7 @@ impl Pool {
         self.data().ledger.borrow_mut().details_mut(key).map(change)
     }
 
-    pub(super) fn phase(&self, key: Key) -> Option<Phase> {
+    pub fn phase(&self, key: Key) -> Option<Phase> {
         self.forget_if_forked();
         self.slot(key, Slot::phase)
     }
