@@ -30,6 +30,13 @@ impl Object {
         CANCELLATIONS.iter().any(|class| self.is_a(class))
     }
 
+    /// A destructor that throws during a cancellation makes that the `previous` of its own exception.
+    fn wraps_end_of_task(&self) -> bool {
+        const PREVIOUS: usize = 6;
+        let previous = |exception: &Self| exception.declared_values().nth(PREVIOUS)?.as_object().cloned();
+        std::iter::successors(Some(self.clone()), previous).take(64).any(|exception| exception.ends_task())
+    }
+
     pub fn is_exit(&self) -> bool {
         self.is_a(&SWOOLE_EXIT)
     }
@@ -106,7 +113,9 @@ fn set_aside() -> Option<Object> {
 #[cold]
 fn restore(first: Object) -> Thrown {
     // Dropping an exception can run a destructor that throws another.
-    while take_if(|later| later.is_a(&THROWABLE) && (first.ends_task() || !later.ends_task())).is_some() {}
+    while take_if(|later| later.is_a(&THROWABLE) && (first.wraps_end_of_task() || !later.wraps_end_of_task())).is_some()
+    {
+    }
     if check().is_ok() {
         // SAFETY: nothing is pending, and the engine gets back the count that was taken from it.
         unsafe { (*sys::executor()).exception = first.into_ptr() };

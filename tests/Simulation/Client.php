@@ -9,6 +9,7 @@ use DomainException;
 use FiberError;
 use Swoole\Coroutine\CanceledException;
 use Throwable;
+use WeakReference;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Exception\ConnectionPoolException;
 use Windwalker\Pool\Exception\PoolUnavailableException;
@@ -87,7 +88,7 @@ final class Client
         $this->hold($connection = $pool->getConnection());
         $ending === 'expire' && $connection->expire();
         match ($ending) {
-            'leak' => null,
+            'leak' => $this->simulation->leaked[] = WeakReference::create($connection->session),
             'drop' => $pool->dropConnection($connection),
             'pool release' => $pool->release($connection),
             default => $connection->release(),

@@ -19,6 +19,7 @@ final class Setup
     public const STACKS = ['stock', 'subclass', 'from scratch', 'cannot wait'];
 
     public readonly string $connectionClass;
+    public ?StackInterface $scratchStack = null;
 
     public function __construct(private Simulation $simulation, public readonly string $stack)
     {
@@ -63,7 +64,7 @@ final class Setup
             ? [$this->simulation->pick(PhpStack::class, PhpStack::class, SingleStack::class), []]
             : $this->simulation->loop->stockStack();
         if ($this->stack === 'from scratch') {
-            return $this->simulation->loop->scratchStack($this->simulation);
+            return $this->scratchStack = $this->simulation->loop->scratchStack($this->simulation);
         }
         if ($this->stack === 'stock' || ($this->stack === 'cannot wait' && $this->simulation->chance(70))) {
             return new $class(...$arguments);

@@ -60,6 +60,12 @@ final class SimulatedStack implements StackInterface
         return count($this->waiters);
     }
 
+    /** The pool cannot do this for a stack that is not its own. */
+    public function forgetWaiters(): void
+    {
+        $this->waiters = [];
+    }
+
     private function store(ConnectionInterface $connection): void
     {
         if ($task = array_shift($this->waiters)) {

@@ -8,6 +8,7 @@ use Closure;
 use Random\Engine\Mt19937;
 use Random\Randomizer;
 use ReflectionMethod;
+use WeakReference;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Lease;
 
@@ -36,6 +37,8 @@ final class Simulation
     public int $cancelChance = 0;
     public bool $isShutDown = false;
     public bool $isChild = false;
+    /** @var list<WeakReference<Session>> Sessions that were let go unreleased, and may outlive that. */
+    public array $leaked = [];
     private Randomizer $random;
     /** @var list<Client> */
     private array $clients = [];
@@ -155,7 +158,9 @@ final class Simulation
     {
         $others = count(array_filter($this->clients, static fn (Client $client) => $client->state !== '')) - 1;
 
-        return $others + $this->reentries >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
+        $leaked = count(array_filter($this->leaked, static fn (WeakReference $it) => $it->get()?->isOpen));
+
+        return $others + $leaked + $this->reentries >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
     }
 
     public function overrides(string $method): bool
@@ -194,6 +199,7 @@ final class Simulation
             $this->server->expect($status === SIGKILL, 'a forked child broke a rule');
         } else {
             [$this->isChild, $this->server->open] = [true, 0];
+            $this->setup->scratchStack?->forgetWaiters();
         }
     }
 

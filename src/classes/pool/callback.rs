@@ -69,8 +69,8 @@ impl Pool {
             return self.borrow_and_connect(terms, None);
         };
         match connection.is_connected() {
-            Ok(true) => Ok((connection, Some(loan))),
-            Ok(false) => self.borrow_and_connect(terms, Some((connection, loan))),
+            Ok(true) if self.data().fork.is_current() => Ok((connection, Some(loan))),
+            Ok(_) => self.borrow_and_connect(terms, Some((connection, loan))),
             Err(thrown) => Err(self.evict_after(thrown, &connection, loan.key, Reason::Error)),
         }
     }
@@ -82,6 +82,8 @@ impl Pool {
         lent: Option<(Connection, Loan)>,
     ) -> Outcome<(Connection, Option<Loan>)> {
         self.notice_fork()?;
+        // `isConnected()` may have forked.
+        let lent = lent.filter(|(_, loan)| self.is_current(*loan));
         let never_waits = terms.timeout == Some(0.0);
         let patience = terms.timeout.filter(|_| !never_waits).map(|seconds| Patience::from_now(Some(seconds)));
         let borrower = Borrower { will_connect: true, lent, never_waits, patience, ..Borrower::default() };

@@ -21,7 +21,7 @@ impl Pool {
             return self.evict_idle(Reason::Closed).map(|()| idle);
         }
         let mut closed = 0;
-        let mut closer = Borrower::default();
+        let mut closer = Borrower::housekeeper();
         for _ in 0..self.call_count()?.saturating_add(self.stale()) {
             // Others can borrow while a disconnect is suspended.
             let Some(popped) = self.pop_idle(&mut closer, Some(self.options()?.number(&CLOSE_TIMEOUT)?))? else {

@@ -51,6 +51,12 @@ pub enum Popping {
     Yes,
 }
 
+impl Borrower {
+    pub fn housekeeper() -> Self {
+        Self { compat: super::Progress { is_housekeeper: true, ..Default::default() }, ..Self::default() }
+    }
+}
+
 fn is_refusal(error: &Object) -> bool {
     error.is_a(&POOL_EXCEPTION) && !error.is_a(&WAIT_TIMEOUT_EXCEPTION)
 }
@@ -136,8 +142,11 @@ impl Pool {
         timeout: Option<f64>,
     ) -> Outcome<Option<Connection>> {
         let version = self.ledger(Ledger::version);
-        self.pop_custom(borrower, stack, timeout).map(Some).or_else(|thrown| match catch(thrown)? {
-            error if is_refusal(&error) && !borrower.is_refused && self.ledger(Ledger::version) != version => Ok(None),
+        let popped = self.pop_custom(borrower, stack, timeout);
+        let would_have_waited = borrower.compat.is_housekeeper && stack.with_queue().is_some();
+        let is_beaten = would_have_waited || (!borrower.is_refused && self.ledger(Ledger::version) != version);
+        popped.map(Some).or_else(|thrown| match catch(thrown)? {
+            error if is_beaten && is_refusal(&error) => Ok(None),
             error => Err(rethrow(error)),
         })
     }
@@ -246,7 +255,8 @@ impl Pool {
         let is_for_pool = borrower.compat.popping == Popping::Yes;
         self.count_as(borrower, Popping::No);
         let (stack, patience) = (self.stack()?, borrower.patience_behind(whole_seconds(timeout)));
-        let queue = stack.with_queue().ok_or_else(|| refuse(Refusal::EmptyStack))?;
+        let queue = stack.with_queue().filter(|_| !borrower.compat.is_housekeeper);
+        let queue = queue.ok_or_else(|| refuse(Refusal::EmptyStack))?;
         loop {
             let found = match self
                 .still_ready(borrower.built.as_ref())

@@ -46,6 +46,8 @@ impl State {
 #[derive(Default)]
 pub struct Progress {
     pub is_in_override: bool,
+    /// It only empties the stack, so it neither waits nor builds, and has nothing to settle.
+    is_housekeeper: bool,
     /// A connection was built for it since it was last in `pop()`.
     pub has_built: bool,
     /// It has come to the fourth step, so `pop()` is to wait.

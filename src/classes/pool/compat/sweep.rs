@@ -75,7 +75,7 @@ impl Pool {
             if (kept.is_empty() && self.stale() == 0) || self.is_anybody_borrowing(stack) {
                 return Ok(());
             }
-            let Some(connection) = self.pop_idle(&mut Borrower::default(), None)? else { break };
+            let Some(connection) = self.pop_idle(&mut Borrower::housekeeper(), None)? else { break };
             match self.ownership(&connection)? {
                 Ownership::Ours(key) if self.is_staying(key) => kept.push((self.slot(key, Slot::stamp), connection)),
                 Ownership::Stray | Ownership::Foreign => kept.push((None, connection)),
