@@ -4,12 +4,13 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Servers;
 
-use RuntimeException;
+use WindwalkerPool\Tests\Support\Eventually;
 
-/** PHP-FPM with one worker, so that a crash or a leak shows. */
-final class Fpm extends Server
+/** PHP-FPM. It has one worker unless told otherwise, so that a crash or a leak shows. */
+final class Fpm extends WebServer
 {
-    public function __construct(private array $settings)
+    /** @param string $poolSettings More lines for the pool's section of fpm.conf. */
+    public function __construct(private array $settings, private int $workers = 1, private string $poolSettings = '')
     {
         parent::__construct();
     }
@@ -21,8 +22,26 @@ final class Fpm extends Server
         return $isSystemPhp ? self::find('php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION) : null;
     }
 
-    /** Speaks just enough FastCGI. Returns the response's body. */
-    public function request(string $script, string $query): string
+    /** Ends every worker, in the middle of a request too, and returns when new ones have started. */
+    public function reload(): void
+    {
+        $starts = fn () => substr_count($this->log(), 'ready to handle connections');
+        $before = $starts();
+        posix_kill($this->master(), SIGUSR2);
+        Eventually::holds(static fn () => $starts() > $before);
+    }
+
+    /** @return list<int> Process ids. */
+    public function workers(): array
+    {
+        $isChild = fn (string $file) => str_contains((string) @file_get_contents($file), "PPid:\t{$this->master()}\n");
+        $files = array_filter(glob('/proc/[0-9]*/status'), $isChild);
+
+        return array_map(static fn (string $file) => (int) basename(dirname($file)), array_values($files));
+    }
+
+    /** Speaks just enough FastCGI. */
+    public function send(string $script, string $query)
     {
         $record = static fn (int $type, string $data) => pack('CCnnxx', 1, $type, 1, strlen($data)) . $data;
         $params = '';
@@ -33,14 +52,19 @@ final class Fpm extends Server
         $socket = $this->connect();
         fwrite($socket, $record(1, pack('nx6', 1)) . $record(4, $params) . $record(4, '') . $record(5, ''));
 
+        return $socket;
+    }
+
+    protected function read($socket): string
+    {
         $response = '';
-        while (strlen($header = stream_get_contents($socket, 8)) === 8) {
+        while (strlen($header = (string) @stream_get_contents($socket, 8)) === 8) {
             ['type' => $type, 'length' => $length, 'pad' => $pad] = unpack('x/Ctype/x2/nlength/Cpad', $header);
             $data = substr(stream_get_contents($socket, $length + $pad), 0, $length);
             $response .= $type === 6 ? $data : '';
         }
 
-        return explode("\r\n\r\n", $response, 2)[1] ?? '';
+        return $response;
     }
 
     protected function prepare(): void
@@ -48,10 +72,12 @@ final class Fpm extends Server
         $this->folder->write('fpm.conf', <<<INI
             [global]
             error_log = {$this->folder->path}/log
+            pid = {$this->folder->path}/pid
             [www]
             listen = 127.0.0.1:$this->port
             pm = static
-            pm.max_children = 1
+            pm.max_children = $this->workers
+            $this->poolSettings
             INI);
     }
 
@@ -60,21 +86,5 @@ final class Fpm extends Server
         $settings = array_map(static fn (string $setting) => "-d$setting", $this->settings);
 
         return ['--nodaemonize', '--allow-to-run-as-root', '-y', "{$this->folder->path}/fpm.conf", ...$settings];
-    }
-
-    protected function probe(): void
-    {
-        $this->connect();
-    }
-
-    /** It has to read the checkout. */
-    protected function unprivileged(): array
-    {
-        return [];
-    }
-
-    private function connect()
-    {
-        return stream_socket_client("tcp://127.0.0.1:$this->port") ?: throw new RuntimeException('No answer');
     }
 }

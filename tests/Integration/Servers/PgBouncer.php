@@ -11,7 +11,10 @@ final class PgBouncer extends Database
 {
     public const DRIVER = 'pdo_pgsql';
 
-    private Postgres $postgres;
+    public function __construct(private Postgres $postgres = new Postgres(), private int $poolSize = 20)
+    {
+        parent::__construct();
+    }
 
     public static function program(): ?string
     {
@@ -40,7 +43,6 @@ final class PgBouncer extends Database
 
     protected function prepare(): void
     {
-        $this->postgres = new Postgres();
         $this->folder->write('users', '"pool" ""');
         $this->folder->write('pgbouncer.ini', <<<INI
             [databases]
@@ -52,6 +54,7 @@ final class PgBouncer extends Database
             auth_type = trust
             auth_file = users
             admin_users = pool
+            default_pool_size = $this->poolSize
             INI);
     }
 
