@@ -19,7 +19,7 @@ try {
     if (isset($_GET['framework'])) {
         Framework::load($_GET['framework']);
         $db = Framework::postgres($_GET['dsn'], $options);
-        $db->execute($sql);
+        $db->ping();
     } else {
         // The breaker would turn the server's refusals into its own.
         $options += ['breaker_threshold' => 0];
@@ -32,7 +32,7 @@ try {
 
 $journal->opened();
 register_shutdown_function($journal->closing(...));
-isset($connection) && $connection->get()->query($sql);
+isset($db) ? $db->execute($sql) : $connection->get()->query($sql);
 echo 'ok';
 // A memory error would discard whatever is still buffered.
 ob_get_level() && ob_end_flush();
