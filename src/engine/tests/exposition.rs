@@ -1,22 +1,87 @@
-use crate::engine::{Counters, Reading, exposition};
+//! The text that Prometheus scrapes.
 
-fn named(name: &str, idle: f64) -> (String, Reading) {
-    let counters = Counters::default();
-    (name.to_owned(), Reading { max_size: 4.0, min_size: 1.0, idle, borrowed: 0.0, waiting: 0.0, counters })
+use std::collections::BTreeSet;
+
+use super::{Ledger, for_seeds};
+use crate::engine::{Reading, WAIT_BUCKETS, exposition};
+
+const WAITS: &str = "db_client_connection_wait_time_seconds";
+
+fn named(name: &str, idle: i64) -> (String, Reading) {
+    (name.to_owned(), Reading { idle, ..Reading::default() })
+}
+
+/// Each series with its labels, and its value.
+fn samples(text: &str) -> Vec<(&str, f64)> {
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
+    lines.map(|line| line.rsplit_once(' ').map(|(series, value)| (series, value.parse().unwrap())).unwrap()).collect()
+}
+
+fn values(text: &str, part: &str) -> Vec<f64> {
+    samples(text).into_iter().filter(|(series, _)| series.contains(part)).map(|(_, value)| value).collect()
 }
 
 #[test]
 fn pools_of_one_name_are_one_series() {
-    let text = exposition(&[named("a", 1.0), named("b", 5.0), named("a", 2.0)]);
+    let text = exposition(&[named("a", 1), named("", 5), named("a", 2), named("default", 4)]);
 
-    let idle: Vec<_> = text.lines().filter(|line| line.contains("state=\"idle\"")).collect();
-    assert_eq!(idle.len(), 2);
-    assert!(idle[0].contains("\"a\"") && idle[0].ends_with(" 3"), "{text}");
+    assert_eq!(values(&text, r#"name="a",db_client_connection_state="idle""#), [3.0]);
+    assert_eq!(values(&text, r#"name="default",db_client_connection_state="idle""#), [9.0]);
+    assert_eq!(samples(&text).iter().map(|(series, _)| series).collect::<BTreeSet<_>>().len(), samples(&text).len());
 }
 
 #[test]
-fn a_name_cannot_start_a_line() {
-    let lines = |name| exposition(&[named(name, 0.0)]).lines().count();
+fn a_name_cannot_leave_its_label() {
+    let text = exposition(&[named("\\\"} 1\nforged", 0)]);
 
-    assert_eq!(lines("\"} 1\nforged 1\n"), lines("plain"));
+    assert_eq!(values(&text, r#"name="\\\"} 1\nforged""#).len(), samples(&exposition(&[named("plain", 0)])).len());
+}
+
+#[test]
+fn each_sample_follows_the_type_of_its_family() {
+    let (text, mut family, mut families) = (exposition(&[named("a", 0), named("b", 0)]), "", BTreeSet::new());
+    for line in text.lines().filter(|line| !line.starts_with("# HELP ")) {
+        if let Some((name, kind)) = line.strip_prefix("# TYPE ").and_then(|rest| rest.split_once(' ')) {
+            assert!(families.insert(name) && name.ends_with("_total") == (kind == "counter"), "{line}");
+            family = name;
+        } else {
+            let suffix = line.split('{').next().and_then(|name| name.strip_prefix(family));
+            assert!(suffix.is_some_and(|suffix| suffix.is_empty() != (family == WAITS)), "{line}");
+        }
+    }
+    assert!(families.contains(WAITS));
+    assert_eq!(exposition(&[]), "");
+}
+
+#[test]
+fn each_bucket_counts_the_waits_up_to_its_bound() {
+    for_seeds(100, |mut random| {
+        let (mut ledgers, mut waits) = ([Ledger::default(), Ledger::default()], Vec::new());
+        for _ in 0..random.usize(..60) {
+            let seconds = WAIT_BUCKETS[random.usize(..WAIT_BUCKETS.len())] * [0.9, 1.0, 1.1][random.usize(..3)];
+            let ledger = &mut ledgers[random.usize(..2)];
+            ledger.begin_wait();
+            ledger.end_wait(seconds);
+            waits.push(seconds);
+        }
+        let pools = ledgers.map(|it| ("a".to_owned(), Reading { counters: *it.counters(), ..Reading::default() }));
+        let text = exposition(&pools);
+
+        for bound in WAIT_BUCKETS {
+            let within = waits.iter().filter(|seconds| **seconds <= bound).count();
+            assert_eq!(values(&text, &format!("le=\"{bound}\"")), [within as f64]);
+        }
+        assert_eq!(values(&text, "le=\"+Inf\""), [waits.len() as f64]);
+        assert_eq!(values(&text, &format!("{WAITS}_count")), [waits.len() as f64]);
+        assert!((values(&text, &format!("{WAITS}_sum"))[0] - waits.iter().sum::<f64>()).abs() < 1e-9);
+    });
+}
+
+#[test]
+fn buckets_that_were_read_later_than_the_count_never_pass_it() {
+    let (name, mut reading) = named("a", 0);
+    reading.counters.waits = 3;
+    reading.counters.wait_buckets.fill(i64::MAX);
+
+    assert_eq!(values(&exposition(&[(name, reading)]), "_bucket"), [3.0; WAIT_BUCKETS.len() + 1]);
 }

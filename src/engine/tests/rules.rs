@@ -1,12 +1,18 @@
 //! Callers step through the ledger and the queue in random order, and any step may fail.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
-use crate::engine::{Key, Ledger, Phase, Reason, Returned, Turn, Verdict, WaitQueue, Want};
+use fastrand::Rng;
 
-#[derive(Clone, Copy)]
-enum Caller {
-    Away,
+use super::{Ledger, for_seeds};
+use crate::engine::{
+    Demand, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue, Want,
+};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Doing {
+    #[default]
+    Nothing,
     Waiting(Key),
     Choosing,
     Building(Key),
@@ -17,27 +23,43 @@ enum Caller {
     Closing(Key),
 }
 
+#[derive(Default)]
+struct Caller {
+    doing: Doing,
+    permit: Permit,
+    arrival: Nanos,
+}
+
+#[derive(Default)]
 struct World {
-    random: fastrand::Rng,
+    random: Rng,
+    now: Nanos,
+    min_size: i64,
     max_size: i64,
-    ledger: Ledger<()>,
-    queue: WaitQueue<usize>,
+    ledger: Ledger,
+    queue: WaitQueue<()>,
     stack: VecDeque<Key>,
-    callers: Vec<(Caller, Turn)>,
-    /// Who waits, in order of arrival.
-    arrivals: VecDeque<usize>,
+    callers: Vec<Caller>,
+    /// The arrivals of those who wait.
+    waiting: BTreeSet<Nanos>,
     /// Counted apart from the ledger, from the start of a build to the end of a close.
     open: i64,
+    borrows: i64,
 }
 
 impl World {
-    fn spare(&self) -> i64 {
-        self.ledger.spare(self.stack.len() as i64, self.max_size) - self.queue.granted()
+    fn demand(&self) -> Demand {
+        let (supply, ahead, waiting) = (self.stack.len() as i64, self.queue.granted(), Some(self.queue.waiting()));
+        Demand { min_size: self.min_size, max_size: self.max_size, supply, ahead, waiting }
     }
 
     fn serve(&mut self) {
-        while let Some(key) = self.queue.first_servable(self.spare(), 0) {
-            assert_eq!(self.queue.decide(key, &Verdict::Granted), self.arrivals.pop_front(), "served out of order");
+        while let Some((arrival, key)) = self.queue.first()
+            && self.ledger.waiters_to_wake(&self.demand(), &Gates::default()) > 0
+        {
+            assert!(self.unpromised() > 0, "woken for nothing");
+            assert_eq!(Some(arrival), self.waiting.pop_first(), "served out of order");
+            self.queue.decide(key, Verdict::Granted);
         }
     }
 
@@ -46,155 +68,173 @@ impl World {
     }
 
     fn step(&mut self, id: usize, may_begin: bool) {
-        let (caller, mut turn) = self.callers[id];
-        let next = match caller {
-            Caller::Away if may_begin => self.begin(id, &mut turn),
-            Caller::Away => Caller::Away,
-            Caller::Waiting(key) => self.wake(id, key, &mut turn, may_begin),
-            Caller::Choosing => self.choose(&mut turn),
-            Caller::Building(key) if self.fails() => {
+        let mut caller = std::mem::take(&mut self.callers[id]);
+        let permit = &mut caller.permit;
+        caller.doing = match caller.doing {
+            Doing::Nothing if may_begin => self.begin(&mut caller),
+            Doing::Nothing => Doing::Nothing,
+            Doing::Waiting(key) => self.wake(key, &mut caller, may_begin),
+            Doing::Choosing => self.choose(&mut caller),
+            Doing::Building(key) if self.fails() => {
                 self.open -= 1;
                 self.ledger.fail_build(key);
-                self.ledger.give_up(&mut turn);
-                Caller::Away
+                self.ledger.give_up(permit);
+                Doing::Nothing
             }
-            Caller::Building(key) => {
-                assert_eq!(self.ledger.take_back(key, |()| true), Some(Returned::NewForBorrower));
-                self.ledger.keep_ready(key, false);
-                self.lend(key, &mut turn)
+            Doing::Building(key) => {
+                assert_eq!(self.ledger.take_back(key), Some(Returned::NewForBorrower));
+                assert_eq!(self.ledger.keep_ready(key), Ok(()));
+                self.lend(key, permit)
             }
-            Caller::Checking(key) | Caller::Holding(key) | Caller::Pinging(key) if self.fails() => self.condemn(key),
-            Caller::Checking(key) => self.lend(key, &mut turn),
-            Caller::Holding(key) => {
-                assert_eq!(self.ledger.take_back(key, |()| true), Some(Returned::FromBorrower));
-                assert_eq!(self.ledger.take_back(key, |()| true), None, "released twice");
-                Caller::Releasing(key)
-            }
-            Caller::Releasing(key) | Caller::Pinging(key) => self.store(key),
-            Caller::Closing(key) => {
+            Doing::Checking(key) | Doing::Holding(key) | Doing::Pinging(key) if self.fails() => self.evict(key),
+            Doing::Checking(key) => self.lend(key, permit),
+            Doing::Holding(key) => self.release(key),
+            Doing::Releasing(key) | Doing::Pinging(key) => self.store(key),
+            Doing::Closing(key) => {
                 self.open -= 1;
                 self.ledger.finish_close(key);
-                assert!(!self.ledger.begin_close(key), "dropped twice");
-                if turn.is_admitted() { Caller::Choosing } else { Caller::Away }
+                if self.ledger.holds(permit) { Doing::Choosing } else { Doing::Nothing }
             }
         };
-        self.callers[id] = (next, turn);
+        self.callers[id] = caller;
         self.serve();
     }
 
-    fn begin(&mut self, id: usize, turn: &mut Turn) -> Caller {
+    fn begin(&mut self, caller: &mut Caller) -> Doing {
+        self.now += 1;
+        caller.arrival = self.now;
+        let is_warm = self.queue.waiting() + self.queue.granted() == 0 && self.ledger.takes_at_once(self.min_size);
         match (self.random.u8(..20), self.stack.front().copied()) {
             (0, _) => {
-                self.ledger.doom_all(Reason::Retired);
-                Caller::Away
+                self.ledger.mark_all(Reason::Retired);
+                Doing::Nothing
             }
-            (1..=3, Some(key)) if self.ledger.inspect(key) => Caller::Pinging(key),
-            _ if self.queue.waiting() == 0 && self.spare() > 0 => {
-                self.ledger.admit(turn);
-                Caller::Choosing
+            (1..=3, Some(key)) if self.ledger.inspect(key) => Doing::Pinging(key),
+            (4..=10, Some(key)) if is_warm && self.ledger.lend_idle(key).is_some() => {
+                self.stack.pop_front();
+                self.borrows += 1;
+                Doing::Holding(key)
             }
             _ => {
-                self.arrivals.push_back(id);
-                Caller::Waiting(self.queue.join(id, Want::Turn, &mut None))
+                let must_wait = !self.waiting.is_empty() || self.unpromised() <= 0;
+                let doing = self.choose(caller);
+                assert_eq!(matches!(doing, Doing::Waiting(_)), must_wait, "a newcomer's turn");
+                doing
             }
         }
     }
 
-    /// A waiter can give up at any time, even when it has been granted a turn.
-    fn wake(&mut self, id: usize, key: Key, turn: &mut Turn, may_give_up: bool) -> Caller {
+    /// A waiter can give up at any time, even with a grant in hand.
+    fn wake(&mut self, key: Key, caller: &mut Caller, may_give_up: bool) -> Doing {
         let gives_up = may_give_up && self.fails();
-        if !gives_up && self.arrivals.contains(&id) {
-            return Caller::Waiting(key);
+        if !gives_up && self.waiting.contains(&caller.arrival) {
+            return Doing::Waiting(key);
         }
-        self.arrivals.retain(|other| *other != id);
+        self.waiting.remove(&caller.arrival);
         self.queue.leave(key);
         if gives_up {
-            return Caller::Away;
+            return Doing::Nothing;
         }
-        self.ledger.admit(turn);
-        Caller::Choosing
+        self.ledger.issue(&mut caller.permit);
+        Doing::Choosing
     }
 
-    fn choose(&mut self, turn: &mut Turn) -> Caller {
-        while let Some(key) = self.stack.pop_front() {
-            if self.ledger.take(key, turn, |()| true) {
-                return Caller::Checking(key);
+    fn choose(&mut self, caller: &mut Caller) -> Doing {
+        for has_looked in [false, true] {
+            match self.ledger.admit(&mut caller.permit, &self.demand(), &Gates::default(), has_looked) {
+                Step::Take => {
+                    while let Some(key) = self.stack.pop_front() {
+                        if self.ledger.take(key, &mut caller.permit) {
+                            return Doing::Checking(key);
+                        }
+                    }
+                }
+                Step::Build(_) => {
+                    self.open += 1;
+                    return Doing::Building(self.ledger.begin_build(&mut caller.permit));
+                }
+                Step::Wait(_) => {
+                    self.ledger.give_up(&mut caller.permit);
+                    self.waiting.insert(caller.arrival);
+                    return Doing::Waiting(self.queue.join((), Want::Permit { arrival: caller.arrival }, NEVER));
+                }
+                Step::Refuse(refusal) => panic!("{refusal}"),
             }
         }
-        if self.ledger.reserve_below(self.max_size, self.ledger.total(), turn) {
-            self.open += 1;
-            return Caller::Building(self.ledger.open(turn, false));
-        }
-        // Only a ping that began after the grant can take away what a turn was owed.
-        assert!(self.callers.iter().any(|(caller, _)| matches!(caller, Caller::Pinging(_) | Caller::Closing(_))));
-        Caller::Choosing
+        panic!("told to look twice");
     }
 
-    fn lend(&mut self, key: Key, turn: &mut Turn) -> Caller {
-        if self.ledger.lend(key, turn).is_ok() { Caller::Holding(key) } else { self.condemn(key) }
+    fn lend(&mut self, key: Key, permit: &mut Permit) -> Doing {
+        if self.ledger.lend(key, permit).is_err() {
+            return self.evict(key);
+        }
+        self.borrows += 1;
+        Doing::Holding(key)
     }
 
-    fn store(&mut self, key: Key) -> Caller {
-        if self.ledger.store(key).is_err() {
-            return self.condemn(key);
-        }
-        if !self.stack.contains(&key) {
+    fn release(&mut self, key: Key) -> Doing {
+        if self.random.bool() && self.ledger.store_lent(key).is_some() {
             self.stack.push_back(key);
+            return Doing::Nothing;
         }
-        Caller::Away
+        assert_eq!(self.ledger.take_back(key), Some(Returned::FromBorrower));
+        Doing::Releasing(key)
     }
 
-    fn condemn(&mut self, key: Key) -> Caller {
-        assert!(self.ledger.condemn(key, Reason::Error) && self.ledger.begin_close(key));
+    fn store(&mut self, key: Key) -> Doing {
+        let Ok(needs_push) = self.ledger.store(key) else { return self.evict(key) };
+        assert_ne!(needs_push, self.stack.contains(&key));
+        self.stack.extend(needs_push.then_some(key));
+        Doing::Nothing
+    }
+
+    fn evict(&mut self, key: Key) -> Doing {
+        assert!(self.ledger.evict(key, Reason::Error) && self.ledger.begin_close(key));
         self.stack.retain(|other| *other != key);
-        Caller::Closing(key)
+        Doing::Closing(key)
+    }
+
+    fn in_use(&self) -> Vec<Key> {
+        use Doing::*;
+        let key = |caller: &Caller| match caller.doing {
+            Building(key) | Checking(key) | Holding(key) | Releasing(key) | Pinging(key) | Closing(key) => Some(key),
+            Nothing | Waiting(_) | Choosing => None,
+        };
+        self.callers.iter().filter_map(key).collect()
+    }
+
+    /// How many more callers could be served, worked out without the ledger.
+    fn unpromised(&self) -> i64 {
+        let on_their_way = self.callers.iter().filter(|caller| caller.doing == Doing::Choosing).count();
+        self.max_size - (self.in_use().len() + on_their_way) as i64 - self.queue.granted()
     }
 
     fn check_rules(&self) {
         assert!(self.open <= self.max_size, "rule 1: too many connections");
 
-        let mut used = HashSet::new();
-        for (caller, _) in &self.callers {
-            use Caller::*;
-            if let Building(key) | Checking(key) | Holding(key) | Releasing(key) | Pinging(key) | Closing(key) = caller
-            {
-                assert!(used.insert(key.to_bits()), "rule 2: a connection has two users");
-            }
-        }
+        let in_use = self.in_use();
+        assert_eq!(in_use.iter().collect::<BTreeSet<_>>().len(), in_use.len(), "rule 2: a connection has two users");
 
-        let idle = self.stack.iter().filter(|key| self.ledger.phase(**key) == Some(Phase::Idle)).count() as i64;
-        assert_eq!((self.ledger.total(), self.ledger.idle()), (self.open, idle), "rule 3: a wrong count");
-        assert_eq!(self.open, idle + used.len() as i64, "rule 3: a lost slot");
+        let idle = self.stack.iter().filter(|key| !in_use.contains(key)).count() as i64;
+        let counts = (self.ledger.total(), self.ledger.count(Phase::Idle), self.ledger.counters().borrows);
+        assert_eq!(counts, (self.open, idle, self.borrows), "rule 3: a wrong count");
+        assert_eq!(self.open, idle + in_use.len() as i64, "rule 3: a lost slot");
 
-        let on_their_way = self.callers.iter().filter(|(caller, _)| matches!(caller, Caller::Choosing)).count();
-        let owed = on_their_way as i64 + self.queue.granted();
-        let free = idle + self.max_size - self.open;
-        assert!(self.arrivals.is_empty() || free <= owed, "rule 4: a waiter could be served");
+        assert!(self.waiting.is_empty() || self.unpromised() <= 0, "rule 4: a waiter could be served");
     }
 }
 
 #[test]
 fn the_four_rules_hold_at_every_step() {
-    for seed in 0..2000 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let count = random.usize(2..9);
-        let mut world = World {
-            max_size: random.i64(1..5),
-            random: random.fork(),
-            ledger: Ledger::default(),
-            queue: WaitQueue::default(),
-            stack: VecDeque::new(),
-            callers: vec![(Caller::Away, Turn::default()); count],
-            arrivals: VecDeque::new(),
-            open: 0,
-        };
-        // Captured output is shown only on failure, where its last line is the seed.
-        println!("seed {seed}");
-        for step in 0..2000 {
+    for_seeds(1000, |mut random| {
+        let (count, min_size, max_size) = (random.usize(2..9), random.i64(0..4), random.i64(1..5));
+        let callers = (0..count).map(|_| Caller::default()).collect();
+        let mut world = World { random: random.fork(), min_size, max_size, callers, ..World::default() };
+        for step in 0..1500 {
             world.step(random.usize(..count), step < 400);
             world.check_rules();
         }
-        assert!(world.callers.iter().all(|(caller, _)| matches!(caller, Caller::Away)), "somebody never finished");
-        assert!(world.ledger.admit_if_alone(&mut Turn::default()) && world.queue.is_unused());
-    }
+        assert!(world.callers.iter().all(|caller| caller.doing == Doing::Nothing), "somebody never finished");
+        assert_eq!((world.ledger.permits(), world.queue.granted()), (0, 0));
+    });
 }

@@ -1,0 +1,132 @@
+//! Every transition, tried on a slot in every phase.
+
+use super::{Ledger, slot_in};
+use crate::engine::Phase::{self, *};
+use crate::engine::{Counters, Key, Permit, Reason};
+
+const PHASES: [Phase; 11] = [Reserved, Opening, Ready, Idle, Checking, Lent, Overdue, Evicting, Closing, Leaked, Lost];
+
+/// A name, the phases that it starts from, where it ends, and the step. That says if it claims success.
+type Transition = (&'static str, &'static [Phase], Option<Phase>, fn(&mut Ledger, Key) -> Option<bool>);
+
+fn silent((): ()) -> Option<bool> {
+    None
+}
+
+const TRANSITIONS: &[Transition] = &[
+    ("receive_built", &[Opening], Some(Opening), |it, key| Some(it.receive_built(key))),
+    ("fail_build", &[Opening], None, |it, key| silent(it.fail_build(key))),
+    ("finish_build", &[Opening], Some(Lent), |it, key| Some(it.finish_build(key))),
+    ("take_back", &[Opening, Lent], Some(Checking), |it, key| Some(it.take_back(key).is_some())),
+    ("take_back_from_stack", &[Lent], Some(Idle), |it, key| Some(it.take_back_from_stack(key))),
+    ("keep_ready", &[Checking], Some(Ready), |it, key| Some(it.keep_ready(key).is_ok())),
+    ("stack_ready", &[Ready], Some(Ready), |it, key| Some(it.stack_ready(key, true))),
+    ("doubt_push", &[Idle], Some(Idle), |it, key| Some(it.doubt_push(key))),
+    ("store", &[Checking, Ready], Some(Idle), |it, key| Some(it.store(key).is_ok())),
+    ("take", &[Idle], Some(Checking), |it, key| Some(it.take(key, &mut Permit::default()))),
+    ("inspect", &[Idle], Some(Checking), |it, key| Some(it.inspect(key))),
+    ("lend", &[Checking, Ready, Idle], Some(Lent), |it, key| Some(it.lend(key, &mut Permit::default()).is_ok())),
+    ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.lend_idle(key).is_some())),
+    ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.store_lent(key).is_some())),
+    ("count_leak", &[Lent], Some(Lent), |it, key| silent(it.count_leak(key))),
+    ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(it.leave_overdue(key, None))),
+    ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(it.end_overdue(key))),
+    ("evict", &[Opening, Ready, Idle, Checking, Lent], Some(Evicting), |it, key| Some(it.evict(key, Reason::Error))),
+    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(it.hand_over(key))),
+    ("begin_close", &[Opening, Ready, Idle, Lent, Evicting], Some(Closing), |it, key| Some(it.begin_close(key))),
+    ("finish_close", &[Closing], None, |it, key| silent(it.finish_close(key))),
+];
+
+/// Checks the counts against the slots themselves.
+fn checked_figures(ledger: &Ledger) -> (Vec<(Phase, bool)>, Counters, i64) {
+    let slots: Vec<_> = ledger.slots().map(|(_, slot)| (slot.phase(), slot.is_stacked())).collect();
+    for phase in PHASES {
+        assert_eq!(ledger.count(phase), slots.iter().filter(|slot| slot.0 == phase).count() as i64, "{phase:?}");
+    }
+    assert_eq!(ledger.stacked(), slots.iter().filter(|slot| slot.1).count() as i64);
+    assert_eq!(ledger.slot_count(), slots.len() as i64);
+    (slots, *ledger.counters(), ledger.total())
+}
+
+#[test]
+fn a_transition_starts_only_from_its_own_phases() {
+    for (name, from, to, step) in TRANSITIONS {
+        for phase in PHASES {
+            let mut ledger = Ledger::default();
+            let key = slot_in(&mut ledger, phase);
+            let (before, is_allowed) = (checked_figures(&ledger), from.contains(&phase));
+
+            assert_ne!(step(&mut ledger, key), Some(!is_allowed), "{name} from {phase:?}");
+
+            assert_eq!(ledger.phase(key), if is_allowed { *to } else { Some(phase) }, "{name} from {phase:?}");
+            assert!(checked_figures(&ledger) == before || is_allowed, "{name} from {phase:?} changed a count");
+        }
+    }
+}
+
+#[test]
+fn a_stale_key_does_not_reach_the_slot_that_took_its_place() {
+    for (name, from, _, step) in TRANSITIONS {
+        let mut ledger = Ledger::default();
+        let stale = slot_in(&mut ledger, Closing);
+        ledger.finish_close(stale);
+        slot_in(&mut ledger, from[0]);
+        let before = checked_figures(&ledger);
+
+        assert_ne!(step(&mut ledger, stale), Some(true), "{name}");
+        assert_eq!(checked_figures(&ledger), before, "{name}");
+    }
+}
+
+#[test]
+fn a_destroyed_connection_is_leaked_if_it_was_lent_and_otherwise_lost() {
+    for phase in PHASES {
+        let mut ledger = Ledger::default();
+        let key = slot_in(&mut ledger, phase);
+        ledger.vanish(key);
+        ledger.vanish(key);
+
+        let end = match phase {
+            Reserved => Reserved,
+            Lent | Leaked => Leaked,
+            _ => Lost,
+        };
+        let (slots, counters, _) = checked_figures(&ledger);
+        assert_eq!((slots, counters.leaks), (vec![(end, false)], (end == Leaked).into()), "{phase:?}");
+        assert_eq!(ledger.is_drained(), phase != Reserved, "{phase:?}");
+    }
+}
+
+#[test]
+fn a_new_connection_can_be_taken_only_while_it_is_in_the_stack() {
+    let mut ledger = Ledger::default();
+    let key = slot_in(&mut ledger, Ready);
+
+    assert!(ledger.stack_ready(key, true) && ledger.take(key, &mut Permit::default()));
+    assert_eq!(checked_figures(&ledger).0, [(Checking, false)]);
+}
+
+#[test]
+fn a_marked_connection_is_neither_stored_nor_lent_at_a_glance() {
+    let mut ledger = Ledger::default();
+    let [idle, lent, checking] = [Idle, Lent, Checking].map(|phase| slot_in(&mut ledger, phase));
+    ledger.mark_all(Reason::Retired);
+    ledger.mark(checking, Reason::Error);
+
+    assert!(ledger.lend_idle(idle).is_none() && ledger.store_lent(lent).is_none());
+    assert_eq!(ledger.store(checking), Err(Reason::Retired));
+    assert_eq!(ledger.lend(checking, &mut Permit::default()).err(), Some(Reason::Retired));
+}
+
+#[test]
+fn the_counts_match_the_slots_after_any_sequence_of_transitions() {
+    super::for_seeds(300, |mut random| {
+        let mut ledger = Ledger::default();
+        let keys = PHASES.map(|phase| slot_in(&mut ledger, phase));
+        for _ in 0..150 {
+            let (.., step) = TRANSITIONS[random.usize(..TRANSITIONS.len())];
+            step(&mut ledger, keys[random.usize(..keys.len())]);
+            checked_figures(&ledger);
+        }
+    });
+}
