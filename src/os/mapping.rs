@@ -14,6 +14,8 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
+use super::library;
+
 const MAX_MAPPINGS: usize = 2048;
 const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
 
@@ -31,8 +33,11 @@ impl<const WORDS: usize> Mapping<WORDS> {
 
     pub fn of(file: &File) -> io::Result<Self> {
         let handler = SigAction::new(SigHandler::SigAction(survive), SaFlags::SA_ONSTACK, SigSet::empty());
-        // SAFETY: the handler uses only atomics and system calls.
-        (*EARLIER_HANDLER.get_or_init(|| unsafe { sigaction(Signal::SIGBUS, &handler) }))?;
+        (*EARLIER_HANDLER.get_or_init(|| {
+            library::stay_loaded();
+            // SAFETY: the handler uses only atomics and system calls, and its code is never unloaded.
+            unsafe { sigaction(Signal::SIGBUS, &handler) }
+        }))?;
         let map = MmapOptions::new().len(Self::BYTES.get()).map_raw(file)?;
         let is_taken =
             |[start, _]: &&[AtomicUsize; 2]| start.compare_exchange(0, map.as_ptr().addr(), SeqCst, SeqCst).is_ok();
@@ -50,10 +55,17 @@ impl<const WORDS: usize> Mapping<WORDS> {
 
     /// Shows the file again, in case zeros have taken its place.
     pub fn reattach(&self, file: &File) -> io::Result<()> {
-        let (start, flags) = (NonZeroUsize::new(self.map.as_ptr().addr()), MapFlags::MAP_SHARED | MapFlags::MAP_FIXED);
-        // SAFETY: it replaces exactly this mapping, in one step, and only atomics point into that.
-        unsafe { mmap(start, Self::BYTES, READ_WRITE, flags, file, 0) }?;
-        Ok(())
+        let start = NonZeroUsize::new(self.map.as_ptr().addr()).expect("a mapping is not at zero");
+        // SAFETY: it replaces exactly this mapping, in one step, and only atomics point into that. A
+        // failure may leave the range unmapped, and then zeros fill it.
+        unsafe {
+            let mapped =
+                mmap(Some(start), Self::BYTES, READ_WRITE, MapFlags::MAP_SHARED | MapFlags::MAP_FIXED, file, 0);
+            if mapped.is_err() && !put_zeros(start, Self::BYTES) {
+                std::process::abort();
+            }
+            Ok(mapped.map(drop)?)
+        }
     }
 }
 
@@ -62,6 +74,13 @@ impl<const WORDS: usize> Drop for Mapping<WORDS> {
         self.guard[1].store(0, SeqCst);
         self.guard[0].store(0, SeqCst);
     }
+}
+
+/// # Safety
+/// The range is that of a live [`Mapping`].
+unsafe fn put_zeros(start: NonZeroUsize, length: NonZeroUsize) -> bool {
+    // SAFETY: only atomics point into the range.
+    unsafe { mmap_anonymous(Some(start), length, READ_WRITE, MapFlags::MAP_PRIVATE | MapFlags::MAP_FIXED) }.is_ok()
 }
 
 extern "C" fn survive(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -74,10 +93,8 @@ extern "C" fn survive(signal: c_int, info: *mut libc::siginfo_t, context: *mut c
     let is_hit = |(start, length): &(NonZeroUsize, NonZeroUsize)| {
         address.is_some_and(|it| it.wrapping_sub(start.get()) < length.get())
     };
-    let replace = |(start, length)| {
-        // SAFETY: the faulting thread is using that mapping, so it is live. Only atomics point into it.
-        unsafe { mmap_anonymous(Some(start), length, READ_WRITE, MapFlags::MAP_PRIVATE | MapFlags::MAP_FIXED) }.is_ok()
-    };
+    // SAFETY: the faulting thread is using that mapping, so it is live.
+    let replace = |(start, length)| unsafe { put_zeros(start, length) };
     if !GUARDED.iter().filter_map(range).find(is_hit).is_some_and(replace) {
         pass_on(signal, info, context, address.is_some());
     }
@@ -94,13 +111,5 @@ fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void, is_f
             let _ = unsafe { nix::sys::signal::signal(Signal::SIGBUS, SigHandler::SigDfl) }
                 .and_then(|_| raise(Signal::SIGBUS));
         }
-    }
-}
-
-/// For when this library is about to be unloaded, and its handler with it.
-pub fn stop_guarding() {
-    if let Some(Ok(earlier)) = EARLIER_HANDLER.get() {
-        // SAFETY: it puts back the action that the process had before.
-        let _ = unsafe { sigaction(Signal::SIGBUS, earlier) };
     }
 }

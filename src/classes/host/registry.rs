@@ -14,7 +14,7 @@ use super::file::{self, MAX_NAME_BYTES, SharedFile};
 use super::{Trouble, folder};
 use crate::engine::host::{self, MAX_RECORDS, Seat, has_format};
 use crate::engine::{Counters, Nanos, Reading, SECOND};
-use crate::os::{clock, fork, mapping};
+use crate::os::{clock, fork};
 
 const MAX_NAMES: usize = 1024;
 /// Each open file takes a descriptor, so only this many stay open for later requests.
@@ -185,7 +185,6 @@ pub fn end_request() {
 
 pub fn end_process() {
     REGISTRY.lock().entries.clear();
-    mapping::stop_guarding();
 }
 
 pub fn read_all(configured: &[u8]) -> Result<Vec<(Vec<u8>, Reading)>, Trouble> {
