@@ -11,7 +11,7 @@ use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
 use super::error::{CANCELLATIONS, c_string};
-use super::{CALLBACK, register, request, sys};
+use super::{CALLBACK, register, request, strict, sys};
 
 pub trait Extension {
     /// Each class comes after those that it extends or implements.
@@ -36,7 +36,8 @@ static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
 
 /// # Safety
 /// `E` keeps no `Value`, `Object`, `Text` or `ClassRef` past the request that it came from. Native
-/// data and [`request`] end with the request, so that rules out only thread-local variables.
+/// data and [`request`] end with the request, so that rules out only thread-local variables. And `E`
+/// starts no thread, because every wrapper takes its caller for one of PHP's.
 pub unsafe fn describe<E: Extension>(module: ModuleBuilder) -> ModuleBuilder {
     module
         .globals(&request::GLOBALS)
@@ -84,6 +85,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
 }
 
 extern "C" fn end_request(_type: c_int, _number: c_int) -> c_int {
+    strict::show_notices();
     contain_panic(request::release_objects);
     SUCCESS
 }

@@ -23,6 +23,7 @@ pub(super) struct State {
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
     pub per_process: per_process::Register,
+    pub hides_notices: Cell<bool>,
 }
 
 impl ModuleGlobal for State {}

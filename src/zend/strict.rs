@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::declare::RUNTIME_EXCEPTION;
-use super::{Object, Outcome, Value, call_function, sys};
+use super::{Object, Outcome, Value, call_function, request, sys};
 
 const E_NOTICE: i32 = 1 << 3;
 
@@ -41,12 +41,23 @@ fn throwing(call: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
 /// Keeps notices from being shown or logged. Swoole's coroutines share this setting.
 pub fn without_notices<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the executor globals are this thread's, and any level is valid.
-    unsafe {
-        let globals = sys::executor();
-        let hidden = (*globals).error_reporting & E_NOTICE;
-        (*globals).error_reporting &= !E_NOTICE;
-        let result = work();
-        (*globals).error_reporting |= hidden;
-        result
+    let were_shown = unsafe {
+        let level = &raw mut (*sys::executor()).error_reporting;
+        level.replace(*level & !E_NOTICE) & E_NOTICE != 0
+    };
+    if !were_shown {
+        return work();
+    }
+    request::state().hides_notices.set(true);
+    let result = work();
+    show_notices();
+    result
+}
+
+/// A fatal error skips the end of [`without_notices`], and PHP keeps the level for the next request.
+pub(super) fn show_notices() {
+    if request::state().hides_notices.take() {
+        // SAFETY: the executor globals are this thread's, and any level is valid.
+        unsafe { (*sys::executor()).error_reporting |= E_NOTICE };
     }
 }
