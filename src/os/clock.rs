@@ -31,8 +31,8 @@ fn nanoseconds((seconds, fraction): (i64, i64)) -> i64 {
 
 #[inline]
 fn read(clock: libc::clockid_t) -> (i64, i64) {
-    let mut time = std::mem::MaybeUninit::uninit();
-    // SAFETY: the call fills `time` in. It can fail only for a clock that the system lacks.
+    let mut time = std::mem::MaybeUninit::zeroed();
+    // SAFETY: the call fills `time` in, or leaves the zeros if a sandbox denies it the clock.
     let time = unsafe {
         libc::clock_gettime(clock, time.as_mut_ptr());
         time.assume_init()

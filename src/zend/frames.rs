@@ -111,15 +111,16 @@ fn site_of(frame: *mut zend_execute_data, object: &Object) -> Option<Site> {
 /// `frame` is null or live.
 #[inline(always)]
 unsafe fn line_of(frame: *mut zend_execute_data, object: &Object) -> Option<(*mut sys::zend_string, u32)> {
-    // SAFETY: a frame of userland code has a file, and has saved its opline if it has begun to run.
+    // SAFETY: a frame of userland code has a file, and has saved its opline if it has begun to run. An
+    // internal function is smaller than the union, so no reference to the whole is made.
     unsafe {
         let frame = frame.as_ref()?;
-        let function = frame.func.as_ref()?;
+        let function = std::ptr::NonNull::new(frame.func)?.as_ptr();
         let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
-        let is_override = this == object.as_ptr().cast() && !function.common.prototype.is_null();
-        let is_userland = u32::from(function.type_) != sys::ZEND_INTERNAL_FUNCTION;
+        let is_override = this == object.as_ptr().cast() && !(*function).common.prototype.is_null();
+        let is_userland = u32::from((*function).type_) != sys::ZEND_INTERNAL_FUNCTION;
         likely(is_userland && !is_override && !frame.opline.is_null())
-            .then(|| (function.op_array.filename, (*frame.opline).lineno))
+            .then(|| ((*function).op_array.filename, (*frame.opline).lineno))
     }
 }
 

@@ -22,6 +22,7 @@ impl Object {
     /// The object, if it carries a `T`, is plain, and overrides none of these methods.
     #[inline(always)]
     pub fn plain<T: Native, const N: usize>(&self, methods: [&Signature; N]) -> Option<&Plain<T>> {
+        const { assert!(T::SLOTS < 32, "later slots have no bit of their own") };
         let native = usually(self.as_native::<T>())?;
         let mut unwanted = slot_bit(T::SLOTS) - slot_bit(0);
         for method in methods {
