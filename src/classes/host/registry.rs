@@ -118,6 +118,7 @@ impl Entry {
     fn renew_locks(&mut self) {
         self.file.locks.renew();
         self.free = self.free.iter().copied().filter(|index| self.owns(*index)).collect();
+        self.free.iter().for_each(|index| host::wipe(&self.file, *index));
     }
 
     fn vacate(&mut self, index: usize, process: i64) {
@@ -165,7 +166,12 @@ pub fn leave(seat: &HostSeat) {
         && let Some(position) = entry.taken.iter().position(|(index, _)| *index == seat.index())
     {
         entry.taken.swap_remove(position);
+        let is_damaged = !seat.is_intact();
         entry.vacate(seat.index(), process);
+        // Only the locks can tell an overwritten record from one that another process has taken.
+        if is_damaged {
+            entry.renew_locks();
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, breaker, has_format, locks_of, stamp_format};
 pub use places::Pressure;
-pub use seat::{Seat, Stock, occupy};
+pub use seat::{Seat, Stock, occupy, wipe};
 pub use totals::totals;
 
 /// The shared file. Any word may hold anything.

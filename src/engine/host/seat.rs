@@ -20,6 +20,12 @@ pub fn occupy(memory: &impl Memory) -> Option<usize> {
     Some(record.index)
 }
 
+/// For a record that this process has occupied and no pool uses. Nobody else may clear it, whatever has
+/// been written over it.
+pub fn wipe(memory: &impl Memory, index: usize) {
+    clear(&Record { memory, index });
+}
+
 /// Everything but the counters, which a new owner counts on from.
 fn clear(record: &Record<impl Memory>) {
     let places = record.word(Field::Places);
