@@ -5,11 +5,11 @@ declare(strict_types=1);
 namespace WindwalkerPool\Benches\Host;
 
 use Generator;
-use WindwalkerPool\Tests\Integration\Host\Framework;
 use WindwalkerPool\Tests\Integration\Host\Site;
 use WindwalkerPool\Tests\Integration\Servers\Fpm;
 use WindwalkerPool\Tests\Integration\Servers\PgBouncer;
 use WindwalkerPool\Tests\Integration\Servers\Postgres;
+use WindwalkerPool\Tests\Support\Framework;
 
 /** Workers that make a new pool in each request. */
 final class WebRows

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Project;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Framework;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\Scratch;
 use WindwalkerPool\Tests\Support\TestCase;
@@ -42,7 +43,13 @@ final class ManualTest extends TestCase
         str_contains($code, 'Revolt') && self::needsRevolt();
         $folder = new Scratch();
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
-        $script = $folder->write('example.php', "<?php require $bootstrap;\n$code");
+        $setUp = "require $bootstrap; ini_set('windwalker_pool.host_dir', '$folder->path/state');";
+        if (str_contains($code, 'Windwalker\Database')) {
+            self::skipUnless(!Framework::whyMissing(), 'windwalker/database: ' . Framework::whyMissing());
+            $autoload = var_export(dirname(__DIR__) . '/autoload.php', true);
+            $setUp .= "require $autoload; " . Framework::class . '::load(' . Framework::class . '::folder());';
+        }
+        $script = $folder->write('example.php', "<?php $setUp\n$code");
 
         self::assertPrints($output, Process::php($script, env: str_contains($code, 'Revolt') ? Process::UNFREED : []));
     }

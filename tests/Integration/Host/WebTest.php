@@ -8,6 +8,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use WindwalkerPool\Tests\Integration\Servers\Fpm;
 use WindwalkerPool\Tests\Integration\Servers\Postgres;
 use WindwalkerPool\Tests\Support\Eventually;
+use WindwalkerPool\Tests\Support\Framework;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
 
@@ -112,6 +113,14 @@ final class WebTest extends TestCase
 
         self::assertSame(['ok' => 24], $site->load('query', array_fill(0, 24, self::query(3))));
         self::assertSame(['opened' => 33, 'peak' => 3], $site->journal->replay());
+    }
+
+    public function testPhpinfoShowsANameAsText(): void
+    {
+        $page = (new Site(1))->get('info', ['name' => '<script>']);
+
+        self::assertStringContainsString('Host pool &quot;&lt;script&gt;&quot;', $page);
+        self::assertStringNotContainsString('<script>', $page);
     }
 
     private static function needsFpm(): void

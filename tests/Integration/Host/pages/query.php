@@ -6,8 +6,8 @@ declare(strict_types=1);
 
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
-use WindwalkerPool\Tests\Integration\Host\Framework;
 use WindwalkerPool\Tests\Integration\Host\Journal;
+use WindwalkerPool\Tests\Support\Framework;
 
 require dirname(__DIR__, 3) . '/autoload.php';
 

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace WindwalkerPool\Tests\Integration\Host;
+namespace WindwalkerPool\Tests\Support;
 
 use Windwalker\Database\DatabaseAdapter;
 use Windwalker\Database\DatabaseFactory;
