@@ -24,7 +24,8 @@ final class ForkTest extends HostTestCase
 
     public function testAChildDoesNotReturnItsParentsPlace(): void
     {
-        foreach (['', '$held->release();', '$pool->dropConnection($held);', 'unset($pool, $held);'] as $index => $code) {
+        $endings = ['', '$held->release();', '$pool->dropConnection($held);', 'unset($pool, $held);'];
+        foreach ($endings as $index => $code) {
             $borrows = $index + 1;
             self::assertPrints("1 open, $borrows borrows, 1 workers; ", $this->script(self::PARENT . $code));
         }

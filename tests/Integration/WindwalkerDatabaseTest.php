@@ -142,6 +142,8 @@ final class WindwalkerDatabaseTest extends TestCase
 
     private function adapter(array $options, ?ConnectionPool $pool = null): DatabaseAdapter
     {
-        return (new DatabaseFactory())->create('pdo_sqlite', $options + ['dbname' => "{$this->folder->path}/db"], $pool);
+        $options += ['dbname' => "{$this->folder->path}/db"];
+
+        return (new DatabaseFactory())->create('pdo_sqlite', $options, $pool);
     }
 }
