@@ -9,13 +9,14 @@ const PHASES: [Phase; 11] = [Reserved, Opening, Ready, Idle, Checking, Lent, Ove
 /// A name, the phases that it starts from, where it ends, and the step. That says if it claims success.
 type Transition = (&'static str, &'static [Phase], Option<Phase>, fn(&mut Ledger, Key) -> Option<bool>);
 
-fn silent((): ()) -> Option<bool> {
+fn silent(step: impl FnOnce()) -> Option<bool> {
+    step();
     None
 }
 
 const TRANSITIONS: &[Transition] = &[
     ("receive_built", &[Opening], Some(Opening), |it, key| Some(it.receive_built(key))),
-    ("fail_build", &[Opening], None, |it, key| silent(it.fail_build(key))),
+    ("fail_build", &[Opening], None, |it, key| silent(|| it.fail_build(key))),
     ("finish_build", &[Opening], Some(Lent), |it, key| Some(it.finish_build(key))),
     ("take_back", &[Opening, Lent], Some(Checking), |it, key| Some(it.take_back(key).is_some())),
     ("take_back_from_stack", &[Lent], Some(Idle), |it, key| Some(it.take_back_from_stack(key))),
@@ -28,13 +29,13 @@ const TRANSITIONS: &[Transition] = &[
     ("lend", &[Checking, Ready, Idle], Some(Lent), |it, key| Some(it.lend(key, &mut Permit::default()).is_ok())),
     ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.lend_idle(key).is_some())),
     ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.store_lent(key).is_some())),
-    ("count_leak", &[Lent], Some(Lent), |it, key| silent(it.count_leak(key))),
-    ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(it.leave_overdue(key, None))),
-    ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(it.end_overdue(key))),
+    ("count_leak", &[Lent], Some(Lent), |it, key| silent(|| it.count_leak(key))),
+    ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(|| it.leave_overdue(key, None))),
+    ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(|| it.end_overdue(key))),
     ("evict", &[Opening, Ready, Idle, Checking, Lent], Some(Evicting), |it, key| Some(it.evict(key, Reason::Error))),
-    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(it.hand_over(key))),
+    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(|| it.hand_over(key))),
     ("begin_close", &[Opening, Ready, Idle, Lent, Evicting], Some(Closing), |it, key| Some(it.begin_close(key))),
-    ("finish_close", &[Closing], None, |it, key| silent(it.finish_close(key))),
+    ("finish_close", &[Closing], None, |it, key| silent(|| it.finish_close(key))),
 ];
 
 /// Checks the counts against the slots themselves.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Seat, Stock, totals};
+use crate::engine::host::{Seat, Stock, occupy, totals};
 use crate::engine::{MILLISECOND, Places, SECOND};
 
 struct Killed;
@@ -29,7 +29,10 @@ pub struct Run {
 
 impl Run {
     pub fn new(limit: i64) -> Self {
-        Self { host: Host::new(), limit, clock: SECOND.into(), open: 0.into(), borrows: 0.into() }
+        let host = Host::new();
+        // Kept for the heir, which then has to reap the workers' records, and cannot just take one over.
+        occupy(&host.process());
+        Self { host, limit, clock: SECOND.into(), open: 0.into(), borrows: 0.into() }
     }
 
     pub fn borrows(&self) -> i64 {
@@ -76,6 +79,7 @@ impl Run {
         let sum = totals(&self.host.process());
         assert_eq!((sum.counters.borrows, sum.workers, sum.total), (self.borrows(), 0, 0));
 
+        self.host.locks.lock().clear();
         let heir = self.host.process().join(self.limit);
         assert_eq!(claim_all(&heir, self.clock.load(SeqCst) + SECOND), self.limit, "a place was lost");
         assert_eq!(totals(&heir.memory).counters.borrows, self.borrows());
