@@ -17,6 +17,8 @@ abstract class Server
     protected Scratch $folder;
     private $process = null;
     private int $owner;
+    /** @var list<int> */
+    private array $frozen = [];
 
     public function __construct()
     {
@@ -72,9 +74,24 @@ abstract class Server
     public function stop(): void
     {
         if ($this->process) {
+            $this->thaw();
             proc_terminate($this->process, static::STOP_SIGNAL);
             proc_close($this->process);
             $this->process = null;
+        }
+    }
+
+    /** The kernel still accepts connections, and nothing answers them. Needs Linux's /proc. */
+    public function freeze(): void
+    {
+        $this->freezeTree(proc_get_status($this->process)['pid']);
+    }
+
+    public function thaw(): void
+    {
+        // Children first: a parent that ran could reap one, and its id would be free for reuse.
+        while ($this->frozen) {
+            posix_kill(array_pop($this->frozen), SIGCONT);
         }
     }
 
@@ -94,6 +111,27 @@ abstract class Server
     protected function unprivileged(): array
     {
         return posix_geteuid() === 0 ? ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups'] : [];
+    }
+
+    /** PostgreSQL's children each lead a group of their own, so no one signal reaches them all. */
+    private function freezeTree(int $id): void
+    {
+        posix_kill($this->frozen[] = $id, SIGSTOP);
+        // Until every thread has stopped, one could still answer or fork.
+        while (preg_grep('/^State:\s+[RSD]/m', self::statuses("/proc/$id/task/*"))) {
+            usleep(200);
+        }
+        foreach (array_keys(preg_grep("/^PPid:\s+$id$/m", self::statuses('/proc/[0-9]*'))) as $child) {
+            $this->freezeTree($child);
+        }
+    }
+
+    /** By id. A process may end before it is read. */
+    private static function statuses(string $folders): array
+    {
+        $read = static fn (string $folder): string => (string) @file_get_contents("$folder/status");
+
+        return array_combine(array_map(basename(...), $found = glob($folders)), array_map($read, $found));
     }
 
     private function spawn(array $command)
