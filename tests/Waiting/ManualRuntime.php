@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Waiting;
 
+use Amp\CancelledException;
 use Closure;
 use RuntimeException;
 use Windwalker\Pool\Stack\FiberStack;
@@ -44,6 +45,11 @@ class ManualRuntime implements Runtime
     public function cancel(mixed $task): void
     {
         $this->scheduler->interrupt($task, new RuntimeException('cancelled'));
+    }
+
+    public function abort(mixed $task): void
+    {
+        $this->scheduler->interrupt($task, new CancelledException());
     }
 
     public function now(): float

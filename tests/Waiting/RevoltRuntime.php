@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Waiting;
 
+use Amp\CancelledException;
 use Closure;
 use Revolt\EventLoop;
 use RuntimeException;
@@ -39,13 +40,22 @@ final class RevoltRuntime implements Runtime
     public function sleep(float $seconds): void
     {
         $suspension = EventLoop::getSuspension();
-        EventLoop::delay($seconds, static fn () => $suspension->resume());
-        $suspension->suspend();
+        $timer = EventLoop::delay($seconds, static fn () => $suspension->resume());
+        try {
+            $suspension->suspend();
+        } finally {
+            EventLoop::cancel($timer);
+        }
     }
 
     public function cancel(mixed $task): void
     {
         $task->suspension->throw(new RuntimeException('cancelled'));
+    }
+
+    public function abort(mixed $task): void
+    {
+        $task->suspension->throw(new CancelledException());
     }
 
     public function now(): float

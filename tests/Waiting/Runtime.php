@@ -23,5 +23,8 @@ interface Runtime
 
     public function cancel(mixed $task): void;
 
+    /** Throws the runtime's own exception for a cancellation into the task. */
+    public function abort(mixed $task): void;
+
     public function now(): float;
 }

@@ -15,7 +15,7 @@ final class SwooleSubclassTest extends SwooleTest
 
     protected function runtime(): Runtime
     {
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
 
         return new class extends SwooleRuntime {
             public function stack(): SwooleStack
@@ -41,6 +41,7 @@ final class SwooleSubclassTest extends SwooleTest
     public function testAStackWithAChannelOfItsOwnIsNotPoppedAtShutdown(): void
     {
         self::assertPrints('closed', Process::code(<<<'PHP'
+            use WindwalkerPool\Tests\Waiting\SwooleRuntime;
             $pool = new ConnectionPool([], new class extends SwooleStack {
                 public function pop(?int $timeout = null): Windwalker\Pool\ConnectionInterface {
                     return $this->channel->pop();
@@ -48,7 +49,7 @@ final class SwooleSubclassTest extends SwooleTest
             });
             $pool->setConnectionBuilder(fn () => new FakeConnection());
             Swoole\Coroutine::set(['hook_flags' => 0]);
-            Swoole\Coroutine\run(function () use ($pool) {
+            SwooleRuntime::loop(function () use ($pool) {
                 $pool->createConnection()->before['disconnect'] = fn () => print 'closed';
             });
             PHP));

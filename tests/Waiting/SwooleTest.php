@@ -14,7 +14,7 @@ class SwooleTest extends WaitingCases
 
     protected function runtime(): Runtime
     {
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
 
         return new SwooleRuntime();
     }
@@ -49,7 +49,9 @@ class SwooleTest extends WaitingCases
     public function testWakingWorksWhenCallbacksGetNoCoroutine(): void
     {
         self::assertPrints('served', $this->script(<<<'PHP'
-            swoole_async_set(['enable_coroutine' => false]);
+            SwooleRuntime::isOpenSwoole()
+                ? OpenSwoole\Util::setAio(['enable_coroutine' => false])
+                : swoole_async_set(['enable_coroutine' => false]);
             $held = $pool->getConnection();
             Swoole\Coroutine::create(fn () => print $pool->getConnection() === $held ? 'served' : 'built');
             $held->release();
@@ -63,12 +65,12 @@ class SwooleTest extends WaitingCases
             error_reporting(E_ERROR);
             Swoole\Coroutine::set(['max_coroutine' => 3, 'log_level' => SWOOLE_LOG_ERROR]);
             $borrow = fn ($name) => $pool->withConnection(fn () => print "$name ");
-            Swoole\Coroutine\run(function () use ($pool, $borrow) {
+            SwooleRuntime::loop(function () use ($pool, $borrow) {
                 $held = $pool->getConnection();
                 Swoole\Coroutine::create($borrow, 'first');
-                Swoole\Coroutine::create(fn () => Swoole\Coroutine::sleep(0.01));
+                Swoole\Coroutine::create(fn () => SwooleRuntime::nap(0.01));
                 $held->release();
-                Swoole\Coroutine::sleep(0.05);
+                SwooleRuntime::nap(0.05);
                 $borrow('second');
             });
             PHP));
@@ -77,7 +79,7 @@ class SwooleTest extends WaitingCases
     public function testAPoolThatLivesUntilShutdownClosesItsConnections(): void
     {
         self::assertPrints('closed', $this->script(<<<'PHP'
-            Swoole\Coroutine\run(function () use ($pool) {
+            SwooleRuntime::loop(function () use ($pool) {
                 $pool->createConnection()->before['disconnect'] = fn () => print 'closed';
             });
             $cycle = [$pool, &$cycle];
@@ -89,7 +91,7 @@ class SwooleTest extends WaitingCases
         self::assertPrints('end', $this->script(<<<'PHP'
             Swoole\Coroutine::set(['log_level' => SWOOLE_LOG_ERROR]);
             $held = $pool->getConnection();
-            Swoole\Coroutine\run(fn () => $pool->getConnection());
+            SwooleRuntime::loop(fn () => $pool->getConnection());
             echo 'end';
             $releaser = new class ($held) {
                 public function __construct(private $held) {}
@@ -98,9 +100,10 @@ class SwooleTest extends WaitingCases
             PHP));
     }
 
-    private function script(string $code): Process
+    protected function script(string $code): Process
     {
         return Process::code('$pool = new ConnectionPool([], ' . static::STACK_SOURCE . ');' . <<<'PHP'
+            use WindwalkerPool\Tests\Waiting\SwooleRuntime;
             $pool->setConnectionBuilder(fn () => new FakeConnection());
             Swoole\Coroutine::set(['hook_flags' => 0, 'enable_deadlock_check' => false]);
             PHP . $code);

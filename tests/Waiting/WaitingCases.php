@@ -4,30 +4,16 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Waiting;
 
-use Closure;
 use RuntimeException;
-use Throwable;
 use WeakReference;
-use Windwalker\Pool\AbstractPool;
 use Windwalker\Pool\Exception\WaitTimeoutException;
-use Windwalker\Pool\Stack\StackInterface;
-use Windwalker\Pool\Stack\TimerSupportedInterface;
 use WindwalkerPool\Tests\Support\FakeConnection;
 use WindwalkerPool\Tests\Support\HookedPool;
 use WindwalkerPool\Tests\Support\ScratchConnection;
-use WindwalkerPool\Tests\Support\TestCase;
 
-/** What every stack that can wait must do. The order of events decides, never how long they take. */
-abstract class WaitingCases extends TestCase
+/** What every stack that can wait must do. */
+abstract class WaitingCases extends LoopTestCase
 {
-    protected const MOMENT = 0.002;
-
-    protected Runtime $runtime;
-    protected StackInterface&TimerSupportedInterface $stack;
-    protected array $events = [];
-    private int $unfinished = 0;
-    private ?Throwable $failure = null;
-
     abstract protected function runtime(): Runtime;
 
     protected function setUp(): void
@@ -35,61 +21,6 @@ abstract class WaitingCases extends TestCase
         parent::setUp();
         $this->runtime = $this->runtime();
         $this->stack = $this->runtime->stack();
-    }
-
-    protected function inLoop(Closure $main): void
-    {
-        $this->runtime->run($this->watched($main));
-        $this->failure && throw $this->failure;
-        self::assertSame(0, $this->unfinished, 'Some tasks never woke');
-    }
-
-    protected function spawn(Closure $task): mixed
-    {
-        return $this->runtime->spawn($this->watched($task));
-    }
-
-    protected function until(Closure $condition): void
-    {
-        for ($tries = 0; !$condition(); $tries++) {
-            $tries < 20_000 || self::fail('The condition never came true');
-            $this->runtime->sleep(self::MOMENT);
-        }
-    }
-
-    /** Starts a borrower and waits until it is in the queue. It logs its name, or what it caught. */
-    protected function queue(AbstractPool $pool, string $name, ?Closure $finish = null): mixed
-    {
-        $waiting = $this->stack->waitingCount();
-        $events = count($this->events);
-        $task = $this->spawn(function () use ($pool, $name, $finish) {
-            try {
-                $connection = $pool->getConnection();
-            } catch (RuntimeException $error) {
-                $this->events[] = "$name: {$error->getMessage()}";
-
-                return;
-            }
-            $this->events[] = $name;
-            $finish ? $finish($connection) : $connection->release();
-        });
-        $this->until(fn () => $this->stack->waitingCount() > $waiting || count($this->events) > $events);
-
-        return $task;
-    }
-
-    private function watched(Closure $task): Closure
-    {
-        $this->unfinished++;
-
-        return function () use ($task): void {
-            try {
-                $task();
-            } catch (Throwable $error) {
-                $this->failure ??= $error;
-            }
-            $this->unfinished--;
-        };
     }
 
     public function testWaitersAreServedInOrderAndANewcomerCannotPass(): void
@@ -146,7 +77,7 @@ abstract class WaitingCases extends TestCase
             $held = $pool->getConnection();
             array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
             $pool->setConnectionBuilder(function () {
-                $this->runtime->sleep(self::MOMENT);
+                $this->pause();
                 throw new RuntimeException('refused');
             });
             $pool->dropConnection($held);
@@ -162,7 +93,7 @@ abstract class WaitingCases extends TestCase
         $this->inLoop(function () use ($pool) {
             $dead = $pool->getConnection();
             $dead->healthy = false;
-            $dead->before['disconnect'] = fn () => $this->runtime->sleep(self::MOMENT);
+            $dead->before['disconnect'] = fn () => $this->pause();
             $this->queue($pool, 'a', static function ($connection) use ($dead) {
                 self::assertNotSame($dead, $connection);
                 $connection->release();
@@ -239,11 +170,7 @@ abstract class WaitingCases extends TestCase
 
     public function testConcurrentInitsAndBorrowsStayWithinMaxSize(): void
     {
-        $pool = $this->pool(['maxSize' => 3], $this->stack, function () {
-            $this->runtime->sleep(self::MOMENT);
-
-            return new FakeConnection();
-        });
+        $pool = $this->pool(['maxSize' => 3], $this->stack, $this->buildSlowly(...));
         $this->inLoop(function () use ($pool) {
             foreach (range(1, 6) as $_) {
                 $this->spawn(static function () use ($pool) {
@@ -280,7 +207,7 @@ abstract class WaitingCases extends TestCase
 
             self::assertSame(1, $pool->shutdown(0.01));
             $this->spawn(function () use ($held) {
-                $this->runtime->sleep(self::MOMENT);
+                $this->pause();
                 $held->release();
             });
             self::assertSame(0, $pool->shutdown(3600));
@@ -357,7 +284,7 @@ abstract class WaitingCases extends TestCase
             foreach (range(1, 500) as $number) {
                 $this->spawn(function () use ($pool, $number) {
                     $connection = $pool->getConnection();
-                    $this->runtime->sleep(self::MOMENT);
+                    $this->pause();
                     $this->events[] = $pool->totalCount();
                     $number % 3 ? $connection->release() : $pool->dropConnection($connection);
                 });

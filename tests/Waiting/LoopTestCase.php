@@ -1,0 +1,127 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Waiting;
+
+use Closure;
+use RuntimeException;
+use Throwable;
+use Windwalker\Pool\AbstractPool;
+use Windwalker\Pool\Stack\FiberStack;
+use Windwalker\Pool\Stack\StackInterface;
+use Windwalker\Pool\Stack\SwooleStack;
+use Windwalker\Pool\Stack\TimerSupportedInterface;
+use WindwalkerPool\Tests\Support\FakeConnection;
+use WindwalkerPool\Tests\Support\PassesStackCallsOn;
+use WindwalkerPool\Tests\Support\TestCase;
+
+/** Runs tasks on an event loop. The order of events decides, never how long they take. */
+abstract class LoopTestCase extends TestCase
+{
+    protected const MOMENT = 0.002;
+
+    protected Runtime $runtime;
+    protected StackInterface&TimerSupportedInterface $stack;
+    protected array $events = [];
+    private int $unfinished = 0;
+    private ?Throwable $failure = null;
+
+    /** Each loop with its stock stack, and with subclasses that override nothing or everything. */
+    public static function loops(): array
+    {
+        $loops = ['Fibers', 'Fibers, overridden', 'Revolt', 'Swoole', 'Swoole, subclass', 'Swoole, overridden'];
+
+        return array_combine($loops, array_chunk($loops, 1));
+    }
+
+    /** Takes a name from loops(). */
+    protected function on(string $loop): void
+    {
+        str_starts_with($loop, 'Swoole') && SwooleRuntime::skipIfMissing();
+        $loop === 'Revolt' && self::needsRevolt();
+        $this->runtime = match (strtok($loop, ',')) {
+            'Fibers' => new ManualRuntime(),
+            'Revolt' => new RevoltRuntime(),
+            'Swoole' => new SwooleRuntime(),
+        };
+        $this->stack = match ($loop) {
+            'Fibers, overridden' => new class ($this->runtime->scheduler) extends FiberStack {
+                use PassesStackCallsOn;
+            },
+            'Swoole, subclass' => new class (1) extends SwooleStack {
+            },
+            'Swoole, overridden' => new class (1) extends SwooleStack {
+                use PassesStackCallsOn;
+            },
+            default => $this->runtime->stack(),
+        };
+    }
+
+    protected function pause(): void
+    {
+        $this->runtime->sleep(self::MOMENT);
+    }
+
+    protected function buildSlowly(): FakeConnection
+    {
+        $this->pause();
+
+        return new FakeConnection();
+    }
+
+    protected function inLoop(Closure $main): void
+    {
+        $this->runtime->run($this->watched($main));
+        $this->failure && throw $this->failure;
+        self::assertSame(0, $this->unfinished, 'Some tasks never woke');
+    }
+
+    protected function spawn(Closure $task): mixed
+    {
+        return $this->runtime->spawn($this->watched($task));
+    }
+
+    protected function until(Closure $condition): void
+    {
+        for ($tries = 0; !$condition(); $tries++) {
+            $tries < 20_000 || self::fail('The condition never came true');
+            $this->runtime->sleep(self::MOMENT);
+        }
+    }
+
+    /** Starts a borrower and waits until it is in the queue. It logs its name, or what it caught. */
+    protected function queue(AbstractPool $pool, string $name, ?Closure $finish = null): mixed
+    {
+        $waiting = $this->stack->waitingCount();
+        $events = count($this->events);
+        $task = $this->spawn(function () use ($pool, $name, $finish) {
+            try {
+                $connection = $pool->getConnection();
+            } catch (RuntimeException $error) {
+                $this->events[] = "$name: {$error->getMessage()}";
+
+                return;
+            }
+            $this->events[] = $name;
+            $finish ? $finish($connection) : $connection->release();
+        });
+        $this->until(fn () => $this->stack->waitingCount() > $waiting || count($this->events) > $events);
+
+        return $task;
+    }
+
+    private function watched(Closure $task): Closure
+    {
+        $this->unfinished++;
+
+        return function () use ($task): void {
+            try {
+                $task();
+            } catch (Throwable $error) {
+                $this->failure ??= $error;
+            }
+            $this->unfinished--;
+        };
+    }
+}
