@@ -6,6 +6,8 @@
             <directory>tests/Behaviour</directory>
             <directory>tests/Drivers</directory>
             <directory>tests/Waiting</directory>
+            <directory>tests/Outage</directory>
+            <directory>tests/Host</directory>
             <directory>tests/Simulation</directory>
             <directory>tests/Faults</directory>
             <directory>tests/Project</directory>
