@@ -83,8 +83,12 @@ impl SharedFile {
         // The stamp went to private memory if the file had no room for it.
         match self.format_on_disk()? {
             Format::Ours => Ok(()),
-            _ => Err(failed(&self.path, &io::Error::other("it cannot be written, as when its file system is full"))),
+            _ => Err(self.no_room()),
         }
+    }
+
+    pub fn no_room(&self) -> Trouble {
+        failed(&self.path, &io::Error::other("it cannot be written, as when its file system is full"))
     }
 
     fn name(&self) -> io::Result<Vec<u8>> {

@@ -123,8 +123,11 @@ impl Entry {
 
     fn vacate(&mut self, index: usize, process: i64) {
         if self.owns(index) {
-            HostSeat::end(&self.file, index, process);
             self.free.push(index);
+            // Only the locks can tell an overwritten record from one that another process has taken.
+            if !HostSeat::end(&self.file, index, process) {
+                self.renew_locks();
+            }
         }
     }
 }
@@ -146,8 +149,13 @@ pub fn join(
         let path = entry.file.path.display();
         format!("The host's shared state at {path} has no free record: at most {MAX_RECORDS} processes or pools can share a name.")
     })?;
+    let seat = Seat::begin(Arc::clone(&entry.file), index, process, counters);
+    if !has_format(&entry.file) {
+        entry.free.push(index);
+        return Err(entry.file.no_room());
+    }
     entry.taken.push((index, thread::current().id()));
-    Ok(Seat::begin(Arc::clone(&entry.file), index, process, counters))
+    Ok(seat)
 }
 
 /// Whether others would still find this seat where they look. This makes system calls.
@@ -166,12 +174,7 @@ pub fn leave(seat: &HostSeat) {
         && let Some(position) = entry.taken.iter().position(|(index, _)| *index == seat.index())
     {
         entry.taken.swap_remove(position);
-        let is_damaged = !seat.is_intact();
         entry.vacate(seat.index(), process);
-        // Only the locks can tell an overwritten record from one that another process has taken.
-        if is_damaged {
-            entry.renew_locks();
-        }
     }
 }
 

@@ -13,11 +13,13 @@ const GAUGES: [Field; 7] =
 
 /// Finds a record that is new or whose process has died, and keeps it for this process.
 pub fn occupy(memory: &impl Memory) -> Option<usize> {
-    let record =
-        (0..MAX_RECORDS).map(|index| Record { memory, index }).find(|it| memory.try_lock(locks_of(it.index)[0]))?;
-    clear(&record);
-    memory.try_lock(locks_of(record.index)[1]);
-    Some(record.index)
+    (0..MAX_RECORDS).find(|index| {
+        let [owned, alive] = locks_of(*index);
+        memory.try_lock(owned) && {
+            wipe(memory, *index);
+            memory.try_lock(alive)
+        }
+    })
 }
 
 /// For a record that this process has occupied and no pool uses. Nobody else may clear it, whatever has
@@ -63,8 +65,9 @@ impl<M: Memory> Seat<M> {
     /// `index` is a record that this process has occupied. What the pool has counted so far is left out.
     pub fn begin(memory: M, index: usize, process: i64, counters: &Counters) -> Self {
         let record = Record { memory: &memory, index };
-        header(&memory, Header::RecordsUsed).fetch_max(index as u64 + 1, SeqCst);
+        // In this order, so that nobody is led to a page for which the file system has no room.
         clear(&record);
+        header(&memory, Header::RecordsUsed).fetch_max(index as u64 + 1, SeqCst);
         record.set(Field::Process, process);
         let generation = record.word(Field::Places).load(SeqCst) >> 32;
         let borrows_before = (record.get(Field::Borrows) as u64).wrapping_sub(counters.borrows as u64);
@@ -83,12 +86,10 @@ impl<M: Memory> Seat<M> {
         }
     }
 
-    /// Gives back whatever the record holds, unless it has become another process's.
-    pub fn end(memory: &M, index: usize, process: i64) {
+    /// Gives back whatever the record holds. False if it is overwritten, or another process's by now.
+    pub fn end(memory: &M, index: usize, process: i64) -> bool {
         let record = Record { memory, index };
-        if record.get(Field::Process) == process {
-            clear(&record);
-        }
+        (record.get(Field::Process) == process).then(|| clear(&record)).is_some()
     }
 
     pub fn index(&self) -> usize {
