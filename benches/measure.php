@@ -10,9 +10,13 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Benches;
 
+use WindwalkerPool\Tests\Support\Scratch;
+
 require dirname(__DIR__) . '/tests/autoload.php';
 
 ini_set('memory_limit', '1G');
+$hostFolder = new Scratch();
+ini_set('windwalker_pool.host_dir', $hostFolder->path);
 $contenders = new Contenders();
 
 $resident = static fn (): int => 1024 * (int) shell_exec('ps -o rss= -p ' . getmypid());

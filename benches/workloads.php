@@ -8,11 +8,13 @@ declare(strict_types=1);
 namespace WindwalkerPool\Benches\Native;
 
 use Closure;
+use DomainException;
 use PDO;
 use Revolt\EventLoop;
 use Swoole\Coroutine;
 use Throwable;
 use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Enum\Heartbeat;
 use Windwalker\Pool\PoolOptions;
 use Windwalker\Pool\Stack;
@@ -147,7 +149,42 @@ function querying(string $dsn): Closure
     };
 }
 
-function workload(string $name, string $dsn = ''): Closure
+function readyMade(string $dsn): ConnectionPool
+{
+    return PdoConnection::pool(static fn (): PDO => new PDO($dsn));
+}
+
+function borrowingHandles(ConnectionPool $pool): Closure
+{
+    return static function (int $n) use ($pool): void {
+        for ($i = 0; $i < $n; $i++) {
+            $connection = $pool->getConnection();
+            $connection->get();
+            $connection->release();
+        }
+    };
+}
+
+/** Requests of one query each. If `$fails`, every tenth throws after its query. */
+function serving(ConnectionPool $pool, bool $fails): Closure
+{
+    return static function (int $n) use ($pool, $fails): void {
+        for ($i = 0; $i < $n; $i++) {
+            try {
+                $pool->withConnection(static function (PdoConnection $db) use ($i, $fails): void {
+                    $db->get()->query('SELECT 1')->fetchColumn();
+                    if ($fails && $i % 10 === 0) {
+                        throw new DomainException('Out of stock');
+                    }
+                });
+            } catch (DomainException) {
+                continue;
+            }
+        }
+    };
+}
+
+function workload(string $name, string $dsn = 'sqlite::memory:'): Closure
 {
     return match ($name) {
         'single' => borrowing(pool(new Stack\SingleStack(), ['maxSize' => 1])),
@@ -156,6 +193,7 @@ function workload(string $name, string $dsn = ''): Closure
         'fiber' => borrowing(pool(new Stack\FiberStack(new Stack\RevoltScheduler()))),
         'large' => borrowing(pool(new Stack\PhpStack(), ['maxSize' => 100_000])),
         'limited' => borrowing(pool(new Stack\PhpStack(), ['maxLifetime' => 3600, 'maxUses' => 1 << 40])),
+        'host' => borrowing(pool(new Stack\PhpStack(), ['name' => 'bench', 'hostMaxSize' => 10])),
         'lazy' => borrowing(pool(new Stack\PhpStack(), ['heartbeat' => Heartbeat::LAZY])),
         'with' => withConnection(pool(new Stack\PhpStack())),
         'getter' => borrowing(pool(new Stack\PhpStack(), connection: GetterConnection::class)),
@@ -168,5 +206,8 @@ function workload(string $name, string $dsn = ''): Closure
         'impatient fibers' => static fn (int $n) => contendingFibers($n, ['waitTimeout' => 30]),
         'request' => requests(...),
         'query' => querying($dsn),
+        'ready' => borrowingHandles(readyMade($dsn)),
+        'serving' => serving(readyMade($dsn), false),
+        'failing' => serving(readyMade($dsn), true),
     };
 }

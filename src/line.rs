@@ -1,4 +1,6 @@
 //! A doubly linked list in one vector: both ends, and removal from the middle, in constant time.
+//!
+//! The nodes form a ring, in which the vacant ones follow the back. So neither end relinks anything.
 
 /// Where a value stands. Places are reused, so whoever keeps one checks what stands there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,14 +26,14 @@ pub struct Line<T> {
     nodes: Vec<Node<T>>,
     front: Place,
     back: Place,
-    /// Vacant nodes are chained through `next`.
-    first_vacant: Place,
+    /// The node that follows the back. It is the front if none is vacant.
+    end: Place,
     len: u32,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), front: Place::NOWHERE, back: Place::NOWHERE, first_vacant: Place::NOWHERE, len: 0 }
+        Self { nodes: Vec::new(), front: Place(0), back: Place(0), end: Place(0), len: 0 }
     }
 }
 
@@ -54,50 +56,65 @@ impl<T> Line<T> {
 
     #[inline(always)]
     pub fn push_back(&mut self, value: T) -> Place {
-        let place = self.occupy(value, self.back, Place::NOWHERE);
-        self.set_next(self.back, place);
-        self.back = place;
+        let place = self.end;
+        let Some(node @ Node { value: None, .. }) = self.nodes.get_mut(place.0 as usize) else {
+            return self.grow_by(value);
+        };
+        node.value = Some(value);
+        (self.back, self.end) = (place, node.next);
+        self.len += 1;
         place
     }
 
     /// Inserts ahead of the first value that `follows`, or else at the back.
     pub fn insert_before(&mut self, value: T, follows: impl Fn(&T) -> bool) -> Place {
-        let Some(next) = self.find(follows) else {
-            return self.push_back(value);
-        };
-        let previous = self.nodes[next.0 as usize].previous;
-        let place = self.occupy(value, previous, next);
-        self.set_next(previous, place);
-        self.set_previous(next, place);
+        let (next, back) = (self.find(follows), self.back);
+        let place = self.push_back(value);
+        if let Some(next) = next {
+            self.unlink(place);
+            let previous = self.node(next).previous;
+            self.link_after(previous, place);
+            self.front = if next == self.front { place } else { self.front };
+            (self.back, self.end) = (back, self.node(back).next);
+        }
         place
     }
 
     #[inline(always)]
     pub fn pop_front(&mut self) -> Option<T> {
-        let (value, _, next) = self.vacate(self.front)?;
-        self.front = next;
-        self.set_previous(next, Place::NOWHERE);
+        let node = self.nodes.get_mut(self.front.0 as usize)?;
+        let value = node.value.take()?;
+        self.front = node.next;
+        self.len -= 1;
         Some(value)
     }
 
     #[inline(always)]
     pub fn pop_back(&mut self) -> Option<T> {
-        let (value, previous, _) = self.vacate(self.back)?;
-        self.back = previous;
-        self.set_next(previous, Place::NOWHERE);
+        let node = self.nodes.get_mut(self.back.0 as usize)?;
+        let value = node.value.take()?;
+        (self.back, self.end) = (node.previous, self.back);
+        self.len -= 1;
         Some(value)
     }
 
     pub fn remove(&mut self, place: Place) -> Option<T> {
-        let (value, previous, next) = self.vacate(place)?;
-        self.set_next(previous, next);
-        self.set_previous(next, previous);
+        if place == self.front {
+            return self.pop_front();
+        }
+        if place == self.back {
+            return self.pop_back();
+        }
+        let value = self.nodes.get_mut(place.0 as usize)?.value.take()?;
+        self.unlink(place);
+        self.link_after(self.back, place);
+        self.end = place;
+        self.len -= 1;
         Some(value)
     }
 
     pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Place> {
-        let mut entries = self.entries();
-        entries.find_map(|(place, value)| wanted(value).then_some(place))
+        self.entries().find_map(|(place, value)| wanted(value).then_some(place))
     }
 
     /// Front to back.
@@ -106,61 +123,35 @@ impl<T> Line<T> {
     }
 
     fn entries(&self) -> impl Iterator<Item = (Place, &T)> {
-        let mut cursor = self.front;
-        std::iter::from_fn(move || {
-            let node = self.nodes.get(cursor.0 as usize)?;
-            let place = std::mem::replace(&mut cursor, node.next);
-            Some((place, node.value.as_ref()?))
-        })
+        let next = |place: &Place| Some(self.nodes.get(place.0 as usize)?.next);
+        let places = std::iter::successors(Some(self.front), next).take(self.len as usize);
+        places.filter_map(|place| Some((place, self.get(place)?)))
     }
 
-    /// Returns the value and its neighbours, which the caller joins.
-    #[inline]
-    fn vacate(&mut self, place: Place) -> Option<(T, Place, Place)> {
-        let node = self.nodes.get_mut(place.0 as usize)?;
-        let value = node.value.take()?;
-        let next = std::mem::replace(&mut node.next, self.first_vacant);
-        self.first_vacant = place;
-        self.len -= 1;
-        Some((value, node.previous, next))
-    }
-
-    /// The caller points the neighbours at the place that this returns.
-    #[inline]
-    fn occupy(&mut self, value: T, previous: Place, next: Place) -> Place {
-        if self.first_vacant.0 as usize >= self.nodes.len() {
-            self.grow();
-        }
-        let place = self.first_vacant;
-        let node = &mut self.nodes[place.0 as usize];
-        self.first_vacant = node.next;
-        // A vacant node has nothing to drop.
-        std::mem::forget(std::mem::replace(node, Node { value: Some(value), previous, next }));
+    #[cold]
+    #[inline(never)]
+    fn grow_by(&mut self, value: T) -> Place {
+        let place = Place(self.nodes.len() as u32);
+        self.nodes.push(Node { value: Some(value), previous: place, next: place });
+        self.link_after(self.back, place);
+        self.back = place;
         self.len += 1;
         place
     }
 
-    #[cold]
-    fn grow(&mut self) {
-        self.first_vacant = Place(self.nodes.len() as u32);
-        self.nodes.push(Node { value: None, previous: Place::NOWHERE, next: Place::NOWHERE });
+    fn node(&mut self, place: Place) -> &mut Node<T> {
+        &mut self.nodes[place.0 as usize]
     }
 
-    fn node_mut(&mut self, place: Place) -> Option<&mut Node<T>> {
-        self.nodes.get_mut(place.0 as usize)
+    fn unlink(&mut self, place: Place) {
+        let Node { previous, next, .. } = *self.node(place);
+        self.node(previous).next = next;
+        self.node(next).previous = previous;
     }
 
-    fn set_next(&mut self, place: Place, next: Place) {
-        match self.node_mut(place) {
-            Some(node) => node.next = next,
-            None => self.front = next,
-        }
-    }
-
-    fn set_previous(&mut self, place: Place, previous: Place) {
-        match self.node_mut(place) {
-            Some(node) => node.previous = previous,
-            None => self.back = previous,
-        }
+    fn link_after(&mut self, previous: Place, place: Place) {
+        let next = std::mem::replace(&mut self.node(previous).next, place);
+        self.node(next).previous = place;
+        (self.node(place).previous, self.node(place).next) = (previous, next);
     }
 }

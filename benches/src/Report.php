@@ -38,7 +38,7 @@ final class Report
     {
         $ratios = [];
         foreach ($this->plain as $name => [$ours, $peer]) {
-            if ($peer !== null && !preg_match('/^(Against|Their|100,000)|against none/', $name)) {
+            if ($peer !== null && !preg_match('/^(Against|Their|100,000)|against (none|local|PDOPool)/', $name)) {
                 $ratios[$name] = $peer / $ours;
             }
         }

@@ -9,7 +9,10 @@ use Revolt\EventLoop;
 use SplFixedArray;
 use Swoole\ConnectionPool as SwoolePool;
 use Swoole\Coroutine;
+use Swoole\Database\PDOConfig;
+use Swoole\Database\PDOPool;
 use stdClass;
+use WindwalkerPool\Tests\Support\Scratch;
 
 /** Every row of the table. A row is [this pool, its peer], in nanoseconds; a missing side is null. */
 final class Suite
@@ -45,6 +48,10 @@ final class Suite
             'Fibers with a waitTimeout, against none' => class_exists(EventLoop::class)
                 ? $this->stopwatch->race([$this->native('impatient fibers'), $this->native('fibers')], 10_000)
                 : null,
+            'Host-wide, against local' => $this->race($this->native('host'), $this->native('php')),
+            'One exception in ten, against none' => $this->postgres
+                ? $this->race($this->native('failing', $this->postgres), $this->native('serving', $this->postgres))
+                : null,
             'Against two empty native calls' => $this->race($this->native('php'), self::emptyCalls()),
             '100,000 connections, against 10' => $this->race($this->native('large'), $this->native('php')),
         ]);
@@ -67,6 +74,7 @@ final class Suite
             'The same with a waitTimeout' => $this->crowdVersusOriginal('impatient'),
             '200 coroutines on one connection' => $this->crowdVersusOriginal('narrow'),
             'Against Swoole\ConnectionPool' => $this->race($this->native('swoole'), self::swoolePool()),
+            'pool() on SQLite, against PDOPool' => $this->versusPdoPool(),
         ];
     }
 
@@ -74,6 +82,16 @@ final class Suite
     private function versusOriginal(string $workload, string $dsn = ''): array
     {
         return $this->race($this->native($workload, $dsn), $this->original($workload, $dsn));
+    }
+
+    /** @return list<?float> */
+    private function versusPdoPool(): array
+    {
+        $folder = new Scratch();
+        $file = "$folder->path/bench.sqlite";
+        $theirs = new PDOPool((new PDOConfig())->withDriver('sqlite')->withDbname($file), 10);
+
+        return $this->race($this->native('ready', "sqlite:$file"), self::gettingAndPutting($theirs));
     }
 
     /** @return list<?float> */
@@ -115,6 +133,11 @@ final class Suite
         $pool = new SwoolePool(static fn (): object => new stdClass(), 10);
         $pool->fill();
 
+        return self::gettingAndPutting($pool);
+    }
+
+    private static function gettingAndPutting(SwoolePool $pool): Closure
+    {
         return static function (int $n) use ($pool): void {
             for ($i = 0; $i < $n; $i++) {
                 $pool->put($pool->get());

@@ -71,8 +71,15 @@ impl Counters {
 
     pub fn add(&mut self, other: &Self) {
         self.wait_seconds += other.wait_seconds;
-        for ((_, mine), (_, theirs)) in self.counts_mut().zip({ *other }.counts_mut()) {
-            *mine = mine.saturating_add(*theirs);
-        }
+        let add = |(mine, theirs): (&mut i64, &i64)| *mine = mine.saturating_add(*theirs);
+        add((&mut self.borrows, &other.borrows));
+        add((&mut self.created, &other.created));
+        add((&mut self.create_failures, &other.create_failures));
+        add((&mut self.waits, &other.waits));
+        add((&mut self.timeouts, &other.timeouts));
+        add((&mut self.rejected, &other.rejected));
+        add((&mut self.leaks, &other.leaks));
+        self.wait_buckets.iter_mut().zip(&other.wait_buckets).for_each(add);
+        self.dropped.iter_mut().zip(&other.dropped).for_each(add);
     }
 }

@@ -5,7 +5,7 @@
 
 /// Marks the branch that calls it.
 #[inline(always)]
-fn rarely() {
+pub fn rarely() {
     std::hint::cold_path();
     // SAFETY: it does nothing. Without it LLVM removes an empty branch, and the hint with it.
     unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
@@ -29,3 +29,16 @@ pub fn usually<T>(option: Option<T>) -> Option<T> {
     likely(option.is_some());
     option
 }
+
+/// Returns `None` unless the pattern matches, or every condition holds.
+macro_rules! need {
+    (let $pattern:pat = $value:expr) => {
+        let $pattern = $value else {
+            $crate::zend::hint::rarely();
+            return None;
+        };
+    };
+    ($($condition:expr),+) => { $(if !$crate::zend::hint::likely($condition) { return None; })+ };
+}
+
+pub(crate) use need;

@@ -102,7 +102,16 @@ impl<T: Native> Instance<T> {
 
     #[inline]
     pub fn set(&self, property: &Property, value: impl Into<Value>) -> Outcome {
-        self.set_value(property, value.into())
+        let value = value.into();
+        // Most writes put an int in place of an int.
+        if let Some((slot, int)) = self.direct_slot(property).zip(value.as_int())
+            && self.glance(property, Value::as_int).is_some()
+        {
+            // SAFETY: the slot is this object's, and keeps its type.
+            unsafe { (*slot).payload.int = int };
+            return Ok(());
+        }
+        self.set_value(property, value)
     }
 
     fn set_value(&self, property: &Property, mut value: Value) -> Outcome {

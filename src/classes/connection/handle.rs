@@ -71,6 +71,11 @@ impl Connection {
     }
 
     pub fn set_state(&self, state: State) -> Outcome {
+        let other = if state == State::Active { State::Inactive } else { State::Active };
+        if let Some(plain) = self.plain::<ConnectionData, 1>([&SET_STATE]).filter(|it| it.holds_case(&STATE, other)) {
+            plain.replace_case(&STATE, other, state);
+            return Ok(());
+        }
         match self.stock(&SET_STATE) {
             Some(stock) => stock.set(&STATE, state.object()),
             None => self.run(&SET_STATE, &[state.object().into()]),

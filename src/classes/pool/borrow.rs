@@ -4,18 +4,12 @@ use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
 use crate::classes::options::MAX_WAIT;
-use crate::engine::{Obstacle, Step, refuse_waiter};
+use crate::engine::{Key, Obstacle, Permit, Step, refuse_waiter};
 use crate::zend::Outcome;
 
 impl Pool {
     pub(super) fn get_connection(&self, borrower: &mut Borrower) -> Outcome<Connection> {
-        if let Some(connection) = self.borrow_without_waiting(borrower)? {
-            return Ok(connection);
-        }
-        // 4. Wait for one, or throw.
-        self.step_aside(borrower)?;
-        self.refuse_if_queue_is_full(borrower)?;
-        self.call_pop_to_wait(borrower)
+        self.borrow_without_waiting(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok)
     }
 
     /// A waiter takes these steps too, each time that it is woken.
@@ -26,6 +20,10 @@ impl Pool {
             Step::Take => {}
             _ => return Ok(None),
         }
+        self.take_or_build(borrower)
+    }
+
+    fn take_or_build(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
         // 2. Take an idle one, and evict the expired on the way.
         if let Some(connection) = self.call_clear_expired_and_pop(borrower)? {
             return Ok(Some(connection));
@@ -35,6 +33,24 @@ impl Pool {
             Step::Build(_) => self.build_or_fall_back(borrower),
             _ => Ok(None),
         }
+    }
+
+    fn wait_or_throw(&self, borrower: &mut Borrower) -> Outcome<Connection> {
+        // 4. Wait for one, or throw.
+        self.step_aside(borrower)?;
+        self.refuse_if_queue_is_full(borrower)?;
+        self.call_pop_to_wait(borrower)
+    }
+
+    /// The warm path has got as far as taking this connection, in the second step.
+    #[inline(never)]
+    pub(super) fn go_on_with(&self, connection: Connection, key: Key, permit: Permit) -> Outcome<Connection> {
+        self.serve_borrower(Borrower { permit, ..Borrower::default() }, |borrower| {
+            match self.check_and_lend(borrower, connection, key)? {
+                Some(connection) => Ok(connection),
+                None => self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok),
+            }
+        })
     }
 
     pub(super) fn clear_expired_and_pop(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {

@@ -38,13 +38,15 @@ impl State {
 impl Pool {
     /// The half of [`Self::notice_fork`] that calls no method, and so can happen at any step.
     pub(super) fn forget_if_forked(&self) {
-        if self.data().fork.ledger.replace(fork::count()) != fork::count() {
+        if self.data().fork.ledger.get() != fork::count() {
             self.forget_inherited();
         }
     }
 
     #[cold]
+    #[inline(never)]
     fn forget_inherited(&self) {
+        self.data().fork.ledger.set(fork::count());
         let inherited = |key| Some((self.connection_at(key)?, self.place_in_stack(key)));
         let inherited: Vec<_> = self.keys().into_iter().filter_map(inherited).collect();
         self.change(|ledger| ledger.forget_all());
@@ -83,6 +85,7 @@ impl Pool {
     }
 
     #[cold]
+    #[inline(never)]
     fn start_afresh(&self) -> Outcome {
         self.forget_if_forked();
         self.data().fork.start();

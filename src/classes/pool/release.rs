@@ -14,7 +14,19 @@ impl Pool {
         let Some((key, returned)) = self.take_back(connection)? else {
             return Ok(());
         };
-        let fault = self.judge(connection, key, returned);
+        self.store_unless(self.judge(connection, key, returned), connection, key, returned)
+    }
+
+    /// For a connection that the pool has taken back and judged.
+    pub(super) fn store_unless(
+        &self,
+        fault: Outcome<Option<Reason>>,
+        connection: &Connection,
+        key: Key,
+        returned: Returned,
+    ) -> Outcome {
+        let fault = fault
+            .and_then(|fault| fault.map_or_else(|| self.make_inactive(connection, key, returned), |it| Ok(Some(it))));
         match fault.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
             _ if self.phase(key) == Some(Phase::Overdue) => Ok(()),
             Some(Reason::MaxUses) => self.evict_and_log(connection, key, Reason::MaxUses),
@@ -26,7 +38,7 @@ impl Pool {
         }
     }
 
-    /// Makes the connection fit to be idle, or says why it has to go.
+    /// Says why the connection has to go, if it does. One from a borrower is reset.
     fn judge(&self, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
         if self.call_is_reach_max_uses(connection)? {
             return Ok(Some(Reason::MaxUses));
@@ -37,11 +49,11 @@ impl Pool {
         if returned == Returned::FromBorrower && self.is_host_wide() && self.must_yield(&self.stack()?)? {
             return Ok(Some(Reason::Yielded));
         }
-        if returned == Returned::FromBorrower
-            && let Some(reason) = self.reset(connection, key)?
-        {
-            return Ok(Some(reason));
-        }
+        if returned == Returned::FromBorrower { self.reset(connection, key) } else { Ok(None) }
+    }
+
+    /// Says why not, if the stack has no room for it.
+    fn make_inactive(&self, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
         connection.set_state(State::Inactive)?;
         if returned == Returned::NewForBorrower {
             return Ok(None);

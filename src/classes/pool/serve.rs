@@ -34,6 +34,11 @@ impl Pool {
     }
 
     fn wake_waiters(&self) -> Outcome {
+        match self.waiters_to_wake_warm() {
+            Some(..=0) => return Ok(()),
+            Some(1) => return self.stack()?.with_queue().map_or(Ok(()), |queue| queue.grant_first().map(drop)),
+            _ => {}
+        }
         let Some(stack) = self.optional_stack()? else {
             return Ok(());
         };

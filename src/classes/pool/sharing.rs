@@ -29,6 +29,7 @@ pub struct State {
 
 impl State {
     /// After every transition.
+    #[inline(never)]
     pub fn publish(&self, ledger: &Ledger<Details>) {
         if let Some(seat) = self.member.borrow().as_ref().and_then(|member| member.own_seat()) {
             let (slots, idle, borrowed) = (ledger.slot_count(), ledger.count(Phase::Idle), ledger.borrowed());
@@ -55,11 +56,13 @@ impl State {
 
     #[inline(always)]
     pub fn publish_warm(&self, ledger: &Ledger<Details>) {
-        self.ask_warm(|member| {
-            member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
-            member.seat.publish_borrows(ledger.counters().borrows);
-            true
-        });
+        if self.is_on.get() {
+            self.ask_warm(|member| {
+                member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
+                member.seat.publish_borrows(ledger.counters().borrows);
+                true
+            });
+        }
     }
 
     pub fn outlive(self, pool: ObjectId, ledger: &Ledger<Details>) {
@@ -102,10 +105,13 @@ impl Pool {
     }
 
     /// Makes sure of the shared file, and tells it the live options. Returns the host's limit.
+    #[inline]
     pub(super) fn keep_up(&self) -> Outcome<i64> {
-        if !self.is_host_wide() {
-            return Ok(0);
-        }
+        if self.is_host_wide() { self.keep_up_with_host() } else { Ok(0) }
+    }
+
+    #[inline(never)]
+    fn keep_up_with_host(&self) -> Outcome<i64> {
         let options = self.options()?;
         let (limit, max_size, min_size) =
             (options.int(&HOST_MAX_SIZE)?.min(MAX_LIMIT), options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);

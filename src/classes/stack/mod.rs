@@ -153,7 +153,7 @@ pub struct StackData {
     flavour: Cell<Flavour>,
     /// No method is overridden, and no backing object can be seen.
     is_wholly_stock: Cell<bool>,
-    /// The pool's `lifo` option, as of its last borrow on the general path.
+    /// The pool's `lifo` option, as of its last borrow.
     is_lifo: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
     line: RefCell<Line<Connection>>,

@@ -5,7 +5,7 @@ use std::cell::RefMut;
 use super::{Flavour, SINGLE_CONNECTION, StackData};
 use crate::classes::connection::Connection;
 use crate::line::{Line, Place};
-use crate::zend::hint::{likely, usually};
+use crate::zend::hint::{likely, need};
 use crate::zend::{Object, Pinned, Plain};
 
 pub struct Shelf<'a> {
@@ -18,13 +18,15 @@ impl<'a> Shelf<'a> {
     #[inline(always)]
     pub fn of(stack: &'a Object) -> Option<Self> {
         let stack = stack.plain::<StackData, 0>([]).filter(|stack| likely(stack.is_wholly_stock()))?;
-        Some(Self { stack, line: usually(stack.data().line.try_borrow_mut().ok())?, flavour: stack.flavour() })
+        need!(let Ok(line) = stack.data().line.try_borrow_mut());
+        Some(Self { stack, line, flavour: stack.flavour() })
     }
 
     /// How many wait, and how many have been woken to go on.
     #[inline(always)]
     pub fn queue(&self) -> Option<(i64, i64)> {
-        usually(self.stack.data().queue.try_borrow_mut().ok()).map(|queue| (queue.waiting(), queue.granted()))
+        need!(let Ok(queue) = self.stack.data().queue.try_borrow_mut());
+        Some((queue.waiting(), queue.granted()))
     }
 
     pub fn is_single(&self) -> bool {
@@ -39,7 +41,10 @@ impl<'a> Shelf<'a> {
     /// Which end of the line is lent. `lifo` is the pool's option.
     #[inline(always)]
     pub fn takes_last(&self, lifo: impl FnOnce() -> Option<bool>) -> Option<bool> {
-        if matches!(self.flavour, Flavour::Single | Flavour::Php) { Some(true) } else { lifo() }
+        if matches!(self.flavour, Flavour::Single | Flavour::Php) {
+            return Some(true);
+        }
+        lifo().inspect(|is_lifo| self.stack.set_lifo(*is_lifo))
     }
 
     /// The connection that [`Self::take`] would give.

@@ -4,6 +4,7 @@
 //! may do anything in between, so every transition checks the phase, and a stale key changes nothing.
 
 mod permits;
+mod shortcuts;
 mod total;
 mod transitions;
 

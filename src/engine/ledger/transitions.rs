@@ -153,6 +153,15 @@ impl<D> Ledger<D> {
         is_free
     }
 
+    /// [`Self::take`], for an idle connection and a caller that [`Self::takes_at_once`] has admitted.
+    #[inline(never)]
+    pub fn take_with_new_permit(&mut self, key: Key) -> Permit {
+        let mut permit = Permit::default();
+        self.issue(&mut permit);
+        self.take(key, &mut permit);
+        permit
+    }
+
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.
     pub fn inspect(&mut self, key: Key) -> bool {
         self.shift(key, &[Idle], Checking)
@@ -170,35 +179,10 @@ impl<D> Ledger<D> {
         self.last_stamp += 1;
         self.counters.borrows += 1;
         self.tally.set_claim(slot, 0);
-        self.tally.begin_loan(slot, self.last_stamp);
+        self.tally.set_stacked(slot, false);
+        self.tally.shift(slot, Lent);
+        (slot.stamp, slot.is_leak_counted) = (self.last_stamp, false);
         Ok((Loan { stamp: self.last_stamp, key }, &mut slot.details))
-    }
-
-    /// [`Self::take`] and [`Self::lend`] in one step, for a connection that needs no check.
-    #[inline(always)]
-    pub fn lend_idle(&mut self, key: Key) -> Option<(Loan, &mut D)> {
-        let slot = self.slots.get_mut(key)?;
-        if slot.phase != Idle || !slot.is_stacked || slot.drop_reason.is_some() {
-            return None;
-        }
-        self.last_stamp += 1;
-        self.counters.borrows += 1;
-        self.tally.begin_loan(slot, self.last_stamp);
-        Some((Loan { stamp: self.last_stamp, key }, &mut slot.details))
-    }
-
-    /// [`Self::take_back`] and [`Self::store`] in one step, for a connection that needs no check.
-    #[inline(always)]
-    pub fn store_lent(&mut self, key: Key) -> Option<&mut D> {
-        let slot = self.slots.get_mut(key)?;
-        if slot.phase != Lent || slot.is_stacked || slot.drop_reason.is_some() {
-            return None;
-        }
-        self.last_stamp += 1;
-        slot.stamp = self.last_stamp;
-        self.tally.shift(slot, Idle);
-        self.tally.set_stacked(slot, true);
-        Some(&mut slot.details)
     }
 
     /// Counts the present loan as a leak, once.
@@ -282,14 +266,5 @@ impl<D> Ledger<D> {
     fn next_stamp(&mut self) -> u64 {
         self.last_stamp += 1;
         self.last_stamp
-    }
-}
-
-impl Tally {
-    #[inline(always)]
-    fn begin_loan<D>(&mut self, slot: &mut Slot<D>, stamp: u64) {
-        self.set_stacked(slot, false);
-        self.shift(slot, Lent);
-        (slot.stamp, slot.is_leak_counted) = (stamp, false);
     }
 }

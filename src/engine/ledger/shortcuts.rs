@@ -1,0 +1,70 @@
+//! Two transitions in one, for the warm path. Finding the slot checks its phase, and changes nothing.
+
+use super::{Ledger, Tally};
+use crate::engine::{Key, Loan, Phase, Slot};
+
+/// A slot that is not marked to be dropped: an idle one in the stack, or else one out of it.
+pub struct Shortcut<'a, D, const IS_IDLE: bool> {
+    key: Key,
+    phase: Phase,
+    slot: &'a mut Slot<D>,
+    tally: &'a mut Tally,
+    last_stamp: &'a mut u64,
+    borrows: &'a mut i64,
+}
+
+impl<D> Ledger<D> {
+    #[inline(always)]
+    pub fn idle(&mut self, key: Key) -> Option<Shortcut<'_, D, true>> {
+        self.shortcut(key, Phase::Idle)
+    }
+
+    /// One that is lent, or that the pool has taken back and reset.
+    #[inline(always)]
+    pub fn returning(&mut self, key: Key, is_reset: bool) -> Option<Shortcut<'_, D, false>> {
+        self.shortcut(key, if is_reset { Phase::Checking } else { Phase::Lent })
+    }
+
+    #[inline(always)]
+    fn shortcut<const IS_IDLE: bool>(&mut self, key: Key, phase: Phase) -> Option<Shortcut<'_, D, IS_IDLE>> {
+        let Self { slots, tally, last_stamp, counters, .. } = self;
+        let slot = slots.get_mut(key)?;
+        let is_as_expected = slot.phase == phase && slot.is_stacked == IS_IDLE && slot.drop_reason.is_none();
+        is_as_expected.then_some(Shortcut { key, phase, slot, tally, last_stamp, borrows: &mut counters.borrows })
+    }
+}
+
+impl<D, const IS_IDLE: bool> Shortcut<'_, D, IS_IDLE> {
+    #[inline(always)]
+    pub fn details(&mut self) -> &mut D {
+        &mut self.slot.details
+    }
+
+    #[inline(always)]
+    fn shift(&mut self, to: Phase) {
+        self.tally.by_phase[self.phase as usize] -= 1;
+        self.tally.by_phase[to as usize] += 1;
+        self.tally.stacked = if IS_IDLE { self.tally.stacked - 1 } else { self.tally.stacked + 1 };
+        *self.last_stamp += 1;
+        (self.slot.phase, self.slot.is_stacked, self.slot.stamp) = (to, !IS_IDLE, *self.last_stamp);
+    }
+}
+
+impl<D> Shortcut<'_, D, true> {
+    /// [`Ledger::take`] and [`Ledger::lend`].
+    #[inline(always)]
+    pub fn lend(mut self) -> Loan {
+        self.shift(Phase::Lent);
+        *self.borrows += 1;
+        self.slot.is_leak_counted = false;
+        Loan { stamp: self.slot.stamp, key: self.key }
+    }
+}
+
+impl<D> Shortcut<'_, D, false> {
+    /// [`Ledger::take_back`] and [`Ledger::store`].
+    #[inline(always)]
+    pub fn store(mut self) {
+        self.shift(Phase::Idle);
+    }
+}
