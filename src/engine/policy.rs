@@ -32,7 +32,7 @@ pub fn stack_capacity(max_size: i64, is_single: bool) -> i64 {
 }
 
 pub fn is_worn_out(uses: i64, max_uses: i64) -> bool {
-    uses == i64::MAX || (max_uses > 0 && uses >= max_uses)
+    uses >= if max_uses > 0 { max_uses } else { i64::MAX }
 }
 
 /// Nanoseconds: a duration, or a time on the monotonic clock.

@@ -7,7 +7,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::{self, NonNull};
 
 use super::entry::contain_panic;
-use super::native::{Shell, slot_bit};
+use super::native::{NOT_PLAIN, Shell, slot_bit};
 use super::sys::{self, HashTable, Header, Raw, zend_class_entry, zend_object, zval};
 use super::{ClassRef, Instance, Native, Object, ObjectId, Text, Tracer, Value, check, request};
 
@@ -85,14 +85,17 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
 }
 
 fn quirks_of<T: Native>(class: ClassRef) -> u64 {
+    const { assert!(T::OVERRIDABLE.len() <= 30, "later methods have no bit of their own") };
     let find = || {
         // SAFETY: a method lives as long as its class.
         let is_ours = |function| unsafe { super::module::owns(function) };
         let overridden = T::OVERRIDABLE.iter().filter(|method| !class.find_method(method).is_some_and(is_ours));
         let indirect = (0..32).filter(|&position| position == 31 || !class.has_plain_slot(position as usize));
         let bits = overridden.map(|method| 1 << method.position).chain(indirect.map(slot_bit));
+        let bits = bits.fold(0, |all, bit| all | bit);
+        let is_plain = (0..T::SLOTS).all(|position| bits & slot_bit(position) == 0);
         // The memo keeps pointers.
-        NonNull::<()>::new(ptr::without_provenance_mut(bits.fold(0, |all, bit| all | bit) as usize))
+        NonNull::<()>::new(ptr::without_provenance_mut(if is_plain { bits } else { bits | NOT_PLAIN } as usize))
     };
     let found = request::state().memo.get(class.as_ptr(), T::handlers().as_ptr(), find);
     found.map_or(u64::MAX, |bits| bits.addr().get() as u64)

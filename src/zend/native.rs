@@ -11,7 +11,7 @@ use super::{Handlers, Object, ObjectId, Outcome, Text, Trace, Value};
 ///
 /// The default value must own no memory: it is what a freed object is left with.
 pub trait Native: Default + Trace + 'static {
-    /// The methods that [`Instance::is_stock`] can be asked about. At most 32.
+    /// The methods that [`Instance::is_stock`] can be asked about. At most 30.
     const OVERRIDABLE: &'static [&'static Signature] = &[];
     /// How many property slots every class with this data has. Only `Plain` needs it.
     const SLOTS: u32 = 0;
@@ -69,12 +69,15 @@ pub(crate) use own_handlers;
 #[repr(C)]
 pub(super) struct Shell<T> {
     pub data: T,
-    /// A low bit for each overridable method that the class does not take from this library, and a
-    /// [`slot_bit`] for each slot that it lacks or hooks.
+    /// A low bit for each overridable method that the class does not take from this library, a
+    /// [`slot_bit`] for each slot that it lacks or hooks, and [`NOT_PLAIN`].
     pub quirks: u64,
     /// Last, because its property slots follow it.
     pub object: zend_object,
 }
+
+/// The class lacks or hooks one of the first [`Native::SLOTS`] slots.
+pub(super) const NOT_PLAIN: u64 = 1 << 30;
 
 /// The last bit stands for every later slot too, and is always set.
 pub(super) fn slot_bit(position: u32) -> u64 {
@@ -125,7 +128,7 @@ impl<T: Native> Instance<T> {
     }
 
     pub fn is_all_stock(&self) -> bool {
-        self.quirks() as u32 == 0
+        self.quirks() & (NOT_PLAIN - 1) == 0
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use super::declare::{Property, Signature};
 use super::hint::{likely, usually};
-use super::native::slot_bit;
+use super::native::NOT_PLAIN;
 use super::sys::{self, Header, Raw, zend_object};
 use super::{Enum, Instance, Native, Object, Value, enums};
 
@@ -22,9 +22,8 @@ impl Object {
     /// The object, if it carries a `T`, is plain, and overrides none of these methods.
     #[inline(always)]
     pub fn plain<T: Native, const N: usize>(&self, methods: [&Signature; N]) -> Option<&Plain<T>> {
-        const { assert!(T::SLOTS < 32, "later slots have no bit of their own") };
         let native = usually(self.as_native::<T>())?;
-        let mut unwanted = slot_bit(T::SLOTS) - slot_bit(0);
+        let mut unwanted = NOT_PLAIN;
         for method in methods {
             unwanted |= 1 << method.position;
         }
@@ -97,10 +96,11 @@ impl<T: Native> Plain<T> {
         }
     }
 
-    /// Does nothing unless the property holds `old`.
+    /// False, having done nothing, unless the property holds `old`.
     #[inline(always)]
-    pub fn replace_case<E: Enum>(&self, property: &Property, old: E, new: E) {
-        if likely(self.holds_case(property, old)) {
+    pub fn replace_case<E: Enum>(&self, property: &Property, old: E, new: E) -> bool {
+        let is_old = likely(self.holds_case(property, old));
+        if is_old {
             // SAFETY: the slot keeps its class. The cases of an enum are loaded together, and their
             // class keeps a count of each, so the old one's cannot reach zero.
             unsafe {
@@ -110,6 +110,7 @@ impl<T: Native> Plain<T> {
                 (*slot).payload.counted = new;
             }
         }
+        is_old
     }
 
     /// Moves an object out of a nullable property.

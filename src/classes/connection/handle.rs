@@ -72,8 +72,7 @@ impl Connection {
 
     pub fn set_state(&self, state: State) -> Outcome {
         let other = if state == State::Active { State::Inactive } else { State::Active };
-        if let Some(plain) = self.plain::<ConnectionData, 1>([&SET_STATE]).filter(|it| it.holds_case(&STATE, other)) {
-            plain.replace_case(&STATE, other, state);
+        if self.plain::<ConnectionData, 1>([&SET_STATE]).is_some_and(|it| it.replace_case(&STATE, other, state)) {
             return Ok(());
         }
         match self.stock(&SET_STATE) {

@@ -4,7 +4,7 @@ use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
 use crate::classes::options::MAX_WAIT;
-use crate::engine::{Key, Obstacle, Permit, Step, refuse_waiter};
+use crate::engine::{Obstacle, Step, refuse_waiter};
 use crate::zend::Outcome;
 
 impl Pool {
@@ -42,14 +42,12 @@ impl Pool {
         self.call_pop_to_wait(borrower)
     }
 
-    /// The warm path has got as far as taking this connection, in the second step.
+    /// For a caller that the warm path has admitted, and found an idle connection for.
     #[inline(never)]
-    pub(super) fn go_on_with(&self, connection: Connection, key: Key, permit: Permit) -> Outcome<Connection> {
-        self.serve_borrower(Borrower { permit, ..Borrower::default() }, |borrower| {
-            match self.check_and_lend(borrower, connection, key)? {
-                Some(connection) => Ok(connection),
-                None => self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok),
-            }
+    pub(super) fn borrow_from_second_step(&self) -> Outcome<Connection> {
+        self.serve_borrower(Borrower::default(), |borrower| {
+            self.change(|ledger| ledger.issue(&mut borrower.permit));
+            self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok)
         })
     }
 

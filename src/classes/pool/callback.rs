@@ -64,7 +64,7 @@ impl Pool {
     /// There is no loan for a connection that an override has made up.
     #[inline]
     pub fn borrow_connected(&self, terms: Terms) -> Outcome<(Connection, Option<Loan>)> {
-        let warm = self.is_stock(&GET_CONNECTION).then(|| self.lend_warm(false)).flatten();
+        let warm = self.is_stock(&GET_CONNECTION).then(|| self.borrow_warm(false, &mut false)).flatten();
         let Some((connection, loan)) = warm else {
             return self.borrow_and_connect(terms, None);
         };

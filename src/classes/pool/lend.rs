@@ -24,16 +24,9 @@ impl Pool {
             built.held = Some(connection);
             return self.lend_built(borrower);
         }
-        self.claim(borrower, &connection)?.map_or(Ok(None), |key| self.check_and_lend(borrower, connection, key))
-    }
-
-    /// For a connection that the borrower has claimed.
-    pub(super) fn check_and_lend(
-        &self,
-        borrower: &mut Borrower,
-        connection: Connection,
-        key: Key,
-    ) -> Outcome<Option<Connection>> {
+        let Some(key) = self.claim(borrower, &connection)? else {
+            return Ok(None);
+        };
         match self.find_fault(borrower, &connection, key)? {
             None if self.phase(key) == Some(Phase::Overdue) => self.move_on(borrower).map(|()| None),
             None if self.lacks_connect(&connection, key)? => match self.connect_in_hand(borrower, &connection, key) {

@@ -5,26 +5,36 @@ use std::cell::RefMut;
 use super::{Flavour, SINGLE_CONNECTION, StackData};
 use crate::classes::connection::Connection;
 use crate::line::{Line, Place};
-use crate::zend::hint::{likely, need};
+use crate::zend::hint::need;
 use crate::zend::{Object, Pinned, Plain};
 
 pub struct Shelf<'a> {
     stack: &'a Plain<StackData>,
     line: RefMut<'a, Line<Connection>>,
+    /// `Fiber` stands for both stacks that have a queue.
     flavour: Flavour,
 }
 
-impl<'a> Shelf<'a> {
+impl Shelf<'_> {
+    /// `work` is compiled once for each kind of stack, and so never asks which it has.
     #[inline(always)]
-    pub fn of(stack: &'a Object) -> Option<Self> {
-        let stack = stack.plain::<StackData, 0>([]).filter(|stack| likely(stack.is_wholly_stock()))?;
+    pub fn with<R>(stack: &Object, mut work: impl FnMut(Shelf) -> Option<R>) -> Option<R> {
+        let stack = stack.plain::<StackData, 0>([])?;
+        need!(stack.is_wholly_stock());
         need!(let Ok(line) = stack.data().line.try_borrow_mut());
-        Some(Self { stack, line, flavour: stack.flavour() })
+        match stack.flavour() {
+            Flavour::Single => work(Shelf { stack, line, flavour: Flavour::Single }),
+            Flavour::Php => work(Shelf { stack, line, flavour: Flavour::Php }),
+            Flavour::Swoole | Flavour::Fiber => work(Shelf { stack, line, flavour: Flavour::Fiber }),
+        }
     }
 
     /// How many wait, and how many have been woken to go on.
     #[inline(always)]
     pub fn queue(&self) -> Option<(i64, i64)> {
+        if self.flavour != Flavour::Fiber {
+            return Some((0, 0));
+        }
         need!(let Ok(queue) = self.stack.data().queue.try_borrow_mut());
         Some((queue.waiting(), queue.granted()))
     }

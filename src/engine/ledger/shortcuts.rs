@@ -29,7 +29,8 @@ impl<D> Ledger<D> {
     fn shortcut<const IS_IDLE: bool>(&mut self, key: Key, phase: Phase) -> Option<Shortcut<'_, D, IS_IDLE>> {
         let Self { slots, tally, last_stamp, counters, .. } = self;
         let slot = slots.get_mut(key)?;
-        let is_as_expected = slot.phase == phase && slot.is_stacked == IS_IDLE && slot.drop_reason.is_none();
+        // Unmarked, an idle slot is always stacked. One that a borrower returns never is.
+        let is_as_expected = slot.phase == phase && slot.drop_reason.is_none();
         is_as_expected.then_some(Shortcut { key, phase, slot, tally, last_stamp, borrows: &mut counters.borrows })
     }
 }
@@ -50,21 +51,22 @@ impl<D, const IS_IDLE: bool> Shortcut<'_, D, IS_IDLE> {
     }
 }
 
-impl<D> Shortcut<'_, D, true> {
+impl<'a, D> Shortcut<'a, D, true> {
     /// [`Ledger::take`] and [`Ledger::lend`].
     #[inline(always)]
-    pub fn lend(mut self) -> Loan {
+    pub fn lend(mut self) -> (Loan, &'a mut D) {
         self.shift(Phase::Lent);
         *self.borrows += 1;
         self.slot.is_leak_counted = false;
-        Loan { stamp: self.slot.stamp, key: self.key }
+        (Loan { stamp: self.slot.stamp, key: self.key }, &mut self.slot.details)
     }
 }
 
-impl<D> Shortcut<'_, D, false> {
+impl<'a, D> Shortcut<'a, D, false> {
     /// [`Ledger::take_back`] and [`Ledger::store`].
     #[inline(always)]
-    pub fn store(mut self) {
+    pub fn store(mut self) -> &'a mut D {
         self.shift(Phase::Idle);
+        &mut self.slot.details
     }
 }

@@ -153,15 +153,6 @@ impl<D> Ledger<D> {
         is_free
     }
 
-    /// [`Self::take`], for an idle connection and a caller that [`Self::takes_at_once`] has admitted.
-    #[inline(never)]
-    pub fn take_with_new_permit(&mut self, key: Key) -> Permit {
-        let mut permit = Permit::default();
-        self.issue(&mut permit);
-        self.take(key, &mut permit);
-        permit
-    }
-
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.
     pub fn inspect(&mut self, key: Key) -> bool {
         self.shift(key, &[Idle], Checking)

@@ -142,7 +142,7 @@ fn the_oldest_loans_come_first_as_loans_begin_and_end() {
             if ledger.returning(key, false).map(|slot| slot.store()).is_some() {
                 lent.retain(|other| *other != key);
             } else {
-                lent.extend(ledger.idle(key).map(|slot| slot.lend().key));
+                lent.extend(ledger.idle(key).map(|slot| slot.lend().0.key));
             }
             assert_eq!(ledger.oldest_loans(most), lent[..most.min(lent.len())]);
         }

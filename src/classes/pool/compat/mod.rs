@@ -20,6 +20,7 @@ use crate::zend::frames::TaskId;
 pub struct State {
     /// Borrowers that are passing through userland code, by the task that runs it.
     parked: RefCell<BTreeMap<TaskId, reentry::Parked>>,
+    is_any_parked: Cell<bool>,
     /// Callers that are inside a custom stack's `pop()`, and so may be waiting there.
     poppers: Cell<i64>,
     /// Callers that are inside an override of the pool's `pop()`, which may go straight to the stack.
@@ -33,7 +34,7 @@ pub struct State {
 impl State {
     #[inline(always)]
     pub fn is_unused(&self) -> bool {
-        self.parked.try_borrow_mut().is_ok_and(|parked| parked.is_empty())
+        !self.is_any_parked.get()
     }
 
     pub fn forget_poppers(&self) {

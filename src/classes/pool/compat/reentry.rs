@@ -88,12 +88,15 @@ impl Pool {
     }
 
     fn park(&self, parked: Parked) -> Option<Parked> {
+        self.data().compat.is_any_parked.set(true);
         self.data().compat.parked.borrow_mut().insert(current_task(), parked)
     }
 
     fn unpark(&self, is_wanted: impl FnOnce(Errand) -> bool) -> Option<Parked> {
-        let mut parked = self.data().compat.parked.borrow_mut();
-        let task = (!parked.is_empty()).then(current_task)?;
-        if is_wanted(parked.get(&task)?.1) { parked.remove(&task) } else { None }
+        let compat = &self.data().compat;
+        let (task, mut parked) = ((!compat.is_unused()).then(current_task)?, compat.parked.borrow_mut());
+        let unparked = if is_wanted(parked.get(&task)?.1) { parked.remove(&task) } else { None };
+        compat.is_any_parked.set(!parked.is_empty());
+        unparked
     }
 }
