@@ -54,16 +54,24 @@ impl<T> Line<T> {
         self.get(self.back)
     }
 
-    #[inline(always)]
     pub fn push_back(&mut self, value: T) -> Place {
-        let place = self.end;
-        let Some(node @ Node { value: None, .. }) = self.nodes.get_mut(place.0 as usize) else {
-            return self.grow_by(value);
-        };
-        node.value = Some(value);
-        (self.back, self.end) = (place, node.next);
+        if self.has_vacancy() { self.fill_vacancy(value) } else { self.grow_by(value) }
+    }
+
+    #[inline(always)]
+    pub fn has_vacancy(&self) -> bool {
+        (self.len as usize) < self.nodes.len()
+    }
+
+    /// [`Self::push_back`], for a line that [`Self::has_vacancy`].
+    #[inline(always)]
+    pub fn fill_vacancy(&mut self, value: T) -> Place {
+        let node = &mut self.nodes[self.end.0 as usize];
+        // A vacant node has nothing to drop.
+        std::mem::forget(node.value.replace(value));
+        (self.back, self.end) = (self.end, node.next);
         self.len += 1;
-        place
+        self.back
     }
 
     /// Inserts ahead of the first value that `follows`, or else at the back.
@@ -80,22 +88,26 @@ impl<T> Line<T> {
         place
     }
 
-    #[inline(always)]
     pub fn pop_front(&mut self) -> Option<T> {
-        let node = self.nodes.get_mut(self.front.0 as usize)?;
-        let value = node.value.take()?;
-        self.front = node.next;
-        self.len -= 1;
-        Some(value)
+        self.pop_if(false, |_| Some(())).map(|(value, ())| value)
     }
 
-    #[inline(always)]
     pub fn pop_back(&mut self) -> Option<T> {
-        let node = self.nodes.get_mut(self.back.0 as usize)?;
-        let value = node.value.take()?;
-        (self.back, self.end) = (node.previous, self.back);
+        self.pop_if(true, |_| Some(())).map(|(value, ())| value)
+    }
+
+    /// Removes the value at one end, if `judge` says anything of it.
+    #[inline(always)]
+    pub fn pop_if<R>(&mut self, is_back: bool, judge: impl FnOnce(&T) -> Option<R>) -> Option<(T, R)> {
+        let node = self.nodes.get_mut(if is_back { self.back } else { self.front }.0 as usize)?;
+        let verdict = judge(node.value.as_ref()?)?;
+        if is_back {
+            (self.back, self.end) = (node.previous, self.back);
+        } else {
+            self.front = node.next;
+        }
         self.len -= 1;
-        Some(value)
+        Some((node.value.take()?, verdict))
     }
 
     pub fn remove(&mut self, place: Place) -> Option<T> {
@@ -128,8 +140,6 @@ impl<T> Line<T> {
         places.filter_map(|place| Some((place, self.get(place)?)))
     }
 
-    #[cold]
-    #[inline(never)]
     fn grow_by(&mut self, value: T) -> Place {
         let place = Place(self.nodes.len() as u32);
         self.nodes.push(Node { value: Some(value), previous: place, next: place });

@@ -47,7 +47,7 @@ pub(crate) use native::own_handlers;
 pub use native::{Handle, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
-pub use plain::{Pinned, Plain};
+pub use plain::Plain;
 pub use strict::{call_function_strictly, without_notices};
 pub use text::Text;
 pub(crate) use trace::traces;

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use super::declare::{Property, Signature};
-use super::hint::{likely, usually};
+use super::hint::{likely, need, usually};
 use super::native::NOT_PLAIN;
 use super::sys::{self, Header, Raw, zend_object};
 use super::{Enum, Instance, Native, Object, Value, enums};
@@ -87,30 +87,31 @@ impl<T: Native> Plain<T> {
         self.look(property, |value| value.as_object()?.referent().map(|object| Pinned(ManuallyDrop::new(object))))
     }
 
-    /// Does nothing unless the property holds an int.
+    /// Changes a property from one case to another, and puts ints in place of ints. `None`, having done
+    /// nothing, if any property holds something else.
     #[inline(always)]
-    pub fn replace_int(&self, property: &Property, int: i64) {
-        if self.int(property).is_some() {
-            // SAFETY: the slot is this object's, and keeps its type.
-            unsafe { (*self.slot(property)).payload.int = int };
+    pub fn replace<E: Enum, const N: usize>(
+        &self,
+        (of_case, old, new): (&Property, E, E),
+        ints: [(&Property, i64); N],
+    ) -> Option<()> {
+        let mut slots = [std::ptr::null_mut(); N];
+        for index in 0..N {
+            self.int(ints[index].0)?;
+            slots[index] = self.slot(ints[index].0);
         }
-    }
-
-    /// False, having done nothing, unless the property holds `old`.
-    #[inline(always)]
-    pub fn replace_case<E: Enum>(&self, property: &Property, old: E, new: E) -> bool {
-        let is_old = likely(self.holds_case(property, old));
-        if is_old {
-            // SAFETY: the slot keeps its class. The cases of an enum are loaded together, and their
-            // class keeps a count of each, so the old one's cannot reach zero.
-            unsafe {
-                let (slot, new) = (self.slot(property), enums::known(new).get().cast::<Header>());
-                (*(*slot).payload.counted).refcount -= 1;
-                (*new).refcount += 1;
-                (*slot).payload.counted = new;
+        need!(self.holds_case(of_case, old));
+        let (slot, new) = (self.slot(of_case), enums::known(new).get().cast::<Header>());
+        // SAFETY: the slots are this object's, and keep their types. The cases of an enum are loaded
+        // together, and their class keeps a count of each, so the old one's cannot reach zero.
+        unsafe {
+            (*std::mem::replace(&mut (*slot).payload.counted, new)).refcount -= 1;
+            (*new).refcount += 1;
+            for index in 0..N {
+                (*slots[index]).payload.int = ints[index].1;
             }
         }
-        is_old
+        Some(())
     }
 
     /// Moves an object out of a nullable property.

@@ -72,7 +72,8 @@ impl Connection {
 
     pub fn set_state(&self, state: State) -> Outcome {
         let other = if state == State::Active { State::Inactive } else { State::Active };
-        if self.plain::<ConnectionData, 1>([&SET_STATE]).is_some_and(|it| it.replace_case(&STATE, other, state)) {
+        if self.plain::<ConnectionData, 1>([&SET_STATE]).and_then(|it| it.replace((&STATE, other, state), [])).is_some()
+        {
             return Ok(());
         }
         match self.stock(&SET_STATE) {

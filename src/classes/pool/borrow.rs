@@ -47,6 +47,7 @@ impl Pool {
     pub(super) fn borrow_from_second_step(&self) -> Outcome<Connection> {
         self.serve_borrower(Borrower::default(), |borrower| {
             self.change(|ledger| ledger.issue(&mut borrower.permit));
+            self.stack()?.with_queue().map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
             self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok)
         })
     }

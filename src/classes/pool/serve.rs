@@ -12,11 +12,13 @@ impl Pool {
         let options = self.options()?;
         let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, self.supply(stack)?);
         let queue = stack.with_queue();
-        if let Some(queue) = queue {
-            queue.set_lifo(options.flag(&LIFO)?);
-        }
+        queue.map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
         let ahead = queue.map_or(0, NativeStack::granted) + self.poppers();
         Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
+    }
+
+    pub(super) fn pass_on_lifo(&self, queue: &NativeStack) -> Outcome {
+        self.options()?.flag(&LIFO).map(|is_lifo| queue.set_lifo(is_lifo))
     }
 
     /// Runs no PHP code.

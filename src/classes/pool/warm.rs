@@ -12,7 +12,7 @@ use crate::classes::connection::{self as c, Connection, ConnectionData, Stock};
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{self as o, OptionsData};
 use crate::classes::stack::Shelf;
-use crate::engine::{Demand, Gates, Loan, Returned};
+use crate::engine::{Demand, Gates, Loan, Nanos, Returned};
 use crate::engine::{is_idle_too_long, is_ping_due, is_too_old, is_worn_out, stack_capacity};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
@@ -23,6 +23,16 @@ const IS_ON: bool = !cfg!(feature = "no-warm-path");
 
 static CALLED_AT_BORROW: [&Signature; 6] =
     [&c::GET_STATE, &c::GET_LAST_TIME, &c::GET_CREATED_TIME, &c::SET_STATE, &c::UPDATE_LAST_TIME, &c::INCREMENT_USES];
+static CALLED_AT_RELEASE: [&Signature; 3] = [&c::GET_STATE, &c::SET_STATE, &c::GET_CURRENT_USES];
+
+/// What is left of a release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Nothing,
+    Serve,
+    /// Nothing has changed yet, because the connection is to be reset or its time noted.
+    Reset,
+}
 
 impl Pool {
     /// `is_granted` for a waiter that has just been woken, and so comes before the queue. It sets
@@ -44,32 +54,35 @@ impl Pool {
             |mut shelf| {
                 let (waiting, granted) = shelf.queue()?;
                 need!(if is_granted { shelf.len() > granted } else { waiting + granted == 0 });
-                let takes_last = shelf.takes_last(|| options.flag(&o::LIFO))?;
-                let next = usually(shelf.next(takes_last))?;
-                let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
-                need!(let Some(mut slot) = ledger.idle(key));
-                need!(slot.details().connection == next.id());
-                let Some(depth) = usually(mark_if_fit(&next, slot.details(), options, now)) else {
-                    *needs_check = true;
-                    return None;
-                };
+                let ledger = &mut *ledger;
+                let lent = shelf.take_if(
+                    || if likely(options.holds_false(&o::LIFO)) { Some(false) } else { options.flag(&o::LIFO) },
+                    #[inline(always)]
+                    |next| {
+                        let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
+                        need!(let Some(mut slot) = ledger.idle(key));
+                        need!(slot.details().connection == next.id());
+                        let Some(depth) = usually(mark_if_fit(next, slot.details(), options, now)) else {
+                            *needs_check = true;
+                            return None;
+                        };
+                        Some((slot, depth))
+                    },
+                );
+                let (connection, (slot, depth)) = usually(lent)?;
                 let (loan, details) = slot.lend();
-                let connection = shelf.take(takes_last)?;
                 details.site.record(self, depth);
-                sharing.publish_warm(&ledger);
+                sharing.publish_warm(ledger);
                 Some((connection, loan))
             },
         )
     }
 
-    /// Says whether there are waiters to serve. It sets `needs_reset` if it gives up only for that, and
-    /// is called with it set once the pool has taken the connection back and reset it.
+    /// `None` if it gives up. `taken_back_at` is for the try that follows [`Next::Reset`].
     #[inline(always)]
-    fn release_warm(&self, connection: &Object, needs_reset: &mut bool) -> Option<bool> {
-        let is_reset = *needs_reset;
+    fn release_warm(&self, returned: &Plain<ConnectionData>, taken_back_at: Option<Nanos>) -> Option<Next> {
         let pool = self.plain::<PoolData, 1>([&IS_REACH_MAX_USES])?;
         let PoolData { ledger, fork, sharing, .. } = pool.data();
-        let returned = connection.plain::<ConnectionData, 3>([&c::GET_STATE, &c::SET_STATE, &c::GET_CURRENT_USES])?;
         need!(IS_ON, fork.is_current());
         let (options, stack) = (pool.pin(&OPTIONS)?, pool.pin(&STACK)?);
         let options = options.plain::<OptionsData, 0>([])?;
@@ -80,23 +93,23 @@ impl Pool {
             #[inline(always)]
             |mut shelf| {
                 need!(!sharing.is_on.get() || sharing.may_keep(shelf.is_single()));
-                need!(shelf.len() < stack_capacity(options.int(&o::MAX_SIZE)?, shelf.is_single()));
-                let (key, (waiting, _)) = (usually(returned.data().membership.get().key())?, shelf.queue()?);
-                need!(let Some(mut slot) = ledger.returning(key, is_reset));
+                need!(shelf.len() < stack_capacity(options.int(&o::MAX_SIZE)?, shelf.is_single()), shelf.has_vacancy());
+                let key = usually(returned.data().membership.get().key())?;
+                need!(let Some(mut slot) = ledger.returning(key, taken_back_at.is_some()));
                 let details = slot.details();
                 need!(details.connection == returned.id());
-                if !likely(is_reset || (!details.is_resettable && options.holds_null(&o::ON_RESET))) {
-                    *needs_reset = returned.holds_case(&c::STATE, State::Active);
-                    return None;
+                let is_simple = !details.is_resettable
+                    && options.holds_null(&o::ON_RESET)
+                    && options.int(&o::PING_AFTER) == Some(0);
+                if !likely(taken_back_at.is_some() || is_simple) {
+                    return returned.holds_case(&c::STATE, State::Active).then_some(Next::Reset);
                 }
-                need!(returned.replace_case(&c::STATE, State::Active, State::Inactive));
+                returned.replace((&c::STATE, State::Active, State::Inactive), [])?;
                 let details = slot.store();
-                details.place = shelf.put(Connection::of(connection));
-                if !likely(options.int(&o::PING_AFTER) == Some(0)) {
-                    details.since = Moment::now().monotonic;
-                }
+                details.since = taken_back_at.unwrap_or(details.since);
+                details.place = shelf.put(Connection::of(returned));
                 sharing.publish_warm(&ledger);
-                Some(waiting > 0)
+                Some(if likely(matches!(shelf.queue(), Some((0, _)))) { Next::Nothing } else { Next::Serve })
             },
         )
     }
@@ -131,26 +144,28 @@ impl Pool {
     }
 
     pub(super) fn release_warm_or_general(&self, connection: &Connection) -> Outcome {
-        self.finish_warm_release(connection).unwrap_or_else(|| self.release(connection))
+        let released = connection.plain(CALLED_AT_RELEASE).and_then(|returned| self.try_release_warm(returned));
+        released.unwrap_or_else(|| self.release(connection))
     }
 
     #[inline(always)]
-    fn finish_warm_release(&self, connection: &Object) -> Option<Outcome> {
-        let mut needs_reset = false;
-        match self.release_warm(connection, &mut needs_reset) {
-            Some(has_waiters) => Some(if has_waiters { self.serve_waiters() } else { Ok(()) }),
-            None => needs_reset.then(|| self.reset_and_store(Connection::of(connection))),
+    fn try_release_warm(&self, returned: &Plain<ConnectionData>) -> Option<Outcome> {
+        let next = self.release_warm(returned, None);
+        if likely(next == Some(Next::Nothing)) {
+            return Some(Ok(()));
         }
+        next.map(|next| if next == Next::Serve { self.serve_waiters() } else { self.reset_and_store(returned) })
     }
 
     #[inline(never)]
-    fn reset_and_store(&self, connection: &Connection) -> Outcome {
-        let key = connection.membership().key().expect("the warm path has found its slot");
+    fn reset_and_store(&self, returned: &Plain<ConnectionData>) -> Outcome {
+        let connection = Connection::of(returned);
+        let key = connection.membership().key().expect("the first try has found its slot");
         self.change(|ledger| ledger.take_back(key));
-        let fault = self.reset(connection, key);
-        match fault.as_ref().is_ok_and(Option::is_none).then(|| self.release_warm(connection, &mut true)).flatten() {
-            Some(true) => self.serve_waiters(),
-            Some(false) => Ok(()),
+        let (fault, now) = (self.reset(connection, key), Moment::now().monotonic);
+        match matches!(fault, Ok(None)).then(|| self.release_warm(returned, Some(now))).flatten() {
+            Some(Next::Nothing) => Ok(()),
+            Some(_) => self.serve_waiters(),
             None => self.store_unless(fault, connection, key, Returned::FromBorrower),
         }
     }
@@ -172,11 +187,8 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
     need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
     need!(!is_idle_too_long(now.unix, next.int(&c::LAST_TIME)?, options.int(&o::IDLE_TIMEOUT)?));
     let (uses, depth) = (next.int(&c::CURRENT_USES)?.checked_add(1)?, options.int(&o::BORROW_TRACE_DEPTH)?);
-    need!(next.holds_case(&c::STATE, State::Inactive));
 
-    next.replace_int(&c::LAST_TIME, now.unix);
-    next.replace_int(&c::CURRENT_USES, uses);
-    next.replace_case(&c::STATE, State::Inactive, State::Active);
+    next.replace((&c::STATE, State::Inactive, State::Active), [(&c::LAST_TIME, now.unix), (&c::CURRENT_USES, uses)])?;
     (details.since, details.holder) = (now.monotonic, None);
     Some(depth)
 }
@@ -184,6 +196,7 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
 /// `$connection->release()`.
 #[inline(always)]
 pub fn release_connection_warm(connection: &Stock) -> Option<Outcome> {
-    let pool = connection.plain::<ConnectionData, 0>([])?.pin_referent(&c::POOL)?;
-    pool.plain::<PoolData, 2>([&RELEASE, &IS_REACH_MAX_USES])?.finish_warm_release(connection)
+    let returned = connection.plain(CALLED_AT_RELEASE)?;
+    let pool = returned.pin_referent(&c::POOL)?;
+    pool.plain::<PoolData, 2>([&RELEASE, &IS_REACH_MAX_USES])?.try_release_warm(returned)
 }

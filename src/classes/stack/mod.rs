@@ -139,7 +139,8 @@ pub static FIBER_STACK: Class = Class {
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\FiberStack")
 };
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Those with a queue come last.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd)]
 enum Flavour {
     #[default]
     Single,
@@ -151,9 +152,9 @@ enum Flavour {
 #[derive(Default)]
 pub struct StackData {
     flavour: Cell<Flavour>,
-    /// No method is overridden, and no backing object can be seen.
-    is_wholly_stock: Cell<bool>,
-    /// The pool's `lifo` option, as of its last borrow.
+    /// The flavour again, if no method is overridden and no backing object can be seen.
+    stock_flavour: Cell<Option<Flavour>>,
+    /// The pool's `lifo` option, as of its last borrow on the general path.
     is_lifo: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
     line: RefCell<Line<Connection>>,
@@ -191,7 +192,7 @@ impl Native for StackData {
         }
         // For the others it is the constructor that decides.
         let has_no_backing = matches!(this.flavour(), Flavour::Single | Flavour::Fiber);
-        this.data().is_wholly_stock.set(has_no_backing && this.is_all_stock());
+        this.set_wholly_stock(has_no_backing && this.is_all_stock());
     }
 
     fn expose(this: &NativeStack) -> Outcome {
@@ -211,20 +212,24 @@ impl NativeStack {
     }
 
     fn is_wholly_stock(&self) -> bool {
-        self.data().is_wholly_stock.get()
+        self.data().stock_flavour.get().is_some()
+    }
+
+    fn set_wholly_stock(&self, is_wholly_stock: bool) {
+        self.data().stock_flavour.set(is_wholly_stock.then(|| self.flavour()));
     }
 
     fn construct_php(&self, args: &Args) -> Outcome {
         let stack = match args.optional_object(0) {
             Some(given) => given.clone(),
             None if self.class().is(&PHP_STACK) && self.is_null(&PHP_SPL_STACK)? => {
-                self.data().is_wholly_stock.set(true);
+                self.set_wholly_stock(true);
                 return Ok(());
             }
             // A subclass can see the property, so it gets the real thing.
             None => SPL_STACK.construct(&[])?,
         };
-        self.data().is_wholly_stock.set(false);
+        self.set_wholly_stock(false);
         self.set(&PHP_SPL_STACK, stack)
     }
 }

@@ -162,7 +162,7 @@ impl NativeStack {
         }
         let stack = SPL_STACK.construct(&[])?;
         self.set(&PHP_SPL_STACK, &stack)?;
-        self.data().is_wholly_stock.set(false);
+        self.set_wholly_stock(false);
         let mut line = self.data().line.take();
         while let Some(connection) = line.pop_front() {
             stack.call_named(c"push", &[connection.into()])?;

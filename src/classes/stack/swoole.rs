@@ -84,7 +84,7 @@ impl NativeStack {
         let capacity = args.int(0).unwrap_or(10);
         self.set(&SWOOLE_MAX_SIZE, capacity)?;
         if self.class().is(&SWOOLE_STACK) {
-            self.data().is_wholly_stock.set(true);
+            self.set_wholly_stock(true);
         } else if self.is_null(&SWOOLE_CHANNEL)? {
             // A subclass can see the property, so it gets the real thing.
             self.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity.into()])?)?;

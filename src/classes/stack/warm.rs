@@ -2,86 +2,98 @@
 
 use std::cell::RefMut;
 
-use super::{Flavour, SINGLE_CONNECTION, StackData};
+use super::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
 use crate::classes::connection::Connection;
 use crate::line::{Line, Place};
 use crate::zend::hint::need;
-use crate::zend::{Object, Pinned, Plain};
+use crate::zend::{Object, Plain};
 
-pub struct Shelf<'a> {
-    stack: &'a Plain<StackData>,
-    line: RefMut<'a, Line<Connection>>,
-    /// `Fiber` stands for both stacks that have a queue.
-    flavour: Flavour,
+pub enum Shelf<'a> {
+    Single(&'a Plain<StackData>),
+    Php(RefMut<'a, Line<Connection>>),
+    Queued(RefMut<'a, Line<Connection>>, &'a NativeStack),
 }
 
 impl Shelf<'_> {
     /// `work` is compiled once for each kind of stack, and so never asks which it has.
     #[inline(always)]
     pub fn with<R>(stack: &Object, mut work: impl FnMut(Shelf) -> Option<R>) -> Option<R> {
-        let stack = stack.plain::<StackData, 0>([])?;
-        need!(stack.is_wholly_stock());
-        need!(let Ok(line) = stack.data().line.try_borrow_mut());
-        match stack.flavour() {
-            Flavour::Single => work(Shelf { stack, line, flavour: Flavour::Single }),
-            Flavour::Php => work(Shelf { stack, line, flavour: Flavour::Php }),
-            Flavour::Swoole | Flavour::Fiber => work(Shelf { stack, line, flavour: Flavour::Fiber }),
+        need!(let Some(native) = stack.as_native::<StackData>());
+        let StackData { stock_flavour, line, .. } = native.data();
+        if stock_flavour.get() > Some(Flavour::Php) {
+            need!(let Ok(line) = line.try_borrow_mut());
+            work(Shelf::Queued(line, native))
+        } else if stock_flavour.get() == Some(Flavour::Php) {
+            need!(let Ok(line) = line.try_borrow_mut());
+            work(Shelf::Php(line))
+        } else {
+            need!(native.is_wholly_stock());
+            work(Shelf::Single(stack.plain([])?))
         }
     }
 
     /// How many wait, and how many have been woken to go on.
     #[inline(always)]
     pub fn queue(&self) -> Option<(i64, i64)> {
-        if self.flavour != Flavour::Fiber {
-            return Some((0, 0));
-        }
-        need!(let Ok(queue) = self.stack.data().queue.try_borrow_mut());
+        let Self::Queued(_, stack) = self else { return Some((0, 0)) };
+        need!(let Ok(queue) = stack.data().queue.try_borrow_mut());
         Some((queue.waiting(), queue.granted()))
     }
 
     pub fn is_single(&self) -> bool {
-        self.flavour == Flavour::Single
+        matches!(self, Self::Single(_))
     }
 
     #[inline(always)]
     pub fn len(&self) -> i64 {
-        if self.is_single() { (!self.stack.holds_null(&SINGLE_CONNECTION)).into() } else { self.line.len().into() }
-    }
-
-    /// Which end of the line is lent. `lifo` is the pool's option.
-    #[inline(always)]
-    pub fn takes_last(&self, lifo: impl FnOnce() -> Option<bool>) -> Option<bool> {
-        if matches!(self.flavour, Flavour::Single | Flavour::Php) {
-            return Some(true);
-        }
-        lifo().inspect(|is_lifo| self.stack.set_lifo(*is_lifo))
-    }
-
-    /// The connection that [`Self::take`] would give.
-    #[inline(always)]
-    pub fn next(&self, takes_last: bool) -> Option<Pinned> {
-        match takes_last {
-            _ if self.is_single() => self.stack.pin(&SINGLE_CONNECTION),
-            true => self.line.back().map(|connection| Pinned::of(connection)),
-            false => self.line.front().map(|connection| Pinned::of(connection)),
+        match self {
+            Self::Single(stack) => (!stack.holds_null(&SINGLE_CONNECTION)).into(),
+            Self::Php(line) | Self::Queued(line, _) => line.len().into(),
         }
     }
 
+    /// Takes the next connection, if `judge` says anything of it. `lifo` reads the pool's option.
     #[inline(always)]
-    pub fn take(&mut self, takes_last: bool) -> Option<Connection> {
-        match takes_last {
-            _ if self.is_single() => self.stack.take_object(&SINGLE_CONNECTION).map(Connection::new),
-            true => self.line.pop_back(),
-            false => self.line.pop_front(),
+    pub fn take_if<R>(
+        &mut self,
+        lifo: impl Fn() -> Option<bool>,
+        judge: impl FnOnce(&Object) -> Option<R>,
+    ) -> Option<(Connection, R)> {
+        match self {
+            Self::Single(stack) => {
+                let verdict = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
+                Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), verdict))
+            }
+            Self::Queued(line, _) if !lifo()? => line.pop_if(
+                false,
+                #[inline(always)]
+                |next| judge(next),
+            ),
+            Self::Php(line) | Self::Queued(line, _) => line.pop_if(
+                true,
+                #[inline(always)]
+                |next| judge(next),
+            ),
+        }
+    }
+
+    /// Whether [`Self::put`] can do without allocating.
+    #[inline(always)]
+    pub fn has_vacancy(&self) -> bool {
+        match self {
+            Self::Single(_) => true,
+            Self::Php(line) | Self::Queued(line, _) => line.has_vacancy(),
         }
     }
 
     #[inline(always)]
     pub fn put(&mut self, connection: &Connection) -> Place {
-        if self.is_single() {
-            self.stack.put_object(&SINGLE_CONNECTION, connection);
-            return Place::NOWHERE;
+        match self {
+            Self::Single(stack) => {
+                stack.put_object(&SINGLE_CONNECTION, connection);
+                Place::NOWHERE
+            }
+            Self::Php(line) | Self::Queued(line, _) => line.fill_vacancy(connection.clone()),
         }
-        self.line.push_back(connection.clone())
     }
 }

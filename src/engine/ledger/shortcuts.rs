@@ -19,10 +19,10 @@ impl<D> Ledger<D> {
         self.shortcut(key, Phase::Idle)
     }
 
-    /// One that is lent, or that the pool has taken back and reset.
+    /// One that is lent, or that the pool has taken back.
     #[inline(always)]
-    pub fn returning(&mut self, key: Key, is_reset: bool) -> Option<Shortcut<'_, D, false>> {
-        self.shortcut(key, if is_reset { Phase::Checking } else { Phase::Lent })
+    pub fn returning(&mut self, key: Key, is_taken_back: bool) -> Option<Shortcut<'_, D, false>> {
+        self.shortcut(key, if is_taken_back { Phase::Checking } else { Phase::Lent })
     }
 
     #[inline(always)]
