@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::hint::unlikely;
+use super::hint::likely;
 use super::request;
 use crate::os::clock;
 
@@ -21,6 +21,7 @@ pub struct Moment {
 /// The coarse clocks move together, so while one stands still the other need not be read.
 #[derive(Default)]
 pub(super) struct LastReading {
+    /// No real reading, near the next second.
     wall: Cell<(i64, i64)>,
     monotonic: Cell<i64>,
 }
@@ -29,11 +30,12 @@ impl Moment {
     #[inline(always)]
     pub fn now() -> Self {
         let (wall, last) = (clock::coarse_wall(), &request::state().last_reading);
-        if unlikely(wall != last.wall.get()) {
-            last.wall.set(wall);
-            last.monotonic.set(clock::coarse_monotonic());
+        if likely(wall.1 == last.wall.get().1) && likely(wall.0 == last.wall.get().0) {
+            return Self { unix: wall.0, monotonic: last.monotonic.get() };
         }
-        let unix = if unlikely(wall.1 >= NEAR_NEXT_SECOND) { clock::unix_time() } else { wall.0 };
-        Self { unix, monotonic: last.monotonic.get() }
+        last.monotonic.set(clock::coarse_monotonic());
+        let is_exact = wall.1 < NEAR_NEXT_SECOND;
+        last.wall.set(if is_exact { wall } else { (0, -1) });
+        Self { unix: if is_exact { wall.0 } else { clock::unix_time() }, monotonic: last.monotonic.get() }
     }
 }

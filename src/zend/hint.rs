@@ -20,11 +20,6 @@ pub fn likely(condition: bool) -> bool {
 }
 
 #[inline(always)]
-pub fn unlikely(condition: bool) -> bool {
-    !likely(!condition)
-}
-
-#[inline(always)]
 pub fn usually<T>(option: Option<T>) -> Option<T> {
     likely(option.is_some());
     option

@@ -4,10 +4,12 @@
 //! through the standard handlers, and so behaves as it does in userland. Every write is checked
 //! against the type that the object's own class declares for the slot.
 
+use std::ptr::NonNull;
+
 use super::declare::{Property, TYPE_ERROR};
 use super::native::slot_bit;
 use super::sys::{self, Raw};
-use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value, enums};
+use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value, enums, request};
 
 impl<T: Native> Instance<T> {
     fn direct_slot(&self, property: &Property) -> Option<*mut Raw> {
@@ -163,10 +165,17 @@ impl<T: Native> Instance<T> {
         // SAFETY: as the caller promises. The engine wants a typed property and no reference.
         let fits = unsafe {
             let info = sys::declaration_at(self.as_ptr(), property.position as usize);
-            let mask = info.as_ref().map_or(0, |info| info.type_.type_mask);
+            let (mask, kind) = (info.as_ref().map_or(0, |info| info.type_.type_mask), value.kind());
+            let class = value.as_object().map(|object| object.class().as_ptr());
+            let mut ask = || is_direct(value) && sys::zend_verify_property_type(info, value.as_mut_ptr(), true);
             mask == 0
-                || mask & 1 << value.kind() != 0
-                || (is_direct(value) && sys::zend_verify_property_type(info, value.as_mut_ptr(), true))
+                || mask & 1 << kind != 0
+                || match class {
+                    Some(class) => {
+                        request::state().memo.get(info, class, || ask().then(NonNull::<()>::dangling)).is_some()
+                    }
+                    None => ask(),
+                }
         };
         if fits { Ok(()) } else { Err(Thrown::PENDING) }
     }

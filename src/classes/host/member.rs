@@ -1,6 +1,5 @@
 //! A pool's membership of its host.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
@@ -16,8 +15,6 @@ use crate::zend::{ObjectId, request};
 
 pub struct Member {
     pub seat: HostSeat,
-    /// Until then the warm path need not wonder whether the file is still there.
-    pub trusted_until: Cell<Nanos>,
     /// Why it could not join again. It then builds nothing.
     pub trouble: Option<Trouble>,
     next_check: Nanos,
@@ -32,7 +29,7 @@ impl Member {
         let folder = folder::locate(&super::configured_folder())?;
         let seat = registry::join(&folder, name, &Counters::default(), now, false)?;
         let (next_check, fork) = (now + CHECK_EVERY, Some(fork::count()));
-        Ok(Self { seat, trusted_until: Cell::new(0), trouble: None, next_check, fork, folder, name: name.into() })
+        Ok(Self { seat, trouble: None, next_check, fork, folder, name: name.into() })
     }
 
     /// The seat, unless it is a parent's or has been given up.
@@ -40,8 +37,9 @@ impl Member {
         (self.fork == Some(fork::count())).then_some(&self.seat)
     }
 
-    /// Joins again after a fork, or if the file has been deleted or damaged.
-    pub fn keep_up(&mut self, now: Nanos, counters: &Counters) {
+    /// Joins again after a fork, or if the file has been deleted or damaged. Returns until when nobody
+    /// need ask again.
+    pub fn keep_up(&mut self, now: Nanos, counters: &Counters) -> Nanos {
         let is_check_due = now >= self.next_check;
         if is_check_due {
             self.next_check = now + CHECK_EVERY;
@@ -57,7 +55,7 @@ impl Member {
             self.leave();
             self.trouble = joined.map(|seat| (self.seat, self.fork) = (seat, Some(fork::count()))).err();
         }
-        self.trusted_until.set(if self.trouble.is_none() { self.next_check } else { 0 });
+        if self.trouble.is_none() { self.next_check } else { 0 }
     }
 
     fn leave(&mut self) {

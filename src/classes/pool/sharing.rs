@@ -22,6 +22,8 @@ const SHORTEST_TURN: Nanos = 100 * MILLISECOND;
 pub struct State {
     pub member: RefCell<Option<Box<Member>>>,
     pub is_on: Cell<bool>,
+    /// Until then the warm path need not wonder whether the file is still there.
+    trusted_until: Cell<Nanos>,
     turn_ends: Cell<Nanos>,
     /// When the first of the callers arrived for whom it last wanted places.
     wanting_since: Cell<Option<Nanos>>,
@@ -39,29 +41,26 @@ impl State {
     }
 
     #[inline(always)]
-    fn ask_warm(&self, ask: impl FnOnce(&Member) -> bool) -> bool {
-        self.member.try_borrow_mut().is_ok_and(|member| member.as_deref().is_some_and(ask))
-    }
-
-    #[inline(always)]
     pub fn is_trusted(&self, now: Nanos) -> bool {
-        self.ask_warm(|member| now < member.trusted_until.get())
+        now < self.trusted_until.get()
     }
 
     /// Whether a returned connection can stay without a look at who waits.
     #[inline(always)]
     pub fn may_keep(&self, is_single: bool) -> bool {
-        self.ask_warm(|member| member.trouble.is_none() && (is_single || !member.seat.may_anybody_wait()))
+        matches!(self.member.try_borrow_mut().as_deref(), Ok(Some(member))
+            if member.trouble.is_none() && (is_single || !member.seat.may_anybody_wait()))
     }
 
     #[inline(always)]
-    pub fn publish_warm(&self, ledger: &Ledger<Details>) {
-        if self.is_on.get() {
-            self.ask_warm(|member| {
-                member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
+    pub fn publish_warm(&self, ledger: &Ledger<Details>, is_borrow: bool) {
+        if self.is_on.get()
+            && let Ok(Some(member)) = self.member.try_borrow_mut().as_deref()
+        {
+            member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
+            if is_borrow {
                 member.seat.publish_borrows(ledger.counters().borrows);
-                true
-            });
+            }
         }
     }
 
@@ -120,12 +119,10 @@ impl Pool {
         self.change(|ledger| {
             let mut member = self.data().sharing.member.borrow_mut();
             let Some(member) = member.as_mut() else { return };
-            member.keep_up(clock::monotonic(), ledger.counters());
+            let trusted_until = member.keep_up(clock::monotonic(), ledger.counters());
             member.own_seat().into_iter().for_each(|seat| seat.publish_options(limit, max_size, min_size));
             // The general path is what starts the watch.
-            if is_unwatched {
-                member.trusted_until.set(0);
-            }
+            self.data().sharing.trusted_until.set(if is_unwatched { 0 } else { trusted_until });
         });
         Ok(limit)
     }

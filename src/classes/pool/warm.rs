@@ -30,7 +30,7 @@ static CALLED_AT_RELEASE: [&Signature; 3] = [&c::GET_STATE, &c::SET_STATE, &c::G
 enum Next {
     Nothing,
     Serve,
-    /// Nothing has changed yet, because the connection is to be reset or its time noted.
+    /// Nothing has changed yet, because there is a reset to run, a time to note or a line to grow.
     Reset,
 }
 
@@ -72,7 +72,7 @@ impl Pool {
                 let (connection, (slot, depth)) = usually(lent)?;
                 let (loan, details) = slot.lend();
                 details.site.record(self, depth);
-                sharing.publish_warm(ledger);
+                sharing.publish_warm(ledger, true);
                 Some((connection, loan))
             },
         )
@@ -93,12 +93,13 @@ impl Pool {
             #[inline(always)]
             |mut shelf| {
                 need!(!sharing.is_on.get() || sharing.may_keep(shelf.is_single()));
-                need!(shelf.len() < stack_capacity(options.int(&o::MAX_SIZE)?, shelf.is_single()), shelf.has_vacancy());
+                need!(shelf.len() < stack_capacity(options.int(&o::MAX_SIZE)?, shelf.is_single()));
                 let key = usually(returned.data().membership.get().key())?;
                 need!(let Some(mut slot) = ledger.returning(key, taken_back_at.is_some()));
                 let details = slot.details();
                 need!(details.connection == returned.id());
-                let is_simple = !details.is_resettable
+                let is_simple = shelf.has_vacancy()
+                    && !details.is_resettable
                     && options.holds_null(&o::ON_RESET)
                     && options.int(&o::PING_AFTER) == Some(0);
                 if !likely(taken_back_at.is_some() || is_simple) {
@@ -107,8 +108,8 @@ impl Pool {
                 returned.replace((&c::STATE, State::Active, State::Inactive), [])?;
                 let details = slot.store();
                 details.since = taken_back_at.unwrap_or(details.since);
-                details.place = shelf.put(Connection::of(returned));
-                sharing.publish_warm(&ledger);
+                details.place = shelf.put(Connection::of(returned), taken_back_at.is_some());
+                sharing.publish_warm(&ledger, false);
                 Some(if likely(matches!(shelf.queue(), Some((0, _)))) { Next::Nothing } else { Next::Serve })
             },
         )

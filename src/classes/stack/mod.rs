@@ -139,8 +139,7 @@ pub static FIBER_STACK: Class = Class {
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\FiberStack")
 };
 
-/// Those with a queue come last.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Flavour {
     #[default]
     Single,

@@ -20,12 +20,12 @@ impl Shelf<'_> {
     pub fn with<R>(stack: &Object, mut work: impl FnMut(Shelf) -> Option<R>) -> Option<R> {
         need!(let Some(native) = stack.as_native::<StackData>());
         let StackData { stock_flavour, line, .. } = native.data();
-        if stock_flavour.get() > Some(Flavour::Php) {
-            need!(let Ok(line) = line.try_borrow_mut());
-            work(Shelf::Queued(line, native))
-        } else if stock_flavour.get() == Some(Flavour::Php) {
+        if stock_flavour.get() == Some(Flavour::Php) {
             need!(let Ok(line) = line.try_borrow_mut());
             work(Shelf::Php(line))
+        } else if matches!(stock_flavour.get(), Some(Flavour::Swoole | Flavour::Fiber)) {
+            need!(let Ok(line) = line.try_borrow_mut());
+            work(Shelf::Queued(line, native))
         } else {
             need!(native.is_wholly_stock());
             work(Shelf::Single(stack.plain([])?))
@@ -77,7 +77,7 @@ impl Shelf<'_> {
         }
     }
 
-    /// Whether [`Self::put`] can do without allocating.
+    /// Whether [`Self::put`] can do without growing.
     #[inline(always)]
     pub fn has_vacancy(&self) -> bool {
         match self {
@@ -87,12 +87,13 @@ impl Shelf<'_> {
     }
 
     #[inline(always)]
-    pub fn put(&mut self, connection: &Connection) -> Place {
+    pub fn put(&mut self, connection: &Connection, may_grow: bool) -> Place {
         match self {
             Self::Single(stack) => {
                 stack.put_object(&SINGLE_CONNECTION, connection);
                 Place::NOWHERE
             }
+            Self::Php(line) | Self::Queued(line, _) if may_grow => line.push_back(connection.clone()),
             Self::Php(line) | Self::Queued(line, _) => line.fill_vacancy(connection.clone()),
         }
     }

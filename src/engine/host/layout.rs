@@ -64,6 +64,7 @@ impl<'a, M: Memory> Record<'a, M> {
         (0..used as usize).map(move |index| Self { memory, index })
     }
 
+    #[inline(always)]
     pub fn word(&self, field: Field) -> &'a AtomicU64 {
         self.memory.word((1 + self.index) * RECORD_WORDS + field as usize)
     }

@@ -13,7 +13,11 @@ fn a_line_behaves_as_a_deque() {
         for value in 0..300 {
             match random.u8(..7) {
                 0..=2 => model.push_back((value, line.push_back(value))),
-                3 => model.push_front((value, line.insert_before(value, |_| true))),
+                3 => {
+                    let position = random.usize(..=model.len());
+                    let follower = model.get(position).map(|(value, _)| *value);
+                    model.insert(position, (value, line.insert_before(value, |other| Some(*other) == follower)));
+                }
                 4 => assert_eq!(line.pop_front(), model.pop_front().map(|(value, _)| value)),
                 5 => assert_eq!(line.pop_back(), model.pop_back().map(|(value, _)| value)),
                 _ => {
