@@ -68,6 +68,11 @@ impl State {
     }
 }
 
+/// Only a damaged file holds such a time. Another process may have read the clock a moment later.
+fn is_in_the_future(time: Nanos, now: Nanos) -> bool {
+    time > now.saturating_add(SECOND)
+}
+
 impl Breaker<'_> {
     fn read(self) -> State {
         State::of(self.state.load(SeqCst))
@@ -101,7 +106,7 @@ impl Breaker<'_> {
     /// When callers stop waiting for recovery, if that is still to come.
     pub fn grace_ends(self, now: Nanos, grace: Nanos) -> Option<Nanos> {
         let began = self.first_failure.load(SeqCst) as Nanos;
-        let is_in_outage = grace > 0 && self.read().failures > 0 && began <= now.saturating_add(SECOND);
+        let is_in_outage = grace > 0 && self.read().failures > 0 && !is_in_the_future(began, now);
         Some(began.saturating_add(grace)).filter(|end| is_in_outage && *end > now)
     }
 
@@ -121,7 +126,7 @@ impl Breaker<'_> {
     pub fn fail(self, now: Nanos, threshold: i64, grace: Nanos, failure: Failure) -> bool {
         let (seen, began) = (self.read(), self.first_failure.load(SeqCst) as Nanos);
         let is_forgotten = seen.next_probe == 0 && now.saturating_sub(began) > grace.saturating_add(FORGOTTEN_AFTER);
-        if seen.failures == 0 || is_forgotten {
+        if seen.failures == 0 || is_forgotten || is_in_the_future(began, now) {
             self.first_failure.store(now as u64, SeqCst);
         }
         let change = self.update(|old| {

@@ -1,6 +1,6 @@
 //! The breaker, under a clock that the test moves.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::for_seeds;
 use crate::engine::{Breaker, Failure, MILLISECOND, SECOND};
@@ -101,6 +101,20 @@ fn the_grace_runs_from_the_first_failure_of_this_outage() {
             assert_eq!(breaker.grace_ends(ends - 1, grace), None);
         }
     });
+}
+
+#[test]
+fn a_first_failure_in_the_future_is_forgotten() {
+    for threshold in [1, 5] {
+        let (words, now) = (Words::default(), 10 * SECOND);
+        let breaker = words.breaker();
+        breaker.fail(now, threshold, SECOND, FAILURE);
+        breaker.first_failure.store(1 << 60, SeqCst);
+        assert_eq!(breaker.grace_ends(now, SECOND), None);
+
+        breaker.fail(now, threshold, SECOND, FAILURE);
+        assert_eq!(breaker.grace_ends(now, SECOND), Some(now + SECOND));
+    }
 }
 
 #[test]
