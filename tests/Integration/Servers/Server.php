@@ -81,6 +81,11 @@ abstract class Server
         }
     }
 
+    public function isRunning(): bool
+    {
+        return $this->process !== null;
+    }
+
     /** The kernel still accepts connections, and nothing answers them. Needs Linux's /proc. */
     public function freeze(): void
     {
