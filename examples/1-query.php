@@ -1,28 +1,21 @@
 <?php
 
-// A query through the pool: borrow, use, release.
+// A pool in two lines: withConnection() borrows, connects and releases.
 
 declare(strict_types=1);
 
+use Windwalker\Pool\Driver\PdoConnection;
 use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\PoolOptions;
-use Windwalker\Pool\Stack\PhpStack;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 2), new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
-$pool->init();
-Shop::report('init() fills the pool.', $pool);
+$pool = PdoConnection::pool(Shop::open(...), ['max_size' => 2]);
+Shop::report('The pool opens nothing until it is asked.', $pool);
 
 foreach (['apples', 'pears'] as $item) {
-    $connection = $pool->getConnection();
-    try {
-        $amount = Shop::amountOf($item, $connection);
-        Shop::report("Connection {$connection->getId()}, use {$connection->getCurrentUses()}: $amount $item.", $pool);
-    } finally {
-        $connection->release();
-    }
+    $pool->withConnection(static function (PdoConnection $db) use ($item, $pool): void {
+        $amount = Shop::amountOf($item, $db);
+        Shop::report("Connection {$db->getId()}, use {$db->getCurrentUses()}: $amount $item.", $pool);
+    });
 }
 Shop::report('Both queries shared one connection.', $pool);

@@ -1,36 +1,29 @@
 <?php
 
-// A failure drops its connection, and a forgotten transaction is rolled back.
+// Neither an exception nor a forgotten transaction reaches the next borrower, or costs a connection.
 
 declare(strict_types=1);
 
-use WindwalkerPool\Examples\PdoConnection;
+use Windwalker\Pool\Driver\PdoConnection;
 use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\PoolOptions;
-use Windwalker\Pool\Stack\PhpStack;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 1), new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+$pool = PdoConnection::pool(Shop::open(...), ['max_size' => 1]);
 
-$connection = $pool->getConnection();
 try {
-    $connection->pdo()->query('SELECT * FROM no_such_table');
-} catch (PDOException) {
-    $pool->dropConnection($connection);
-    Shop::report("The query failed, so connection {$connection->getId()} is dropped.", $pool);
-} finally {
-    // After a drop this does nothing.
-    $connection->release();
+    $pool->withConnection(static fn (PdoConnection $db): mixed => $db->transaction(static function (PDO $pdo): never {
+        $pdo->exec('UPDATE stock SET amount = amount - 1');
+        throw new DomainException('The card was declined');
+    }));
+} catch (DomainException $error) {
+    Shop::report("{$error->getMessage()}, and transaction() rolled back.", $pool);
 }
 
-$connection = $pool->getConnection();
-$connection->pdo()->beginTransaction();
-$connection->pdo()->exec('UPDATE stock SET amount = 0');
-$connection->release();
-Shop::report("Connection {$connection->getId()} came back inside a transaction.", $pool);
+$pool->withConnection(static fn (PdoConnection $db): int => $db->get()->exec('BEGIN; UPDATE stock SET amount = 0'));
+Shop::report('This borrower left a transaction open.', $pool);
 
-$apples = $pool->withConnection(static fn (PdoConnection $next): int => Shop::amountOf('apples', $next));
-Shop::report("reset() rolled it back: the next borrower sees $apples apples.", $pool);
+$pool->withConnection(static function (PdoConnection $db) use ($pool): void {
+    $apples = Shop::amountOf('apples', $db);
+    Shop::report("The next one has connection {$db->getId()} still, and sees $apples apples.", $pool);
+});

@@ -4,17 +4,12 @@
 
 declare(strict_types=1);
 
-use WindwalkerPool\Examples\PdoConnection;
+use Windwalker\Pool\Driver\PdoConnection;
 use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\Enum\Heartbeat;
-use Windwalker\Pool\PoolOptions;
-use Windwalker\Pool\Stack\PhpStack;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxUses: 3, maxLifetime: 1, heartbeat: Heartbeat::LAZY), new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+$pool = PdoConnection::pool(Shop::open(...), ['max_uses' => 3, 'max_lifetime' => 1, 'ping_after' => 0]);
 $borrow = static function (string $when) use ($pool): void {
     $id = $pool->withConnection(static fn (PdoConnection $connection): int => $connection->getId());
     Shop::report("$when: connection $id.", $pool);

@@ -4,15 +4,13 @@
 
 declare(strict_types=1);
 
+use Windwalker\Pool\Driver\PdoConnection;
 use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\PoolOptions;
-use Windwalker\Pool\Stack\PhpStack;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 2), new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+// pool() would reclaim the leak at once.
+$pool = PdoConnection::pool(Shop::open(...), ['max_size' => 2, 'reclaim_leaks' => false]);
 set_error_handler(static fn (int $level, string $text): bool => (bool) print("Warning: $text\n"), E_USER_WARNING);
 
 $isPlentiful = static function (string $item) use ($pool): bool {

@@ -4,16 +4,13 @@
 
 declare(strict_types=1);
 
-use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Exception\ConnectionPoolException;
-use Windwalker\Pool\PoolOptions;
-use Windwalker\Pool\Stack\PhpStack;
+use WindwalkerPool\Examples\Shop;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 3), new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+$pool = PdoConnection::pool(Shop::open(...), ['max_size' => 3]);
 $pool->init();
 
 $held = $pool->getConnection();

@@ -1,38 +1,59 @@
 <?php
 
-// A queue worker: withConnection() for each job, maintain() between jobs, and metrics at the end.
+// A queue worker that loses no job when its session dies or its server restarts. With the argument "-" it
+// reads orders such as "1 apples 5" from its input. Otherwise it takes three of its own.
 
 declare(strict_types=1);
 
-use WindwalkerPool\Examples\PdoConnection;
-use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\Enum\Heartbeat;
-use Windwalker\Pool\PoolOptions;
+use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\PoolStats;
 use Windwalker\Pool\Stack\PhpStack;
+use WindwalkerPool\Examples\Shop;
 
 require __DIR__ . '/bootstrap.php';
 
-$options = new PoolOptions(maxSize: 2, heartbeat: Heartbeat::INTERVALS, name: 'orders');
-$pool = new ConnectionPool($options, new PhpStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+const TRIES = 3;
 
-foreach ([['apples', 5], ['pears', 4], ['pears', 1]] as [$item, $wanted]) {
-    try {
-        $left = $pool->withConnection(static function (PdoConnection $connection) use ($item, $wanted): int {
-            $update = $connection->pdo()->prepare('UPDATE stock SET amount = amount - ? WHERE item = ?');
-            $update->execute([$wanted, $item]);
+// pool() pings a connection that has sat idle before it lends it, and the grace waits out a restart.
+$options = ['name' => 'orders', 'max_size' => 1, 'outage_grace' => 30];
+$pool = PdoConnection::pool(Shop::open(...), $options, new PhpStack());
 
-            return Shop::amountOf($item, $connection);
-        });
-        Shop::report("Order for $wanted $item: $left left.", $pool);
-    } catch (PDOException) {
-        Shop::report("Order for $wanted $item failed, and its connection is dropped.", $pool);
+$fill = static function (PDO $pdo, string $id, string $item, string $wanted): void {
+    // A commit can work and its answer be lost, so a second try must do no harm.
+    $record = $pdo->prepare('INSERT INTO orders VALUES (?) ON CONFLICT DO NOTHING');
+    $record->execute([$id]);
+    if ($record->rowCount() === 1) {
+        $pdo->prepare('UPDATE stock SET amount = amount - ? WHERE item = ?')->execute([$wanted, $item]);
     }
-    // With no timer, this is what pings idle connections and refills the pool.
+};
+
+$handle = static function (string $id, string $item, string $wanted) use ($pool, $fill): string {
+    $job = static function (PdoConnection $db) use ($fill, $id, $item, $wanted): int {
+        $db->transaction(static fn (PDO $pdo): mixed => $fill($pdo, $id, $item, $wanted));
+
+        return Shop::amountOf($item, $db);
+    };
+    for ($try = 1;; $try++) {
+        try {
+            return "{$pool->withConnection($job)} left";
+        } catch (PDOException $error) {
+            // Only a broken constraint is the job's own fault. A worker that gives up leaves the job in its queue.
+            if (str_starts_with((string) $error->getCode(), '23')) {
+                return 'too few in stock';
+            }
+            $try < TRIES || throw $error;
+        }
+    }
+};
+
+$samples = ['1 apples 5', '2 pears 4', '3 pears 1'];
+while ($line = ($argv[1] ?? '') === '-' ? fgets(STDIN) : array_shift($samples)) {
+    if (count($order = explode(' ', trim($line))) === 3) {
+        Shop::report("Order $order[0], for $order[2] $order[1]: {$handle(...$order)}.", $pool);
+    }
+    // With no timer, this is what warns of leaks and closes expired connections.
     $pool->maintain();
 }
 
 $metrics = explode("\n", PoolStats::toPrometheus($pool->stats()));
-echo implode("\n", preg_grep('/^[^#]*(_count{|dropped.* 1$)/', $metrics)), "\n";
+echo implode("\n", preg_grep('/^windwalker_pool_(borrows|created|dropped).* [1-9]\d*$/', $metrics)), "\n";

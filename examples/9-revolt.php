@@ -5,16 +5,13 @@
 declare(strict_types=1);
 
 use Revolt\EventLoop;
-use WindwalkerPool\Examples\PdoConnection;
-use WindwalkerPool\Examples\Shop;
-use Windwalker\Pool\ConnectionPool;
-use Windwalker\Pool\PoolOptions;
+use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\FiberStack;
+use WindwalkerPool\Examples\Shop;
 
 require __DIR__ . '/bootstrap.php';
 
-$pool = new ConnectionPool(new PoolOptions(maxSize: 2, waitTimeout: 30), new FiberStack());
-$pool->setConnectionBuilder(Shop::connection(...));
+$pool = PdoConnection::pool(Shop::open(...), ['max_size' => 2], new FiberStack());
 
 foreach (range(1, 5) as $task) {
     EventLoop::queue(static function () use ($pool, $task): void {

@@ -7,7 +7,7 @@ if (!extension_loaded('windwalker_pool')) {
     exit(1);
 }
 
-require_once __DIR__ . '/src/PdoConnection.php';
+require_once __DIR__ . '/src/SqliteConnection.php';
 require_once __DIR__ . '/src/Shop.php';
 
 // In an application, Composer's autoloader finds Revolt.

@@ -11,7 +11,10 @@ $missing = array_filter([
     '9-revolt.php' => class_exists(Revolt\EventLoop::class) ? null : 'set REVOLT_DIR to a checkout of Revolt',
 ]);
 
-foreach (glob(__DIR__ . '/[0-9]*.php') as $script) {
+$scripts = glob(__DIR__ . '/[0-9]*.php');
+natsort($scripts);
+
+foreach ($scripts as $script) {
     $name = basename($script);
     echo "\n== examples/$name\n";
     if (isset($missing[$name])) {

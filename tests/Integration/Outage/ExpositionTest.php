@@ -15,7 +15,7 @@ use WindwalkerPool\Tests\Support\Process;
 /** Prometheus's own linter reads the metrics of pools in an outage. */
 final class ExpositionTest extends HostTestCase
 {
-    private const NAMES = ['default', 'plain', "quote\" slash\\ newline\n} 1", "not UTF-8 \xff", "tab\t\r\0", 'données'];
+    private const NAMES = ['default', 'plain', "quote\" slash\\ newline\n} 1", "not UTF-8 \xff", "tab\t\r\0", 'café'];
 
     protected function setUp(): void
     {

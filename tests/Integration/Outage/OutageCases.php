@@ -19,6 +19,9 @@ use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 /** A restart, a stop and a freeze of one real server, under a ready-made pool. */
 abstract class OutageCases extends LoopTestCase
 {
+    /** Whether the driver can give up on a ping. */
+    protected const HAS_READ_TIMEOUT = true;
+
     private const SIZE = 4;
     private const CLIENTS = 20;
     private const LONG = 600;
@@ -89,10 +92,12 @@ abstract class OutageCases extends LoopTestCase
     public function testTheDriversOwnTimeoutOpensTheBreakerOnAFrozenServer(): void
     {
         $pool = $this->ready(['breakerThreshold' => 1], timeout: 1);
+        static::HAS_READ_TIMEOUT && $this->request($pool);
         self::$server->freeze();
 
         self::assertSame('failed', $this->request($pool));
         self::assertSame([1, true], [$pool->stats()->createFailures, $pool->stats()->breakerOpen]);
+        self::assertSame((int) static::HAS_READ_TIMEOUT, $pool->stats()->dropped['ping_failed'] ?? 0);
 
         self::$server->thaw();
         Eventually::holds(fn () => $this->request($pool) === 'served');

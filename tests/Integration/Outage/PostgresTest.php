@@ -14,8 +14,15 @@ final class PostgresTest extends OutageCases
     protected const CONNECTION = PdoConnection::class;
     protected const EXTENSION = 'pdo_pgsql';
     protected const HOOK = 'SWOOLE_HOOK_PDO_PGSQL';
+    protected const HAS_READ_TIMEOUT = false;
     /** Asks whether the server has TLS. */
     protected const GREETING = "\0\0\0\x08\x04\xd2\x16\x2f";
+
+    public function testTheDriversOwnTimeoutOpensTheBreakerOnAFrozenServer(): void
+    {
+        self::skipUnless(!defined(self::HOOK), "Swoole's PostgreSQL driver replaces PHP's, and ignores ATTR_TIMEOUT");
+        parent::testTheDriversOwnTimeoutOpensTheBreakerOnAFrozenServer();
+    }
 
     protected function open(?int $timeout): object
     {

@@ -86,6 +86,11 @@ abstract class Server
         return $this->process !== null;
     }
 
+    public function signal(int $signal): void
+    {
+        proc_terminate($this->process, $signal);
+    }
+
     /** The kernel still accepts connections, and nothing answers them. Needs Linux's /proc. */
     public function freeze(): void
     {
