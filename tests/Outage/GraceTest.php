@@ -6,6 +6,7 @@ namespace WindwalkerPool\Tests\Outage;
 
 use DomainException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use RuntimeException;
 use Windwalker\Pool\Exception\WaitTimeoutException;
 use Windwalker\Pool\Stack\PhpStack;
 use Windwalker\Pool\Stack\SingleStack;
@@ -81,7 +82,7 @@ final class GraceTest extends OutageTestCase
         $this->on($loop);
         $pool = $this->connecting(['outageGrace' => 2 * self::SHORT] + self::GRACE);
         $this->inLoop(function () use ($pool) {
-            $this->database->fail('connect');
+            $this->database->fail('connect', new RuntimeException('refused'));
             array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
             $this->until(fn () => count($this->events) === 2);
             $waits = $pool->stats()->waits;
