@@ -8,9 +8,11 @@ use Closure;
 use DomainException;
 use LogicException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use TypeError;
 use Windwalker\Pool\Enum\ConnectionState;
 use Windwalker\Pool\Enum\Heartbeat;
 use WindwalkerPool\Tests\Support\ArrayStack;
+use WindwalkerPool\Tests\Support\FakeConnection;
 use WindwalkerPool\Tests\Support\TestCase;
 
 final class MaintainTest extends TestCase
@@ -99,5 +101,33 @@ final class MaintainTest extends TestCase
         $this->pool([], $stack = new ArrayStack())->init();
 
         self::assertNull($stack->tick);
+    }
+
+    /** @dataProvider stacks */
+    #[DataProvider('stacks')]
+    public function testALoweredMaxSizeClosesOnlyTheIdleSurplus(Closure $stack): void
+    {
+        $pool = $this->pool(['maxSize' => 6, 'minSize' => 6], $stack());
+        $pool->init();
+        $held = self::borrow($pool, 2);
+        foreach ([[3, 1], [1, 0]] as [$pool->options->maxSize, $idle]) {
+            $pool->maintain();
+
+            self::assertCounts($idle, $idle + 2, $pool);
+        }
+        self::assertSame([[], []], array_column($held, 'calls'));
+        self::releaseAll($held);
+        self::assertCounts(1, 1, $pool);
+    }
+
+    public function testACustomStacksTimerStartsEvenIfInitThrows(): void
+    {
+        $pool = $this->pool(['timerInterval' => 7], $stack = new ArrayStack(), static fn () => 'no connection');
+
+        self::assertThrows(TypeError::class, $pool->init(...));
+        $pool->setConnectionBuilder(static fn () => new FakeConnection());
+        ($stack->tick)();
+
+        self::assertSame([7, 1], [$stack->interval, count($pool)]);
     }
 }

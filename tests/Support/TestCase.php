@@ -103,6 +103,20 @@ abstract class TestCase extends \PHPUnit\Framework\TestCase
         return $messages;
     }
 
+    /** What the action writes to PHP's error log. */
+    protected static function errorLogOf(callable $action): string
+    {
+        $folder = new Scratch();
+        $earlier = ini_set('error_log', $file = $folder->write('error.log', ''));
+        try {
+            $action();
+        } finally {
+            ini_set('error_log', (string) $earlier);
+        }
+
+        return file_get_contents($file);
+    }
+
     protected static function skipUnless(bool $isPresent, string $reason): void
     {
         $isPresent || self::markTestSkipped($reason);

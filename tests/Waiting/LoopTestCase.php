@@ -4,15 +4,19 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Waiting;
 
+use Amp\CancelledException;
 use Closure;
 use RuntimeException;
+use Swoole\Coroutine\CanceledException;
 use Throwable;
 use Windwalker\Pool\AbstractPool;
 use Windwalker\Pool\Stack\FiberStack;
 use Windwalker\Pool\Stack\StackInterface;
 use Windwalker\Pool\Stack\SwooleStack;
 use Windwalker\Pool\Stack\TimerSupportedInterface;
+use WindwalkerPool\Tests\Support\ChannelStack;
 use WindwalkerPool\Tests\Support\FakeConnection;
+use WindwalkerPool\Tests\Support\HandOffStack;
 use WindwalkerPool\Tests\Support\PassesStackCallsOn;
 use WindwalkerPool\Tests\Support\TestCase;
 
@@ -35,7 +39,15 @@ abstract class LoopTestCase extends TestCase
         return array_combine($loops, array_chunk($loops, 1));
     }
 
-    /** Takes a name from loops(). */
+    /** As loops(), and on each loop a stack from scratch that does its own waiting. */
+    public static function waitingStacks(): array
+    {
+        $fromScratch = ['Fibers, from scratch', 'Swoole, from scratch'];
+
+        return self::loops() + array_combine($fromScratch, array_chunk($fromScratch, 1));
+    }
+
+    /** Takes a name from waitingStacks(). */
     protected function on(string $loop): void
     {
         str_starts_with($loop, 'Swoole') && SwooleRuntime::skipIfMissing();
@@ -54,6 +66,8 @@ abstract class LoopTestCase extends TestCase
             'Swoole, overridden' => new class (1) extends SwooleStack {
                 use PassesStackCallsOn;
             },
+            'Fibers, from scratch' => new HandOffStack($this->runtime->scheduler),
+            'Swoole, from scratch' => new ChannelStack(),
             default => $this->runtime->stack(),
         };
     }
@@ -68,6 +82,33 @@ abstract class LoopTestCase extends TestCase
         $this->pause();
 
         return new FakeConnection();
+    }
+
+    /** Throws the loop's own cancellation into a task, and returns its class. */
+    protected function abort(mixed $task): string
+    {
+        $this->runtime->abort($task);
+
+        return $this->runtime instanceof SwooleRuntime ? CanceledException::class : CancelledException::class;
+    }
+
+    protected function needsAborts(): void
+    {
+        $isAble = !$this->runtime instanceof SwooleRuntime || class_exists(CanceledException::class);
+        self::skipUnless($isAble, 'This Swoole cannot throw into a coroutine');
+    }
+
+    /** Starts a task that logs its name and how it ended: "returned", or the class of what it threw. */
+    protected function attempt(string $name, Closure $task): mixed
+    {
+        return $this->spawn(function () use ($name, $task) {
+            try {
+                $task();
+                $this->events[$name] = 'returned';
+            } catch (Throwable $error) {
+                $this->events[$name] = $error::class;
+            }
+        });
     }
 
     protected function inLoop(Closure $main): void

@@ -1,0 +1,128 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Behaviour;
+
+use Closure;
+use DomainException;
+use Generator;
+use LogicException;
+use PHPUnit\Framework\Attributes\DataProvider;
+use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Enum\ConnectionState;
+use WindwalkerPool\Tests\Support\FakeConnection;
+use WindwalkerPool\Tests\Support\ResettableConnection;
+use WindwalkerPool\Tests\Support\TestCase;
+
+/** withConnection() with a callback that throws, or that is a generator. */
+final class CallbackTest extends TestCase
+{
+    private static function failIn(ConnectionPool $pool, ?Closure $first = null): FakeConnection
+    {
+        $error = new DomainException();
+        $callback = static function (FakeConnection $lent) use ($first, $error, &$connection) {
+            $connection = $lent;
+            $first?->__invoke($lent);
+            throw $error;
+        };
+
+        self::assertSame($error, self::assertThrows($error::class, static fn () => $pool->withConnection($callback)));
+
+        return $connection;
+    }
+
+    private function forgivingPool(array $options = [], ?Closure $stack = null): ConnectionPool
+    {
+        return $this->pool($options + ['dropOnError' => false], $stack?->__invoke(), fn () => new ResettableConnection());
+    }
+
+    /** @dataProvider stacks */
+    #[DataProvider('stacks')]
+    public function testWithDropOnErrorOffTheConnectionIsResetPingedAndKept(Closure $stack): void
+    {
+        $pool = $this->forgivingPool(stack: $stack);
+
+        $connection = self::failIn($pool);
+        $pool->withConnection(static fn () => null);
+
+        self::assertSame(['connect', 'reset', 'ping', 'reset'], $connection->calls, 'Only the failure is pinged for');
+        self::assertCounts(1, 1, $pool);
+    }
+
+    public function testTheDefaultDropsEvenAResettableOne(): void
+    {
+        self::assertSame(['connect', 'disconnect'], self::failIn($this->forgivingPool(['dropOnError' => true]))->calls);
+    }
+
+    public function testOneThatCannotBeResetIsDroppedAllTheSame(): void
+    {
+        self::assertSame(['connect', 'disconnect'], self::failIn($this->pool(['dropOnError' => false]))->calls);
+    }
+
+    public static function spoilers(): array
+    {
+        $throw = static fn () => throw new LogicException();
+
+        return [
+            'reset() throws' => [static fn ($it) => $it->before['reset'] = $throw, 'reset_failed'],
+            'ping() throws' => [static fn ($it) => $it->before['ping'] = $throw, 'ping_failed'],
+            'ping() is false' => [static fn ($it) => $it->healthy = false, 'ping_failed'],
+            'it is abandoned' => [static fn ($it) => $it->setState(ConnectionState::ABANDONED), 'abandoned'],
+        ];
+    }
+
+    /** @dataProvider spoilers */
+    #[DataProvider('spoilers')]
+    public function testOneThatFailsItsCheckIsDroppedAndTheCallerGetsItsOwnError(Closure $spoil, string $reason): void
+    {
+        $pool = $this->forgivingPool();
+
+        self::assertSame(1, self::failIn($pool, $spoil)->count('disconnect'));
+        self::assertSame([0, [$reason => 1]], [$pool->totalCount(), $pool->stats()->dropped]);
+    }
+
+    public function testOnResetMakesAnyConnectionResettable(): void
+    {
+        $onReset = static fn (FakeConnection $connection) => $connection->calls[] = 'onReset';
+        $pool = $this->pool(['dropOnError' => false, 'onReset' => $onReset]);
+
+        self::assertSame(['connect', 'onReset', 'ping'], self::failIn($pool)->calls);
+    }
+
+    public function generate(): Generator
+    {
+        yield 1;
+    }
+
+    public function testAGeneratorInAnyFormOfCallableIsWarnedOf(): void
+    {
+        $invokable = new class {
+            public function __invoke(): Generator
+            {
+                yield 1;
+            }
+        };
+        $pool = $this->pool();
+        foreach ([static fn () => yield 1, $this->generate(...), [$this, 'generate'], $invokable] as $callback) {
+            $this->log->messages['warning'] = [];
+
+            $notices = self::errorsFrom(static function () use ($pool, $callback) {
+                self::assertSame([1], iterator_to_array($pool->withConnection($callback)));
+            }, E_DEPRECATED);
+
+            self::assertMatchesRegularExpression('/generator.*Lease/', implode($notices));
+            self::assertSame($notices, $this->log->messages['warning']);
+            self::assertCounts(1, 1, $pool);
+        }
+    }
+
+    public function testAGeneratorThatTheCallbackOnlyReturnsIsItsOwnAffair(): void
+    {
+        $pool = $this->pool();
+
+        $notices = self::errorsFrom(fn () => $pool->withConnection(fn () => $this->generate()), E_DEPRECATED);
+
+        self::assertSame([[], []], [$notices, $this->log->messages['warning']]);
+    }
+}

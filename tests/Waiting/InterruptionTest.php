@@ -1,0 +1,68 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Waiting;
+
+use DomainException;
+use PHPUnit\Framework\Attributes\DataProvider;
+use Windwalker\Pool\Lease;
+use Windwalker\Pool\Stack\FiberStack;
+use Windwalker\Pool\Stack\SwooleStack;
+use WindwalkerPool\Tests\Simulation\Overrider;
+
+/** PHP code can be interrupted between any two steps: by a signal handler, or by Swoole's scheduler. */
+final class InterruptionTest extends LoopTestCase
+{
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testASignalHandlerThatThrowsInsideAStacksMethodLosesNoSlot(string $loop): void
+    {
+        self::skipUnless(function_exists('pcntl_signal') && function_exists('posix_kill'), 'pcntl or posix is missing');
+        $wasAsync = pcntl_async_signals(true);
+        pcntl_signal(SIGUSR1, static fn () => throw new DomainException());
+        try {
+            for ($nth = 1; $this->signalAtCall($loop, $nth); $nth++) {
+            }
+        } finally {
+            pcntl_signal(SIGUSR1, SIG_DFL);
+            pcntl_async_signals($wasAsync);
+        }
+
+        self::assertGreaterThan(10, $nth);
+    }
+
+    /** Three tasks share a connection, and the signal comes in the nth override. False if there are fewer. */
+    private function signalAtCall(string $loop, int $nth): bool
+    {
+        $this->on($loop);
+        $this->events = [];
+        [$base, $argument] = match (true) {
+            $this->runtime instanceof SwooleRuntime => [SwooleStack::class, 1],
+            default => [FiberStack::class, $this->runtime->scheduler ?? null],
+        };
+        $methods = str_contains($loop, 'overridden') ? ['push', 'pop', 'count', 'waitingCount'] : ['push', 'count'];
+        $stack = new (Overrider::subclass($base, $methods))($argument);
+        $pool = $this->pool([], $stack);
+        $stack->hook = static function () use (&$nth) {
+            --$nth === 0 && posix_kill(getmypid(), SIGUSR1);
+        };
+        $this->inLoop(function () use ($pool, $stack) {
+            foreach (['release', 'drop', 'release'] as $index => $end) {
+                $this->attempt("task $index", function () use ($pool, $end) {
+                    $lease = Lease::from($pool);
+                    $this->runtime->sleep(0.001);
+                    $lease->$end();
+                });
+            }
+            $this->until(fn () => count($this->events) === 3);
+            $stack->hook = null;
+
+            self::assertGreaterThan(1, array_count_values($this->events)['returned']);
+            self::assertNotNull($lease = Lease::tryFrom($pool));
+            self::assertNull(Lease::tryFrom($pool));
+        });
+
+        return $nth <= 0;
+    }
+}

@@ -1,0 +1,78 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Waiting;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Stack\SwooleStack;
+use WindwalkerPool\Tests\Support\HookedPool;
+
+final class LifoTest extends LoopTestCase
+{
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testTheOptionIsLiveAndSaysWhichEndIsLent(string $loop): void
+    {
+        foreach ([ConnectionPool::class, HookedPool::class] as $class) {
+            $this->on($loop);
+            $pool = $this->equip(new $class(['maxSize' => 4, 'lifo' => true], $this->stack));
+            $this->inLoop(static function () use ($pool) {
+                self::releaseAll($returned = self::borrow($pool, 4));
+                self::assertSame(array_reverse($returned), self::borrow($pool, 4));
+
+                self::releaseAll($returned);
+                $pool->options->lifo = false;
+                self::assertSame($returned, self::borrow($pool, 4));
+                self::releaseAll($returned);
+            });
+        }
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testAQuietPoolKeepsUsingOneConnectionAcrossHousekeeping(string $loop): void
+    {
+        $this->on($loop);
+        $pool = $this->pool(['maxSize' => 4, 'lifo' => true, 'heartbeat' => 'intervals'], $this->stack);
+        $this->inLoop(static function () use ($pool) {
+            self::releaseAll($all = self::borrow($pool, 4));
+            foreach ([1, 0, 2] as $expiring) {
+                $all[$expiring]->backdate(100);
+                $pool->maintain();
+
+                self::assertSame($all[3], $pool->withConnection(static fn ($connection) => $connection));
+            }
+            self::assertCounts(1, 1, $pool);
+        });
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testWaitersKeepTheirOrder(string $loop): void
+    {
+        $this->on($loop);
+        $pool = $this->pool(['maxSize' => 2, 'lifo' => true], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = self::borrow($pool, 2);
+            array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b', 'c', 'd']);
+            self::releaseAll($held);
+        });
+
+        self::assertSame(['a', 'b', 'c', 'd'], $this->events);
+    }
+
+    public function testASwooleSubclassKeepsTheOrderOutsideACoroutine(): void
+    {
+        SwooleRuntime::skipIfMissing();
+        $this->runtime = new SwooleRuntime();
+        $pool = $this->pool(['maxSize' => 3, 'lifo' => true], new class (2) extends SwooleStack {
+        });
+        $this->inLoop(static function () use ($pool, &$returned) {
+            self::releaseAll($returned = self::borrow($pool, 3));
+        });
+
+        self::assertSame(array_reverse($returned), self::borrow($pool, 3));
+    }
+}
