@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use super::Pool;
 use super::borrower::{Borrower, Patience};
-use crate::classes::stack::NativeStack;
-use crate::engine::{Key, NEVER, Obstacle, Phase, Refusal};
+use crate::classes::stack::{NativeStack, Stack};
+use crate::engine::{Demand, Key, NEVER, Obstacle, Phase, Refusal};
 use crate::zend::Outcome;
 use crate::zend::frames::{TaskId, current_task};
 
@@ -29,12 +29,37 @@ impl Pool {
         result
     }
 
-    /// Runs the wait, unless it is the one that would complete a deadlock.
+    /// Runs a wait in the queue, unless it is the one that would complete a deadlock.
     pub(super) fn unless_nested<T>(
         &self,
         borrower: &mut Borrower,
         queue: &NativeStack,
         patience: Patience,
+        wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let is_full = borrower.obstacle == Obstacle::Full;
+        self.unless_deadlocked(borrower, patience, || is_full && queue.granted() == 0, wait)
+    }
+
+    /// The same for a wait inside userland's `pop()`. A stock stack that cannot wait has its own refusal.
+    pub(super) fn unless_nested_in_stack<T>(
+        &self,
+        borrower: &mut Borrower,
+        (stack, demand): (&Stack, &Demand),
+        patience: Patience,
+        wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
+    ) -> Outcome<T> {
+        if stack.native().is_some_and(|native| !native.can_wait()) {
+            return wait(borrower);
+        }
+        self.unless_deadlocked(borrower, patience, || self.ledger(|ledger| ledger.unclaimed_room(demand)) <= 0, wait)
+    }
+
+    fn unless_deadlocked<T>(
+        &self,
+        borrower: &mut Borrower,
+        patience: Patience,
+        has_no_room: impl FnOnce() -> bool,
         wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
     ) -> Outcome<T> {
         let nesting = &self.data().nesting;
@@ -43,7 +68,7 @@ impl Pool {
         }
         let task = current_task();
         nesting.waiting.borrow_mut().insert(task);
-        let is_stuck = borrower.obstacle == Obstacle::Full && queue.granted() == 0 && self.is_deadlocked(task);
+        let is_stuck = has_no_room() && self.is_deadlocked(task);
         let outcome = if is_stuck { Err(self.refuse(borrower, Refusal::Nested)) } else { wait(borrower) };
         nesting.waiting.borrow_mut().remove(&task);
         outcome
