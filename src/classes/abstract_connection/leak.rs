@@ -13,11 +13,16 @@ fn is_leased(stock: &Stock) -> bool {
 }
 
 pub fn report_if_leaked(stock: &Stock) -> Outcome {
-    if stock.is_case(&STATE, State::Active)? && !is_leased(stock) && !stock.is_null(&POOL)? {
-        report(stock)
+    let is_leaked = stock.is_case(&STATE, State::Active)? && !is_leased(stock) && !stock.is_null(&POOL)?;
+    if is_leaked && !will_be_reclaimed(stock)? {
+        draft_report(stock)?.map_or(Ok(()), unless_script_has_ended)
     } else {
         Ok(())
     }
+}
+
+fn will_be_reclaimed(stock: &Stock) -> Outcome<bool> {
+    Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| Ok(pool.may_reclaim_leaks() && pool.reclaims_leaks()?))
 }
 
 /// Runs after the destructor, which a subclass may have replaced.
@@ -27,24 +32,29 @@ pub fn reclaim_if_leaked(stock: &Stock) {
     }
 }
 
+/// The report is made last, because a logger that borrows may need the slot.
 fn reclaim(stock: &Stock) -> Outcome {
-    if !Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| pool.reclaims_leaks())? {
+    if !will_be_reclaimed(stock)? {
         return Ok(());
     }
-    finally(report(stock), || match Pool::lender_of(stock) {
+    let mut report = None;
+    let drafted = draft_report(stock).map(|draft| report = draft);
+    let reclaimed = finally(drafted, || match Pool::lender_of(stock) {
         Some((pool, key)) => pool.reclaim(Connection::of(stock), key),
         None => Ok(()),
-    })
+    });
+    finally(reclaimed, || report.map_or(Ok(()), unless_script_has_ended))
 }
 
-fn report(stock: &Stock) -> Outcome {
+/// What tells of the leak, if anybody is to hear of it.
+fn draft_report(stock: &Stock) -> Outcome<Option<impl Fn() -> Outcome + use<>>> {
     if request::is_tearing_down() || stock.data().is_leak_reported.replace(true) {
-        return Ok(());
+        return Ok(None);
     }
     let loan = Pool::lender_of(stock);
     loan.iter().try_for_each(|(pool, _)| pool.notice_fork())?;
     if matches!(stock.data().membership.get(), Membership::Disowned | Membership::Dropped) {
-        return Ok(());
+        return Ok(None);
     }
     let site = loan.map(|(pool, key)| pool.borrow_site(key)).unwrap_or_default();
     let pool = stock.referent(&POOL)?.flatten();
@@ -53,16 +63,16 @@ fn report(stock: &Stock) -> Outcome {
         (own, _) => own,
     };
     if logger.is_none() && !(stock.flag(&LEAK_WARNING)? && stock.flag(&LEAK_PROTECT)?) {
-        return Ok(());
+        return Ok(None);
     }
     let serial = Connection::of(stock).serial()?;
     let (message, pool_type) = leak_message(serial, pool.as_ref())?;
     let record = logger.map(|logger| Ok((logger, Value::from(context(stock, serial, pool_type, &site)?))));
     let record = record.transpose()?;
-    unless_script_has_ended(move || match &record {
+    Ok(Some(move || match &record {
         Some((logger, context)) => logger.warning_with(message.to_string(), context.clone()),
         None => warn(site.appended_to(&message)),
-    })
+    }))
 }
 
 /// After the last shutdown function PHP destroys the global variables, and that is no leak. It looks

@@ -1,6 +1,7 @@
 //! `release()`: a connection comes back, to be stored or evicted.
 
 use super::Pool;
+use super::reset::Complaint;
 use crate::classes::connection::Connection;
 use crate::classes::enums::State;
 use crate::classes::options::{MAX_SIZE, MAX_USES, PING_AFTER};
@@ -14,13 +15,15 @@ impl Pool {
         let Some((key, returned)) = self.take_back(connection)? else {
             return Ok(());
         };
-        self.store_unless(self.judge(connection, key, returned), connection, key, returned)
+        let mut complaint = None;
+        let fault = self.judge(connection, key, returned, &mut complaint);
+        self.store_unless((fault, complaint), connection, key, returned)
     }
 
     /// For a connection that the pool has taken back and judged.
     pub(super) fn store_unless(
         &self,
-        fault: Outcome<Option<Reason>>,
+        (fault, complaint): (Outcome<Option<Reason>>, Complaint),
         connection: &Connection,
         key: Key,
         returned: Returned,
@@ -30,7 +33,9 @@ impl Pool {
         match fault.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
             _ if self.phase(key) == Some(Phase::Overdue) => Ok(()),
             Some(Reason::MaxUses) => self.evict_and_log(connection, key, Reason::MaxUses),
-            Some(reason) => self.evict(connection, key, reason),
+            Some(reason) => finally(self.evict(connection, key, reason), || {
+                complaint.map_or(Ok(()), |(what, error)| self.log_error(what, &error))
+            }),
             None if returned == Returned::NewForBorrower => {
                 self.change(|ledger| ledger.keep_ready(key)).or_else(|reason| self.evict(connection, key, reason))
             }
@@ -39,7 +44,13 @@ impl Pool {
     }
 
     /// Says why the connection has to go, if it does. One from a borrower is reset.
-    fn judge(&self, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
+    fn judge(
+        &self,
+        connection: &Connection,
+        key: Key,
+        returned: Returned,
+        complaint: &mut Complaint,
+    ) -> Outcome<Option<Reason>> {
         if self.call_is_reach_max_uses(connection)? {
             return Ok(Some(Reason::MaxUses));
         }
@@ -49,7 +60,7 @@ impl Pool {
         if returned == Returned::FromBorrower && self.is_host_wide() && self.must_yield(&self.stack()?)? {
             return Ok(Some(Reason::Yielded));
         }
-        if returned == Returned::FromBorrower { self.reset(connection, key) } else { Ok(None) }
+        if returned == Returned::FromBorrower { self.reset(connection, key, complaint) } else { Ok(None) }
     }
 
     /// Says why not, if the stack has no room for it.

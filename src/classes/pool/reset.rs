@@ -7,7 +7,10 @@ use crate::classes::enums::State;
 use crate::classes::exceptions::catch_error;
 use crate::classes::options::ON_RESET;
 use crate::engine::{Key, NEVER, Reason};
-use crate::zend::{Outcome, Thrown, finally};
+use crate::zend::{Object, Outcome, Thrown, finally};
+
+/// An error to log once the slot is free: a logger that borrows may need that slot.
+pub(super) type Complaint = Option<(&'static str, Object)>;
 
 impl Pool {
     pub(super) fn is_resettable(&self, key: Key) -> Outcome<bool> {
@@ -15,7 +18,12 @@ impl Pool {
     }
 
     /// Says why the connection has to go, if it does.
-    pub(super) fn reset(&self, connection: &Connection, key: Key) -> Outcome<Option<Reason>> {
+    pub(super) fn reset(
+        &self,
+        connection: &Connection,
+        key: Key,
+        complaint: &mut Complaint,
+    ) -> Outcome<Option<Reason>> {
         let is_suspect = self.details(key, |details| std::mem::take(&mut details.is_suspect)) == Some(true);
         if !self.is_resettable(key)?
             || self.phase(key).is_none()
@@ -23,6 +31,11 @@ impl Pool {
         {
             return Ok(None);
         }
+        let mut blame = |thrown: Thrown, reason, what| {
+            self.change(|ledger| ledger.mark(key, reason));
+            *complaint = Some((what, catch_error(thrown)?));
+            Ok(Some(reason))
+        };
         let (ours, left) = (connection.clone(), connection.clone());
         let late = move |pool: &Self, outcome: Outcome, _| {
             pool.change(|ledger| ledger.end_overdue(key));
@@ -32,12 +45,10 @@ impl Pool {
             Ending::InTime(Ok(())) if connection.is_in(State::Abandoned)? => Ok(Some(Reason::Abandoned)),
             Ending::InTime(Ok(())) if is_suspect => match self.ping(connection, key, NEVER) {
                 Ok(is_alive) => Ok((is_alive != Some(true)).then_some(Reason::PingFailed)),
-                Err(thrown) => self.blame(thrown, key, Reason::PingFailed, "Error while pinging connection"),
+                Err(thrown) => blame(thrown, Reason::PingFailed, "Error while pinging connection"),
             },
             Ending::InTime(Ok(())) => Ok(None),
-            Ending::InTime(Err(thrown)) => {
-                self.blame(thrown, key, Reason::ResetFailed, "Error while resetting connection")
-            }
+            Ending::InTime(Err(thrown)) => blame(thrown, Reason::ResetFailed, "Error while resetting connection"),
             Ending::Left { waited, .. } => {
                 self.change(|ledger| ledger.leave_overdue(key, Some(Reason::ResetFailed)));
                 waited.map(|()| Some(Reason::ResetFailed))
@@ -54,10 +65,5 @@ impl Pool {
             Some(on_reset) if self.phase(key).is_some() => on_reset.call_closure(&[connection.into()]).map(drop),
             _ => Ok(()),
         }
-    }
-
-    fn blame(&self, thrown: Thrown, key: Key, reason: Reason, what: &str) -> Outcome<Option<Reason>> {
-        self.change(|ledger| ledger.mark(key, reason));
-        self.log_error(what, &catch_error(thrown)?).map(|()| Some(reason))
     }
 }

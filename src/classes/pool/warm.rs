@@ -163,11 +163,12 @@ impl Pool {
         let connection = Connection::of(returned);
         let key = connection.membership().key().expect("the first try has found its slot");
         self.change(|ledger| ledger.take_back(key));
-        let (fault, now) = (self.reset(connection, key), Moment::now().monotonic);
+        let mut complaint = None;
+        let (fault, now) = (self.reset(connection, key, &mut complaint), Moment::now().monotonic);
         match matches!(fault, Ok(None)).then(|| self.release_warm(returned, Some(now))).flatten() {
             Some(Next::Nothing) => Ok(()),
             Some(_) => self.serve_waiters(),
-            None => self.store_unless(fault, connection, key, Returned::FromBorrower),
+            None => self.store_unless((fault, complaint), connection, key, Returned::FromBorrower),
         }
     }
 }
