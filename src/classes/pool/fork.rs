@@ -65,7 +65,7 @@ impl Pool {
             data.fork.stacked.borrow_mut().extend(place.map(|place| (connection, place)));
         }
         if let Some(queue) = self.stored_stack().as_ref().and_then(Stack::with_queue) {
-            queue.forget_waiters();
+            queue.forget_inherited_waiters();
         }
     }
 

@@ -159,6 +159,8 @@ pub struct StackData {
     line: RefCell<Line<Connection>>,
     /// Of each waiter, the task that wakes it.
     queue: RefCell<WaitQueue<Value>>,
+    /// The fork that the queue belongs to.
+    fork: Cell<u32>,
     /// For each task that is inside an override of `pop()`, what the parent has given it.
     in_hand: RefCell<BTreeMap<TaskId, Option<Connection>>>,
     /// The pool that last used it.
@@ -182,6 +184,7 @@ impl Native for StackData {
     own_handlers!(StackData);
 
     fn created(this: &NativeStack) {
+        this.data().fork.set(crate::os::fork::count());
         let flavours = [(&PHP_STACK, Flavour::Php), (&SWOOLE_STACK, Flavour::Swoole), (&FIBER_STACK, Flavour::Fiber)];
         if let Some((_, flavour)) = flavours.iter().find(|(class, _)| this.is_a(class)) {
             this.data().flavour.set(*flavour);

@@ -28,6 +28,7 @@ impl NativeStack {
     }
 
     pub(super) fn push(&self, connection: Connection) -> Outcome {
+        self.forget_inherited_waiters();
         let pushed = match self.backing()? {
             Backing::Own => self.put(connection).map(drop),
             Backing::Spl(stack) => stack.call_named(c"push", &[connection.into()]).map(drop),
@@ -37,6 +38,7 @@ impl NativeStack {
     }
 
     pub(super) fn pop_for_userland(&self, timeout: Option<f64>) -> Outcome<Connection> {
+        self.forget_inherited_waiters();
         let popped = self.pop(timeout)?;
         let _earlier =
             self.data().in_hand.borrow_mut().get_mut(&current_task()).map(|held| held.replace(popped.clone()));
@@ -74,11 +76,13 @@ impl NativeStack {
 
     /// Those that are not promised to a waiter.
     pub fn count(&self) -> Outcome<i64> {
+        self.forget_inherited_waiters();
         self.tend_channel()?;
         Ok((self.len()? - self.granted()).max(0))
     }
 
     pub(super) fn waiting_count(&self) -> Outcome<i64> {
+        self.forget_inherited_waiters();
         let consumers = match self.backing()? {
             Backing::Channel(channel) => channel::consumers(&channel)?,
             _ => 0,

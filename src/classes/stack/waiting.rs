@@ -5,7 +5,7 @@ use super::{Flavour, NativeStack, swoole};
 use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse;
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after, seconds_between};
-use crate::os::clock;
+use crate::os::{clock, fork};
 use crate::zend::{Callback, Object, ObjectId, Outcome, Value, finally, frames, request};
 
 /// What a pool does for the stack that it uses.
@@ -78,6 +78,7 @@ impl NativeStack {
         deadline: Nanos,
         joined: impl FnOnce(Key) -> Outcome,
     ) -> Outcome<Verdict> {
+        self.forget_inherited_waiters();
         let queue = &self.data().queue;
         let has_own_timer = deadline != NEVER && !self.keeps_real_time();
         let waiter = queue.borrow_mut().join(task.clone(), want, if has_own_timer { NEVER } else { deadline });
@@ -116,6 +117,7 @@ impl NativeStack {
 
     /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
     pub fn wake(&self, waiter: Key, verdict: Verdict) -> Outcome {
+        self.forget_inherited_waiters();
         if !self.data().queue.borrow_mut().decide(waiter, verdict) || request::is_tearing_down() {
             return Ok(());
         }
@@ -132,7 +134,10 @@ impl NativeStack {
     }
 
     /// A forked child must not wake its parent's tasks.
-    pub fn forget_waiters(&self) {
+    pub fn forget_inherited_waiters(&self) {
+        if self.data().fork.replace(fork::count()) == fork::count() {
+            return;
+        }
         let _tasks = self.data().queue.borrow_mut().forget_all();
         self.data().swoole.forget_waiters();
         self.data().alarm.forget();

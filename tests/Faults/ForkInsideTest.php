@@ -1,0 +1,92 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Faults;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\TestCase;
+
+/** A fork while the pool is in the middle of something. */
+final class ForkInsideTest extends TestCase
+{
+    protected function setUp(): void
+    {
+        self::skipUnless(function_exists('pcntl_fork') && function_exists('posix_kill'), 'pcntl or posix is missing');
+    }
+
+    public function testTheChildLeavesAloneTheConnectionThatWasInHand(): void
+    {
+        self::assertPrints('', Process::php(__DIR__ . '/forks.php', env: Process::UNFREED));
+    }
+
+    public static function fiberStacks(): array
+    {
+        return [
+            'stock' => ['new FiberStack($loop)'],
+            'overridden' => ['new class ($loop) extends FiberStack { use Support\PassesStackCallsOn; }'],
+        ];
+    }
+
+    private static function script(string $stack, string $code): Process
+    {
+        return Process::code(<<<PHP
+            use WindwalkerPool\Tests\Support;
+            \$loop = new Support\ManualScheduler();
+            \$pool = new ConnectionPool(['timerInterval' => 1, 'heartbeat' => 'intervals'], \$stack = $stack);
+            \$pool->setConnectionBuilder(fn () => new FakeConnection());
+            \$pool->init();
+            $code
+            PHP, env: Process::UNFREED);
+    }
+
+    /** @dataProvider fiberStacks */
+    #[DataProvider('fiberStacks')]
+    public function testTheParentsWaitersStayWithTheParent(string $stack): void
+    {
+        self::assertPrints('0 waiting, child served; 2 waiting, a served; b served; ', self::script($stack, <<<'PHP'
+            $held = $pool->getConnection();
+            $borrow = fn ($name) => $loop->spawn(fn () => $pool->withConnection(fn () => print "$name served; "));
+            array_map($borrow, ['a', 'b']);
+            $loop->run();
+            $isParent = pcntl_fork() && pcntl_wait($status);
+            echo $stack->waitingCount(), ' waiting, ';
+            $isParent || $borrow('child');
+            $held->release();
+            $loop->run();
+            PHP));
+    }
+
+    public function testAStackWithoutAPoolForgetsThemToo(): void
+    {
+        self::assertPrints('0 waiting, 1 idle; 1 waiting, served, 0 idle; ', Process::code(<<<'PHP'
+            $stack = new FiberStack($loop = new WindwalkerPool\Tests\Support\ManualScheduler());
+            $loop->spawn(fn () => $stack->pop() && print 'served, ');
+            $loop->run();
+            pcntl_fork() && pcntl_wait($status);
+            echo $stack->waitingCount(), ' waiting, ';
+            $stack->push(new FakeConnection());
+            $loop->run();
+            echo count($stack), ' idle; ';
+            PHP, env: Process::UNFREED));
+    }
+
+    /** @dataProvider fiberStacks */
+    #[DataProvider('fiberStacks')]
+    public function testInitGivesTheChildOneTimer(string $stack): void
+    {
+        foreach (['', '$loop->timers = [];'] as $childsLoop) {
+            self::assertPrints('3 pings, 0 timers; 3 pings, 0 timers; ', self::script($stack, <<<PHP
+                if (!(pcntl_fork() && pcntl_wait(\$status))) { $childsLoop }
+                PHP . <<<'PHP'
+                $pool->init();
+                ($connection = $pool->getConnection())->release();
+                $loop->spawn(fn () => $loop->sleep(3.5));
+                $loop->run();
+                $pool->shutdown();
+                echo $connection->count('ping'), ' pings, ', count($loop->timers), ' timers; ';
+                PHP));
+        }
+    }
+}
