@@ -91,9 +91,10 @@ final class MaintainTest extends TestCase
 
         self::assertThrows(DomainException::class, $pool->maintain(...));
         $this->log->listener = static fn () => throw new LogicException('The logger is down too');
-        ($stack->tick)(42);
+        $logged = self::errorLogOf(static fn () => ($stack->tick)(42));
 
         self::assertSame(['Error while maintaining the pool: refused'], $this->log->messages['warning']);
+        self::assertStringEndsWith("LogicException in a background task: \"The logger is down too\"\n", $logged);
     }
 
     public function testWithoutAnIntervalNoTimerStarts(): void

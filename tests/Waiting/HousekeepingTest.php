@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Waiting;
 
 use DomainException;
-use LogicException;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\Lease;
 use WindwalkerPool\Tests\Support\FakeConnection;
@@ -87,20 +86,6 @@ final class HousekeepingTest extends LoopTestCase
 
             self::assertSame([], $this->runtime->scheduler->timers);
         }
-    }
-
-    public function testAnErrorThatEvenTheLoggerFailsAtGoesToPhpsLog(): void
-    {
-        $this->on('Fibers');
-        $pool = $this->pool(['timerInterval' => 1], $this->stack);
-        $pool->init();
-        $pool->close();
-        $pool->setConnectionBuilder(static fn () => throw new DomainException());
-        $this->log->listener = static fn () => throw new LogicException('disk full');
-
-        $logged = self::errorLogOf(fn () => $this->inLoop(fn () => $this->runtime->sleep(2.5)));
-
-        self::assertSame(2, substr_count($logged, 'windwalker_pool: LogicException in a background task: "disk full"'));
     }
 
     /** @dataProvider waitingStacks */
