@@ -68,6 +68,22 @@ final class SwoolePeerTest extends TestCase
             PHP));
     }
 
+    /** A push into a channel runs the waiter, and holds on to the connection until the waiter has ended. */
+    public function testALeakWarningThatThrowsInAHandOffGoesToPhpsLog(): void
+    {
+        $process = self::script(self::swooleStacks()['overridden'][0], <<<'PHP'
+            set_error_handler(fn () => throw new ErrorException('a leak'), E_USER_WARNING);
+            SwooleRuntime::loop(function () use ($pool) {
+                $held = $pool->getConnection();
+                $held->leakWarning = true;
+                Coroutine::create(fn () => $pool->getConnection() && print 'served, ');
+                $held->release();
+            });
+            PHP);
+
+        self::assertPrints("served, windwalker_pool: ErrorException in a background task: \"a leak\"\n", $process);
+    }
+
     /** @dataProvider swooleStacks */
     #[DataProvider('swooleStacks')]
     public function testAWakeLeavesNoMemoryBehind(string $stack): void

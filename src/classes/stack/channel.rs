@@ -13,7 +13,7 @@ use crate::classes::exceptions::{refuse, report_uncaught};
 use crate::classes::peers::CHANNEL;
 use crate::engine::{NEVER, Refusal, deadline_after};
 use crate::line::Line;
-use crate::zend::{Callback, Object, Outcome, request, traces};
+use crate::zend::{Callback, Object, Outcome, check, request, traces};
 
 const CHANNEL_CANCELLED: i64 = -3;
 
@@ -181,7 +181,8 @@ impl NativeStack {
     fn hand_off_later(&self) -> Outcome {
         fn hand_off(stack: &NativeStack) -> Outcome {
             let channel = stack.optional_object(&SWOOLE_CHANNEL)?;
-            channel.map_or(Ok(()), |channel| stack.feed_consumers(&channel, true))
+            // The push may be the last to hold a connection, whose destructor may throw.
+            channel.map_or(Ok(()), |channel| stack.feed_consumers(&channel, true)).and_then(|()| check())
         }
         if request::is_tearing_down() || self.data().channel.is_hand_off_due.replace(true) {
             return Ok(());
