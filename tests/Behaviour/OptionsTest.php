@@ -64,6 +64,8 @@ final class OptionsTest extends TestCase
             ['reclaimLeaks', 'on', true], ['reclaimLeaks', 'false', false], ['reclaimLeaks', 1, true],
             ['pingAfter', -1, 0], ['lifetimeJitter', '-1', 0.0], ['borrowTraceDepth', -1, 0], ['maxUses', 'none', -1],
             ['heartbeat', '', Heartbeat::NONE], ['name', 7, '7'], ['name', ' as typed ', ' as typed '],
+            ['name', "orders\r", 'orders'], ['closeTimeout', 'none', -1], ['driverTimeout', 'NULL', -1],
+            ['breakerThreshold', 'off', 0], ['outageGrace', '-1', 0], ['onReset', 'none', null],
         ];
     }
 
@@ -136,6 +138,8 @@ final class OptionsTest extends TestCase
             ['idle_timout', 'idleTimeout'], ['max_connections', 'maxSize'], ['max_idle_time', 'idleTimeout'],
             ['maxWaitTime', 'waitTimeout'], ['MIN-CONNECTIONS', 'minSize'], ['max_idle', null],
             ['read_timeout', null], ['connect_timeout', null], ['maxWaitMillis', null], ['host', null],
+            ['maximumPoolSize', 'maxSize'], ['pool_recycle', 'maxLifetime'], ['min_idle', null], ['fifo', null],
+            ['max_idle_connections', null], ['idleTimeoutMillis', null], ['lease_timeout', null],
         ];
     }
 

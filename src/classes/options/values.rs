@@ -15,6 +15,7 @@ static LIMITS: &[&Property] = &[
     &MAX_LIFETIME,
     &WAIT_TIMEOUT,
     &IDLE_TIMEOUT,
+    &CLOSE_TIMEOUT,
     &LEAK_TIMEOUT,
     &TIMER_INTERVAL,
     &DRIVER_TIMEOUT,
@@ -67,6 +68,10 @@ pub fn minus_one_as_zero(option: &Property, value: Value) -> Value {
 }
 
 fn read(option: &Property, value: &Value) -> Option<Value> {
+    // A file with Windows line ends leaves this unseen, and the pool would miss its namesakes on the host.
+    if let Some(name) = value.as_text().filter(|_| is(option, &NAME)).and_then(|it| it.as_bytes().strip_suffix(b"\r")) {
+        return Some(Text::new(name).into());
+    }
     if option.holds.admits(value) {
         return Some(value.clone());
     }
@@ -100,11 +105,11 @@ fn exact_int(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
 }
 
-/// An ini file turns `none`, `off`, `no` and `false` into an empty string.
+/// An ini file turns `none`, `off`, `no`, `null` and `false` into an empty string.
 fn switch(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "1" | "true" | "on" | "yes" => Some(true),
-        "" | "0" | "-1" | "false" | "off" | "no" | "none" => Some(false),
+        "" | "0" | "-1" | "false" | "off" | "no" | "none" | "null" => Some(false),
         _ => None,
     }
 }
