@@ -74,9 +74,12 @@ final class ObjectModelTest extends TestCase
             debug_zval_dump($object);
             print_r((array) $object);
             self::assertStringContainsString($object::class, ob_get_clean());
-            self::assertTrue($object == $object);
             self::attempt(static fn () => [var_export($object, true), json_encode($object)]);
-            self::attempt(static fn () => $object == clone $object);
+            try {
+                self::assertTrue($object == clone $object, $object::class);
+            } catch (Error $error) {
+                self::assertStringContainsString('clone', $error->getMessage());
+            }
             self::attempt(static fn () => unserialize(serialize($object)));
             gc_collect_cycles();
         }
