@@ -12,7 +12,7 @@ final class MatrixTest extends TestCase
 {
     public static function faults(): array
     {
-        $faults = ['return', 'throw', 'suspend', 're-enter', 'free the pool', 'exit', 'fatal error', 'memory limit'];
+        $faults = ['throw', 'suspend', 're-enter', 'free the pool', 'exit', 'fatal error', 'memory limit'];
 
         return array_combine($faults, array_chunk($faults, 1));
     }

@@ -1,7 +1,7 @@
 <?php
 
-// Makes one kind of fault happen at each point where the pool calls userland, a child process for
-// each. Prints a line for each child that did not end as it should.
+// Makes one kind of fault happen at each point where the pool calls userland, in child processes.
+// Prints a line for each rule that breaks, and for each child that did not end as it should.
 
 declare(strict_types=1);
 
@@ -20,7 +20,6 @@ ini_set('zend.exception_ignore_args', '1');
 ini_set('error_log', '/dev/null');
 
 $strike = static fn (Simulation $simulation) => match ($fault) {
-    'return' => null,
     'throw' => throw new Fault($simulation->loop->currentTask()),
     'suspend' => $simulation->pauseAtPoint(),
     're-enter' => $simulation->reenter(),
@@ -30,38 +29,65 @@ $strike = static fn (Simulation $simulation) => match ($fault) {
     'memory limit' => [ini_set('memory_limit', '32M'), str_repeat('x', 64 << 20)],
 };
 
-// Strikes on the $nth visit to the point, in the first seeds that get that far.
-$child = static function (string $point, int $nth) use ($strike): never {
-    $strikes = 0;
-    // Whatever ends the script, code that runs after it may still use the pool.
-    register_shutdown_function(static function () use (&$simulation): void {
-        $simulation->atPoint = null;
-        array_map((new Client($simulation))->act(...), ['stats', 'maintain', 'close']);
-        // PHP does not free the cycles that are left at its end, and valgrind would call them leaks.
-        $simulation = null;
-        gc_collect_cycles();
+$simulate = static function (int $seed, Closure $atPoint) use (&$simulation): void {
+    $simulation = new Simulation($seed, new FiberLoop($seed), Setup::STACKS[$seed % 4], $seed % 5 === 0);
+    $simulation->atPoint = $atPoint;
+    foreach (Simulation::run([$simulation])[0] as $violation) {
+        echo "seed $seed: $violation\n";
+    }
+};
+
+// Runs without faults show which seeds reach which points how often, and with which outage options on.
+$visits = $isOn = [];
+foreach (range(1, 60) as $seed) {
+    $simulate($seed, static function (string $point) use ($seed, &$simulation, &$visits, &$isOn): void {
+        $visits[$point][$seed] = ($visits[$point][$seed] ?? 0) + 1;
+        $set = $simulation->pool->options;
+        $isOn[$seed] ??= [$set->onConnect !== null, $set->driverTimeout > 0, $set->breakerThreshold > 0, $set->autoConnect];
     });
-    for ($seed = 1; $strikes < 4 && $seed < 2000; $seed++) {
-        $simulation = new Simulation($seed, new FiberLoop($seed), Setup::STACKS[$seed % 4], $seed % 5 === 0);
-        $visits = 0;
-        $simulation->atPoint = static function ($at) use ($simulation, $point, $nth, $strike, &$visits, &$strikes) {
-            if ($at === $point && ++$visits === $nth) {
+}
+
+// Strikes on the $nth visit to the point, in up to four seeds. Each visit prefers another outage option.
+$strikeAt = static function (string $point, int $nth) use ($strike, $simulate, $visits, $isOn, &$simulation): void {
+    $seeds = array_keys(array_filter($visits[$point] ?? [], static fn (int $count) => $count >= $nth));
+    $isPreferred = static fn (int $seed) => $isOn[$seed][$nth % 4];
+    $preferred = array_slice(array_filter($seeds, $isPreferred), 0, 2);
+    $strikes = 0;
+    foreach (array_unique([...$preferred, ...$seeds]) as $seed) {
+        $left = $nth;
+        $strikes < 4 && $simulate($seed, static function ($at) use ($point, $strike, &$simulation, &$left, &$strikes) {
+            if ($at === $point && --$left === 0) {
                 $strikes++;
                 $strike($simulation);
             }
-        };
-        foreach (Simulation::run([$simulation])[0] as $violation) {
-            echo "$point, seed $seed: $violation\n";
-        }
+        });
     }
-    exit($strikes > 0 ? 0 : 3);
+    echo $strikes > 0 ? '' : "$point, visit $nth: never reached\n";
 };
 
+// Whatever ends the script, code that runs after it may still use the pool.
+register_shutdown_function(static function () use (&$simulation): void {
+    $simulation->atPoint = null;
+    array_map((new Client($simulation))->act(...), ['stats', 'maintain', 'close']);
+    // PHP does not free the cycles that are left at its end, and valgrind would call them leaks.
+    $simulation = null;
+    gc_collect_cycles();
+});
+
+// The two fatal errors leave PHP by the same jump, so they share the many visits to overrides.
+$last = min(40, (int) getenv('SEEDS') ?: 40);
+$inOverrides = $expectedStatus === 255 ? range($fault === 'fatal error' ? 1 : 2, $last, 2) : range(1, $last);
+
 foreach (Simulation::POINTS as $point) {
-    foreach (str_contains($point, 'override') ? range(1, min(40, (int) getenv('SEEDS') ?: 40)) : [1, 2, 3] as $nth) {
-        pcntl_fork() === 0 && $child($point, $nth);
+    $nths = str_contains($point, 'override') ? $inOverrides : [1, 2, 3, 4];
+    // A fault that ends the process needs one for each strike.
+    foreach ($expectedStatus === 0 ? [$nths] : array_chunk($nths, 1) as $batch) {
+        if (pcntl_fork() === 0) {
+            array_map(static fn (int $nth) => $strikeAt($point, $nth), $batch);
+            exit(0);
+        }
         pcntl_wait($status);
         $end = pcntl_wifsignaled($status) ? 'signal ' . pcntl_wtermsig($status) : pcntl_wexitstatus($status);
-        echo $end === $expectedStatus ? '' : "$point, visit $nth: ended with $end\n";
+        echo $end === $expectedStatus ? '' : "$point, visits " . implode(' ', $batch) . ": ended with $end\n";
     }
 }
