@@ -6,10 +6,13 @@ namespace WindwalkerPool\Tests\Waiting;
 
 use DomainException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use RuntimeException;
+use Swoole\Coroutine\Channel;
 use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\FiberStack;
 use Windwalker\Pool\Stack\SwooleStack;
 use WindwalkerPool\Tests\Simulation\Overrider;
+use WindwalkerPool\Tests\Support\PassesStackCallsOn;
 
 /** PHP code can be interrupted between any two steps: by a signal handler, or by Swoole's scheduler. */
 final class InterruptionTest extends LoopTestCase
@@ -30,6 +33,39 @@ final class InterruptionTest extends LoopTestCase
         }
 
         self::assertGreaterThan(10, $nth);
+    }
+
+    /** The channel's throw stands for a handler that PHP runs just as the channel's pop() returns. */
+    public function testAnExceptionAsAWaitInTheChannelEndsLosesNoConnection(): void
+    {
+        $this->on('Swoole');
+        $this->stack = new class (1) extends SwooleStack {
+            use PassesStackCallsOn;
+
+            public function interruptOnce(): void
+            {
+                $this->channel = new class (1) extends Channel {
+                    private int $pops = 0;
+
+                    public function pop(float $timeout = -1): mixed
+                    {
+                        $popped = parent::pop($timeout);
+
+                        return $this->pops++ === 0 ? throw new RuntimeException('signal') : $popped;
+                    }
+                };
+            }
+        };
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->stack->interruptOnce();
+            array_map(fn ($name) => $this->queue($pool, $name), ['a', 'b']);
+            $held->release();
+        });
+
+        self::assertSame(['a: signal', 'b'], $this->events);
+        self::assertCounts(1, 1, $pool);
     }
 
     /** Three tasks share a connection, and the signal comes in the nth override. False if there are fewer. */

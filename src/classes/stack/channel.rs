@@ -13,7 +13,7 @@ use crate::classes::exceptions::{refuse, report_uncaught};
 use crate::classes::peers::CHANNEL;
 use crate::engine::{NEVER, Refusal, deadline_after};
 use crate::line::Line;
-use crate::zend::{Callback, Object, Outcome, check, request, traces};
+use crate::zend::{Callback, Object, Outcome, check, finally, request, traces};
 
 const CHANNEL_CANCELLED: i64 = -3;
 
@@ -24,6 +24,8 @@ pub struct State {
     /// Rises at each push and pop, which shows that another task ran during a question.
     moves: Cell<u64>,
     is_hand_off_due: Cell<bool>,
+    /// What a push is giving to a consumer, until that one runs.
+    in_flight: RefCell<Option<Connection>>,
 }
 
 traces!(State { mirror });
@@ -36,25 +38,28 @@ pub fn consumers(channel: &Object) -> Outcome<i64> {
     Ok(count.and_then(|count| count.as_int()).unwrap_or_default())
 }
 
-pub fn wait_in(channel: &Object, timeout: Option<f64>) -> Outcome<Connection> {
-    if channel.is_destructed() || !swoole::is_in_coroutine()? {
-        return Err(refuse(Refusal::OutsideCoroutine));
-    }
-    let limit = timeout.filter(|seconds| deadline_after(*seconds, || 0) != NEVER);
-    let popped = channel.call_named(c"pop", &[limit.map_or(-1.0, |seconds| seconds + swoole::TIMER_GRAIN).into()])?;
-    if popped.as_bool() != Some(false) {
-        return Connection::returned_by("SwooleStack::pop", popped);
-    }
-    let is_cancelled = channel.field_named("errCode").read()?.as_int() == Some(CHANNEL_CANCELLED);
-    Err(refuse(if is_cancelled { Refusal::Cancelled } else { Refusal::TimedOut }))
-}
-
 impl NativeStack {
     /// An overridden `waitingCount()` may ask the channel, so that is where callers must wait.
     pub(super) fn waits_in_channel(&self) -> bool {
         self.flavour() == Flavour::Swoole
             && !self.is_stock(&WAITING_COUNT)
             && self.stored(&SWOOLE_CHANNEL).is_some_and(|channel| !channel.is_null())
+    }
+
+    pub(super) fn wait_in(&self, channel: &Object, timeout: Option<f64>) -> Outcome<Connection> {
+        if channel.is_destructed() || !swoole::is_in_coroutine()? {
+            return Err(refuse(Refusal::OutsideCoroutine));
+        }
+        let limit = timeout.filter(|seconds| deadline_after(*seconds, || 0) != NEVER);
+        let popped = channel.call_named(c"pop", &[limit.map_or(-1.0, |seconds| seconds + swoole::TIMER_GRAIN).into()]);
+        // A signal handler that throws as the wait ends leaves the connection with nobody.
+        let handed = self.data().channel.in_flight.take();
+        let popped = popped.or_else(|thrown| finally(Err(thrown), || handed.map_or(Ok(()), |it| self.push(it))))?;
+        if popped.as_bool() != Some(false) {
+            return Connection::returned_by("SwooleStack::pop", popped);
+        }
+        let is_cancelled = channel.field_named("errCode").read()?.as_int() == Some(CHANNEL_CANCELLED);
+        Err(refuse(if is_cancelled { Refusal::Cancelled } else { Refusal::TimedOut }))
     }
 
     /// Brings the channel up to date, for userland code that uses it directly.
@@ -167,8 +172,10 @@ impl NativeStack {
             };
             let place = (!is_awaited).then(|| mirror.borrow_mut().push_back(connection.clone()));
             self.note_move();
-            if channel.call_named(c"push", &[(&connection).into(), swoole::TIMER_GRAIN.into()])?.as_bool() != Some(true)
-            {
+            let _none = self.data().channel.in_flight.replace(is_awaited.then(|| connection.clone()));
+            let pushed = channel.call_named(c"push", &[(&connection).into(), swoole::TIMER_GRAIN.into()]);
+            let _untaken = self.data().channel.in_flight.take();
+            if pushed?.as_bool() != Some(true) {
                 let _refused = place.and_then(|place| mirror.borrow_mut().remove(place));
                 self.put_first(connection);
                 break;

@@ -54,7 +54,7 @@ impl NativeStack {
             (None, Flavour::Single) => Err(refuse(Refusal::EmptySingleStack)),
             (None, Flavour::Php) => Err(refuse(Refusal::EmptyStack)),
             (None, _) => match self.backing()? {
-                Backing::Channel(channel) if self.waits_in_channel() => channel::wait_in(&channel, timeout),
+                Backing::Channel(channel) if self.waits_in_channel() => self.wait_in(&channel, timeout),
                 _ => self.wait_for_push(timeout),
             },
         }
