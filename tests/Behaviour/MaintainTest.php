@@ -97,6 +97,18 @@ final class MaintainTest extends TestCase
         self::assertStringEndsWith("LogicException in a background task: \"The logger is down too\"\n", $logged);
     }
 
+    public function testATickThatIsTheLastToHoldThePoolContainsItsDestructorsError(): void
+    {
+        $pool = $this->pool(['timerInterval' => 1, 'heartbeat' => 'intervals'], $stack = new ArrayStack());
+        $pool->createConnection()->before['ping'] = static function () use (&$pool) {
+            $pool = null;
+        };
+        $pool->init();
+        $this->log->listener = static fn () => throw new LogicException('while closing');
+
+        self::assertStringContainsString('in a background task: "while closing"', self::errorLogOf($stack->tick));
+    }
+
     public function testWithoutAnIntervalNoTimerStarts(): void
     {
         $this->pool([], $stack = new ArrayStack())->init();

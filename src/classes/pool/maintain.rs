@@ -9,7 +9,7 @@ use crate::classes::options::{HEARTBEAT, MAX_SIZE, TIMER_INTERVAL};
 use crate::engine::{Key, NEVER, Phase, Reason};
 use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
-use crate::zend::{Callback, Object, Outcome, Value, finally};
+use crate::zend::{Callback, Object, Outcome, Value, check, finally};
 
 impl Pool {
     pub(super) fn start_timer(&self) -> Outcome {
@@ -100,5 +100,10 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
     };
     let maintained = if pool.is_stock(&MAINTAIN) { pool.maintain() } else { pool.run(&MAINTAIN, &[]) };
     let logged = maintained.or_else(|thrown| pool.log_error("Error while maintaining the pool", &catch_error(thrown)?));
-    logged.or_else(report_uncaught)
+    // The tick may be the last to hold the pool, whose destructor may throw too.
+    finally(logged, || {
+        drop(pool);
+        check()
+    })
+    .or_else(report_uncaught)
 }
