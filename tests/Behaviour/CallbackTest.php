@@ -34,7 +34,9 @@ final class CallbackTest extends TestCase
 
     private function forgivingPool(array $options = [], ?Closure $stack = null): ConnectionPool
     {
-        return $this->pool($options + ['dropOnError' => false], $stack?->__invoke(), fn () => new ResettableConnection());
+        $options += ['dropOnError' => false];
+
+        return $this->pool($options, $stack?->__invoke(), static fn () => new ResettableConnection());
     }
 
     /** @dataProvider stacks */

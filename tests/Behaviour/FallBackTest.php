@@ -65,7 +65,8 @@ final class FallBackTest extends TestCase
     public function testAFailedConnectFallsBackToo(Closure $stack): void
     {
         foreach ([false, true] as $autoConnect) {
-            $pool = $this->starved(ConnectionPool::class, $stack(), [$sound = self::connected()], compact('autoConnect'));
+            $sound = self::connected();
+            $pool = $this->starved(ConnectionPool::class, $stack(), [$sound], compact('autoConnect'));
             $pool->setConnectionBuilder(static function () {
                 $connection = new FakeConnection();
                 $connection->before['connect'] = self::refuse(...);

@@ -15,9 +15,13 @@ final class ExitTest extends TestCase
     {
         return [
             'reset() in a Fiber' => ['reset', '$loop->spawn($held->release(...));'],
-            'reset() in the background' => ['reset', '$pool->options->driverTimeout = 9; $loop->spawn($held->release(...));'],
+            'reset() in the background' => [
+                'reset', '$pool->options->driverTimeout = 9; $loop->spawn($held->release(...));',
+            ],
             'disconnect() in close()' => ['disconnect', '$held->release(); $pool->close();'],
-            'disconnect() in a tick' => ['disconnect', '$held->backdate(100)->release(); $loop->spawn(fn () => $loop->sleep(2));'],
+            'disconnect() in a tick' => [
+                'disconnect', '$held->backdate(100)->release(); $loop->spawn(fn () => $loop->sleep(2));',
+            ],
         ];
     }
 

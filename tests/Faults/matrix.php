@@ -43,14 +43,14 @@ foreach (range(1, 60) as $seed) {
     $simulate($seed, static function (string $point) use ($seed, &$simulation, &$visits, &$isOn): void {
         $visits[$point][$seed] = ($visits[$point][$seed] ?? 0) + 1;
         $set = $simulation->pool->options;
-        $isOn[$seed] ??= [$set->onConnect !== null, $set->driverTimeout > 0, $set->breakerThreshold > 0, $set->autoConnect];
+        $isOn[$seed] ??= [(bool) $set->onConnect, $set->driverTimeout > 0, $set->breakerThreshold, $set->autoConnect];
     });
 }
 
 // Strikes on the $nth visit to the point, in up to four seeds. Each visit prefers another outage option.
 $strikeAt = static function (string $point, int $nth) use ($strike, $simulate, $visits, $isOn, &$simulation): void {
     $seeds = array_keys(array_filter($visits[$point] ?? [], static fn (int $count) => $count >= $nth));
-    $isPreferred = static fn (int $seed) => $isOn[$seed][$nth % 4];
+    $isPreferred = static fn (int $seed) => (bool) $isOn[$seed][$nth % 4];
     $preferred = array_slice(array_filter($seeds, $isPreferred), 0, 2);
     $strikes = 0;
     foreach (array_unique([...$preferred, ...$seeds]) as $seed) {

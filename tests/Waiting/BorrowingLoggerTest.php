@@ -8,6 +8,8 @@ use Closure;
 use DomainException;
 use LogicException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use Windwalker\Pool\ConnectionPool;
+use WindwalkerPool\Tests\Support\HookedPool;
 use WindwalkerPool\Tests\Support\ResettableConnection;
 
 /** A logger that borrows must not wait for the very slot that it is being told about. */
@@ -71,5 +73,28 @@ final class BorrowingLoggerTest extends LoopTestCase
 
             self::assertSame([['written'], 0], [$this->events, $pool->stats()->borrowed]);
         });
+    }
+
+    /** @dataProvider waitingStacks */
+    #[DataProvider('waitingStacks')]
+    public function testItHoldsUpNoneOfTheCallersOfAColdPool(string $loop): void
+    {
+        foreach ([[ConnectionPool::class, -1], [HookedPool::class, -1], [ConnectionPool::class, 30]] as $setup) {
+            $this->on($loop);
+            $this->events = [];
+            $pool = $this->equip(new $setup[0](['driverTimeout' => $setup[1]], $this->stack), $this->buildSlowly(...));
+            $this->log->listener = function () use ($pool) {
+                $this->log->listener = null;
+                $pool->withConnection(fn () => $this->events['logger'] = 'returned');
+            };
+
+            $this->inLoop(function () use ($pool) {
+                foreach (['a', 'b', 'c'] as $name) {
+                    $this->attempt($name, static fn () => $pool->getConnection()->release());
+                }
+            });
+
+            self::assertSame(['returned' => 4], array_count_values($this->events), implode(' ', $setup));
+        }
     }
 }

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Waiting;
 
 use Closure;
+use Fiber;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Exception\WaitTimeoutException;
@@ -39,8 +40,8 @@ final class LeaseWaitTest extends LoopTestCase
         });
     }
 
-    /** @dataProvider loops */
-    #[DataProvider('loops')]
+    /** @dataProvider loopsWithShortTimeOuts */
+    #[DataProvider('loopsWithShortTimeOuts')]
     public function testItsTimeOutTakesThePlaceOfThePools(string $loop): void
     {
         $this->onBothPools($loop, [], function (ConnectionPool $pool) {
@@ -84,6 +85,18 @@ final class LeaseWaitTest extends LoopTestCase
             $lease = Lease::from($pool);
             $this->queue($pool, 'next');
             unset($lease);
+            $this->until(fn () => $this->events === ['next']);
+
+            self::assertSame([1, 0], [$pool->stats()->created, $pool->stats()->leaks]);
+        });
+    }
+
+    public function testAFiberThatIsDestroyedEndsItsLease(): void
+    {
+        $this->onBothPools('Fibers', [], function (ConnectionPool $pool) {
+            $holder = $this->runtime->spawn(static fn () => [Lease::from($pool), Fiber::suspend()]);
+            $this->queue($pool, 'next');
+            $this->runtime->scheduler->destroy($holder);
             $this->until(fn () => $this->events === ['next']);
 
             self::assertSame([1, 0], [$pool->stats()->created, $pool->stats()->leaks]);

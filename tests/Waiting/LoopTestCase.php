@@ -47,6 +47,12 @@ abstract class LoopTestCase extends TestCase
         return self::loops() + array_combine($fromScratch, array_chunk($fromScratch, 1));
     }
 
+    /** As loops(), but for the stack whose callers wait in a channel, where a time-out is whole seconds. */
+    public static function loopsWithShortTimeOuts(): array
+    {
+        return array_diff_key(self::loops(), ['Swoole, overridden' => true]);
+    }
+
     /** Takes a name from waitingStacks(). */
     protected function on(string $loop): void
     {

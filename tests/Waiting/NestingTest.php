@@ -58,7 +58,8 @@ final class NestingTest extends LoopTestCase
             }
         });
 
-        self::assertEquals(['a' => 'returned', 'b' => 'returned', 'c' => ConnectionPoolException::class], $this->events);
+        $expected = ['a' => 'returned', 'b' => 'returned', 'c' => ConnectionPoolException::class];
+        self::assertEquals($expected, $this->events);
     }
 
     /** @dataProvider waitingStacks */
@@ -131,8 +132,8 @@ final class NestingTest extends LoopTestCase
         self::assertSame(['other', 'again'], $this->events);
     }
 
-    /** @dataProvider loops */
-    #[DataProvider('loops')]
+    /** @dataProvider loopsWithShortTimeOuts */
+    #[DataProvider('loopsWithShortTimeOuts')]
     public function testWithATimeOutItIsAnOrdinaryWait(string $loop): void
     {
         $this->on($loop);

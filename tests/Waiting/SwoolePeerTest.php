@@ -54,6 +54,24 @@ final class SwoolePeerTest extends TestCase
             PHP));
     }
 
+    public function testInitStartsAForkedChildsTimer(): void
+    {
+        self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
+
+        self::assertPrints('1 timer, 0 left', self::script('new SwooleStack()', <<<'PHP'
+            $pool->options->timerInterval = 5;
+            SwooleRuntime::loop(fn () => [$pool->init(), Timer::clearAll()]);
+            if (!(pcntl_fork() && pcntl_wait($status))) {
+                SwooleRuntime::loop(function () use ($pool) {
+                    $pool->init();
+                    echo count(Timer::list()), ' timer, ';
+                    $pool->shutdown();
+                    echo count(Timer::list()), ' left';
+                });
+            }
+            PHP));
+    }
+
     public function testATimeOutStillComesAfterTheApplicationClearsAllTimers(): void
     {
         self::assertPrints('timed out', self::script('new SwooleStack()', <<<'PHP'
