@@ -82,7 +82,7 @@ final class StandaloneTest extends TestCase
 
     public function testAStackWithoutItsRuntimeSaysWhatIsMissing(): void
     {
-        self::skipUnless(!extension_loaded('swoole'), 'This needs a PHP without Swoole');
+        self::skipUnless(!class_exists('Swoole\Coroutine'), 'This needs a PHP without Swoole');
 
         self::assertThrows(Error::class, static fn () => new SwooleStack(), 'needs the swoole extension');
     }
