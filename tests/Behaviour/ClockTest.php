@@ -14,18 +14,21 @@ final class ClockTest extends TestCase
     {
         $library = current(glob('/usr/lib/{*/,}faketime/libfaketime.so.1', GLOB_BRACE));
         self::skipUnless((bool) $library, 'libfaketime is missing');
+        // PHP may bind an extension straight to libc. Preloaded, it gets libfaketime's clock too.
+        preg_match('~/\S*windwalker_pool\S*\.so~', file_get_contents('/proc/self/maps'), $extension);
         $settings = ['FAKETIME' => '+0', 'FAKETIME_NO_CACHE' => '1', 'FAKETIME_DONT_FAKE_MONOTONIC' => '1'];
 
         return Process::code(<<<'PHP'
             function step(int $hours) {
-                $before = time();
+                $before = (new FakeConnection())->getCreatedTime();
                 putenv(sprintf('FAKETIME=%+dh', $hours));
-                echo abs(time() - $before) > 3000 ? '' : 'The clock did not step. ';
+                $after = (new FakeConnection())->getCreatedTime();
+                echo abs($after - $before) > 3000 ? '' : "The extension's clock did not step. ";
             }
             $options = ['idleTimeout' => -1, 'heartbeat' => 'lazy'];
             $pool = new ConnectionPool($options, new PhpStack());
             $pool->setConnectionBuilder(fn () => new FakeConnection());
-            PHP . $code, env: ['LD_PRELOAD' => $library, 'RUNNER' => ''] + $settings);
+            PHP . $code, env: ['RUNNER' => "env LD_PRELOAD=$library:$extension[0]"] + $settings);
     }
 
     public function testAStepNeitherSkipsAPingThatIsDueNorMakesOneDue(): void
