@@ -93,5 +93,9 @@ pub fn report_uncaught(thrown: Thrown) -> Outcome {
         let line = format!("windwalker_pool: {} in a background task: {:?}", error.class(), message.to_string());
         call_function(c"error_log", &[line.into()]).map(drop)
     });
-    finally(logged, || Ok(drop(error))).or_else(|thrown| catch_error(thrown).map(drop))
+    finally(logged, || {
+        drop(error);
+        Ok(())
+    })
+    .or_else(|thrown| catch_error(thrown).map(drop))
 }

@@ -109,7 +109,10 @@ impl Pool {
                 );
             }
             Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
-            Ok(true) => queue.wait(task, Want::Signal, deadline, |waiter| Ok(call.waiter.set(Some(waiter)))),
+            Ok(true) => queue.wait(task, Want::Signal, deadline, |waiter| {
+                call.waiter.set(Some(waiter));
+                Ok(())
+            }),
             Err(thrown) => Err(thrown),
         };
         let waited = waited

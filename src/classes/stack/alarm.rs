@@ -73,7 +73,10 @@ impl NativeStack {
             _ => self.delay_on_scheduler(seconds, ring),
         };
         match (started, is_current(self)) {
-            (Ok(timer), true) => Ok(drop(alarm.timer.replace(Some(timer)))),
+            (Ok(timer), true) => {
+                alarm.timer.replace(Some(timer));
+                Ok(())
+            }
             (Ok(timer), false) => self.cancel_delay(timer),
             (Err(thrown), is_current) => {
                 is_current.then(|| alarm.forget());

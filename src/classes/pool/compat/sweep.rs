@@ -18,6 +18,10 @@ impl Pool {
         if let Some(stock) = self.stack()?.as_stock() {
             return stock.remove(connection, place);
         }
+        self.sweep_one_more()
+    }
+
+    fn sweep_one_more(&self) -> Outcome {
         self.data().compat.stale.update(|stale| stale + 1);
         self.with_one_sweep(|| Ok(()))
     }
@@ -30,7 +34,7 @@ impl Pool {
         if !is_left || before != (self.ledger(Ledger::version), self.stale()) {
             return Ok(());
         }
-        self.with_one_sweep(|| Ok(self.data().compat.stale.update(|stale| stale + 1)))
+        self.sweep_one_more()
     }
 
     /// Runs `drops`, and sweeps once at the end however many there were.
@@ -64,7 +68,10 @@ impl Pool {
             Ownership::Ours(key) if self.is_staying(key) => self.push(connection, key),
             Ownership::Stray | Ownership::Foreign => stack.push(connection).map(drop),
             // It was dropped meanwhile, and counted as left in the stack.
-            _ => Ok(self.count_swept()),
+            _ => {
+                self.count_swept();
+                Ok(())
+            }
         };
         finally(finally(emptied, || for_all(&kept, refill)), || self.serve_waiters())
     }
