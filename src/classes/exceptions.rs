@@ -80,7 +80,11 @@ pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: 
     let mut first = None;
     for item in items {
         if let Err(thrown) = step(item) {
-            first.get_or_insert(catch_error(thrown)?);
+            let error = catch_error(thrown)?;
+            if error.wraps_end_of_task() {
+                return Err(rethrow(error));
+            }
+            first.get_or_insert(error);
         }
     }
     first.map_or(Ok(()), |error| Err(rethrow(error)))

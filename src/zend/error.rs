@@ -31,7 +31,7 @@ impl Object {
     }
 
     /// A destructor that throws during a cancellation makes that the `previous` of its own exception.
-    fn wraps_end_of_task(&self) -> bool {
+    pub fn wraps_end_of_task(&self) -> bool {
         const PREVIOUS: usize = 6;
         let previous = |exception: &Self| exception.declared_values().nth(PREVIOUS)?.as_object().cloned();
         std::iter::successors(Some(self.clone()), previous).take(64).any(|exception| exception.ends_task())

@@ -21,7 +21,7 @@ ini_set('error_log', '/dev/null');
 
 $strike = static fn (Simulation $simulation) => match ($fault) {
     'throw' => throw new Fault($simulation->loop->currentTask()),
-    'suspend' => $simulation->pauseAtPoint(),
+    'suspend' => $simulation->pauseAt('any'),
     're-enter' => $simulation->reenter(),
     'free the pool' => [$simulation->pool = null, gc_collect_cycles()],
     'exit' => exit(7),

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Simulation;
 
 use Closure;
+use FiberError;
 use Random\Engine\Mt19937;
 use Random\Randomizer;
 use ReflectionMethod;
@@ -81,7 +82,7 @@ final class Simulation
         [$suspends, $throws, $reenters] = [$this->pick(0, 20, 60), $this->pick(0, 3, 15), $this->pick(0, 0, 0, 2)];
         $this->cancelChance = $this->pick(0, 0, 5);
         $this->atPoint = function (string $point) use ($suspends, $throws, $reenters, &$mayFork): void {
-            $this->chance($suspends) && $this->pauseAtPoint();
+            $this->chance($suspends) && $this->pauseAt($point);
             $this->chance($reenters) && $this->reenter();
             if ($mayFork && $this->chance(3) && !$this->isBeforeBuilder($point)) {
                 $mayFork = false;
@@ -116,11 +117,14 @@ final class Simulation
         $this->loop->sleep($this->pick(0, 1, 1, 2) * $this->loop->unit());
     }
 
-    public function pauseAtPoint(): void
+    public function pauseAt(string $point): void
     {
         $this->pausedAtPoints++;
         try {
             $this->pause();
+        } catch (FiberError $error) {
+            // Before PHP 8.4 no destructor may suspend. A stack that refused every push there could wake nobody.
+            $point === 'stack' || throw $error;
         } finally {
             $this->pausedAtPoints--;
         }

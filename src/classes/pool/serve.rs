@@ -13,7 +13,7 @@ impl Pool {
         let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, self.supply(stack)?);
         let queue = stack.with_queue();
         queue.map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
-        let ahead = queue.map_or(0, NativeStack::granted) + self.poppers();
+        let ahead = queue.map_or(0, NativeStack::granted) + self.unserved_poppers();
         Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
     }
 

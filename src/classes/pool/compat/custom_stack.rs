@@ -66,6 +66,11 @@ impl Pool {
         self.data().compat.poppers.get()
     }
 
+    /// The poppers that still need an idle connection, or room.
+    pub(in crate::classes::pool) fn unserved_poppers(&self) -> i64 {
+        (self.poppers() - self.data().compat.fetchers.get()).max(0)
+    }
+
     pub(in crate::classes::pool) fn may_have_poppers(&self) -> bool {
         self.poppers() + self.data().compat.possible_poppers.get() > 0
     }
@@ -166,7 +171,11 @@ impl Pool {
         let was = borrower.compat.popping;
         self.count_as(borrower, Popping::Yes);
         let mut dropped = None;
+        let is_fetcher = borrower.built.as_ref().is_some_and(|built| self.phase(built.key) == Some(Phase::Ready));
+        let fetchers = &self.data().compat.fetchers;
+        fetchers.update(|count| count + i64::from(is_fetcher));
         let popped = self.on_errand(borrower, Errand::Step, || stack.pop(timeout, &mut dropped));
+        fetchers.update(|count| (count - i64::from(is_fetcher)).max(0));
         self.count_as(borrower, was);
         if had_permit {
             self.change(|ledger| ledger.issue(&mut borrower.permit));

@@ -23,6 +23,8 @@ pub struct State {
     is_any_parked: Cell<bool>,
     /// Callers that are inside a custom stack's `pop()`, and so may be waiting there.
     poppers: Cell<i64>,
+    /// Those of them that only fetch the connection which was built for them.
+    fetchers: Cell<i64>,
     /// Callers that are inside an override of the pool's `pop()`, which may go straight to the stack.
     possible_poppers: Cell<i64>,
     /// What a custom stack holds that cannot be lent: dropped connections, and placeholders.
@@ -39,6 +41,7 @@ impl State {
 
     pub fn forget_poppers(&self) {
         self.poppers.set(0);
+        self.fetchers.set(0);
         self.possible_poppers.set(0);
     }
 }

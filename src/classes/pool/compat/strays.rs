@@ -132,6 +132,8 @@ impl Pool {
         borrower: &mut Borrower,
         connection: &Connection,
     ) -> Outcome<Option<Key>> {
+        // A custom `pop()` may have forked, and a child counts what it inherited as left in the stack.
+        self.notice_fork()?;
         let key = match self.ownership(connection)? {
             Ownership::Ours(key) if self.change(|ledger| ledger.take(key, &mut borrower.permit)) => {
                 return Ok(Some(key));
