@@ -74,7 +74,10 @@ final class Client
             'init', 'maintain', 'close', 'retireAll', 'stats', 'count' => $pool->$choice(),
             'resize' => $simulation->resize(),
             'create' => [$simulation->server->limit++, $pool->createConnection()],
-            'shutdown' => [$simulation->isShutDown = true, $pool->shutdown($simulation->pick(0, 2) * $simulation->loop->unit())],
+            'shutdown' => [
+                $simulation->isShutDown = true,
+                $pool->shutdown($simulation->pick(0, 2) * $simulation->loop->unit()),
+            ],
             'with' => $pool->withConnection($this->hold(...)),
             'throw' => $pool->withConnection(fn ($it) => [$this->hold($it), throw new Fault($this->task)]),
             'lease' => $this->lease($simulation->chance(30) ? Lease::tryFrom($pool) : Lease::from($pool)),
@@ -85,10 +88,17 @@ final class Client
     private function borrow(string $ending, ConnectionPool $pool): void
     {
         // However this ends, a connection that was not given back is destroyed, and so reclaimed.
-        $this->hold($connection = $pool->getConnection());
+        $connection = $pool->getConnection();
+        $leak = fn () => $this->simulation->leaked[] = WeakReference::create($connection->session);
+        try {
+            $this->hold($connection);
+        } catch (Throwable $error) {
+            $leak();
+            throw $error;
+        }
         $ending === 'expire' && $connection->expire();
         match ($ending) {
-            'leak' => $this->simulation->leaked[] = WeakReference::create($connection->session),
+            'leak' => $leak(),
             'drop' => $pool->dropConnection($connection),
             'pool release' => $pool->release($connection),
             default => $connection->release(),
@@ -108,7 +118,8 @@ final class Client
         $this->simulation->server->expect($isOwn, "the parent's connection was lent");
         $this->state = 'holding';
         try {
-            $connection->session->use('query', fn () => [$this->simulation->reach('callback'), $this->simulation->pause()]);
+            $query = fn () => [$this->simulation->reach('callback'), $this->simulation->pause()];
+            $connection->session->use('query', $query);
         } finally {
             $this->state = 'calling';
         }
@@ -127,7 +138,8 @@ final class Client
             }
         }
         if ($error instanceof Fault) {
-            $server->expect($error->task === $this->task || !$simulation->isClient($error->task), 'an exception reached another task');
+            $isOwn = $error->task === $this->task || !$simulation->isClient($error->task);
+            $server->expect($isOwn, 'an exception reached another task');
         } elseif ($error instanceof ConnectionPoolException && $simulation->pool) {
             $server->expect($this->hasReason($error), "rule 4: refused for no reason: {$error->getMessage()}");
         }

@@ -26,7 +26,8 @@ final class Overrider
         $key = "$class $interface " . implode(' ', $methods);
         if (!isset(self::$classes[$key])) {
             $name = self::$classes[$key] = 'Overriding' . count(self::$classes);
-            $body = implode(array_map(static fn ($name) => self::override(new ReflectionMethod($class, $name)), $methods));
+            $write = static fn ($method) => self::override(new ReflectionMethod($class, $method));
+            $body = implode(array_map($write, $methods));
             $implements = $interface ? "implements $interface" : '';
             eval("class $name extends $class $implements { public ?Closure \$hook = null; $body }");
         }

@@ -26,8 +26,8 @@ use Windwalker\Pool\Lease;
 final class Simulation
 {
     public const POINTS = [
-        'builder', 'isConnected', 'connect', 'onConnect', 'callback', 'ping', 'reset', 'onReset', 'disconnect', 'logger',
-        'error handler', 'destructor', 'stack', 'connection override', 'pool override',
+        'builder', 'isConnected', 'connect', 'onConnect', 'callback', 'ping', 'reset', 'onReset', 'disconnect',
+        'logger', 'error handler', 'destructor', 'stack', 'connection override', 'pool override',
     ];
 
     public readonly FakeServer $server;
@@ -192,7 +192,7 @@ final class Simulation
     {
         $isInCreate = $point === 'pool override' && in_array('create', array_column(debug_backtrace(), 'function'));
 
-        return $isInCreate || ($this->pausedAtPoints > 0 && $this->overrides('create'));
+        return $isInCreate || ($this->pausedAtPoints + $this->reentries > 0 && $this->overrides('create'));
     }
 
     /** The child goes on with the same tasks, and says what it found by its exit status. */
@@ -255,7 +255,7 @@ final class Simulation
     private function checkSlots(): void
     {
         // An override may have thrown before the pool heard of the shutdown.
-        $this->isShutDown ? $this->pool->shutdown() : $this->pool->retireAll();
+        $this->isShutDown ? $this->pool->shutdown(10 * $this->loop->unit()) : $this->pool->retireAll();
         $stats = $this->pool->stats();
         $this->server->expect([$this->server->open, $stats->total] === [0, 0], 'rule 3: a slot was lost');
         $this->server->limit = $size = $this->isShutDown ? 0 : $this->pool->options->maxSize;

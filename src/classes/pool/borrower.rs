@@ -5,7 +5,7 @@ use crate::classes::connection::Connection;
 use crate::classes::exceptions::refuse_after;
 use crate::classes::options::WAIT_TIMEOUT;
 use crate::engine::{
-    Key, Loan, NEVER, Nanos, Obstacle, Permit, Phase, Probe, Reason, Refusal, deadline_after, seconds_between,
+    Key, Ledger, Loan, NEVER, Nanos, Obstacle, Permit, Phase, Probe, Reason, Refusal, deadline_after, seconds_between,
 };
 use crate::os::clock;
 use crate::zend::{Outcome, Thrown, Value, finally};
@@ -151,7 +151,15 @@ impl Pool {
     }
 
     pub(super) fn put_back_unused(&self, built: Option<Built>) -> Outcome {
-        self.still_ready(built.as_ref()).map_or(Ok(()), |(connection, key)| self.put_back(&connection, key))
+        let Some((connection, key)) = self.still_ready(built.as_ref()) else {
+            return Ok(());
+        };
+        // A second push would overwrite what a `SingleStack` has been given meanwhile.
+        let is_full = self.ledger(Ledger::stacked) > 0 && self.stored_stack().is_some_and(|stack| stack.is_single());
+        match is_full && self.place_in_stack(key).is_none() {
+            true => self.evict(&connection, key, Reason::StackFull),
+            false => self.put_back(&connection, key),
+        }
     }
 
     /// Gives up the permit, for a caller that is about to wait.

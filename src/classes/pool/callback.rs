@@ -5,11 +5,12 @@ use std::cell::Cell;
 use super::borrower::{Borrower, Patience};
 use super::class::{ABSTRACT_POOL, DROP_CONNECTION, GET_CONNECTION};
 use super::{AnyPool, Pool};
-use crate::classes::connection::Connection;
+use crate::classes::connection::{Connection, Membership};
 use crate::classes::exceptions::{catch_error, refuse};
 use crate::classes::options::DROP_ON_ERROR;
 use crate::classes::stack::was_cancelled;
 use crate::engine::{Key, Loan, Reason, Refusal};
+use crate::os::fork;
 use crate::zend::declare::GENERATOR;
 use crate::zend::{Outcome, Thrown, Value, deprecate, finally, rethrow};
 
@@ -119,11 +120,19 @@ impl Pool {
 
     fn borrow_until_connected(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         let mut unconnected = borrower.lent.clone().map(|(connection, _)| connection);
+        let mut fork = fork::count();
         loop {
             let is_unconnected = unconnected.is_some();
             let connection = unconnected.take().map_or_else(|| self.call_get_connection(borrower), Ok)?;
             let Some(loan) = self.loan_of(&connection) else {
-                let connected = connection.is_connected().and_then(|is| if is { Ok(()) } else { connection.connect() });
+                let is_connected = connection.is_connected();
+                // An override may have forked after the pool lent it.
+                self.forget_if_forked();
+                if is_connected.is_ok() && connection.membership() == Membership::Disowned && fork != fork::count() {
+                    fork = fork::count();
+                    continue;
+                }
+                let connected = is_connected.and_then(|is| if is { Ok(()) } else { connection.connect() });
                 let drop_it = |thrown| finally(Err(thrown), || self.run(&DROP_CONNECTION, &[(&connection).into()]));
                 return connected.or_else(drop_it).map(|()| connection);
             };

@@ -33,6 +33,8 @@ impl Pool {
 
     /// An idle connection that is not connected would only fail in the same way, so those are held back.
     fn lend_connected(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
+        // Meanwhile the borrower has no use for room, and must not keep that from others too.
+        self.change(|ledger| ledger.give_up(&mut borrower.permit));
         let mut held = Vec::new();
         let sorted = self.keys().into_iter().try_for_each(|key| {
             let Some(connection) = self.connection_at(key).filter(|_| self.change(|ledger| ledger.inspect(key))) else {
@@ -47,7 +49,10 @@ impl Pool {
         });
         let lent = sorted.and_then(|()| match self.ledger(|ledger| ledger.count(Phase::Idle)) {
             0 => Ok(None),
-            _ => self.call_clear_expired_and_pop(borrower),
+            _ => {
+                self.change(|ledger| ledger.issue(&mut borrower.permit));
+                self.call_clear_expired_and_pop(borrower)
+            }
         });
         finally(lent, || for_all(held, |(connection, key)| self.put_back(&connection, key)))
     }

@@ -123,6 +123,7 @@ impl Pool {
     ) -> Thrown {
         let error = catch(thrown);
         let is_failure = error.as_ref().is_ok_and(|error| !is_cancellation(error)) && !was_cancelled();
+        let was_wrapping = error.as_ref().is_ok_and(Object::wraps_end_of_task);
         let has_opened = match &error {
             Ok(error) if is_failure && !borrower.is_failure_counted => {
                 self.count_failure(error, borrower.probe.take(), is_of_connect)
@@ -132,8 +133,11 @@ impl Pool {
         let thrown = finally(Err::<(), _>(error.map_or_else(|thrown| thrown, rethrow)), || free_slot(borrower));
         let logged = || if has_opened? { self.aside(borrower, || self.log_opening()) } else { Ok(()) };
         let thrown = finally(thrown, logged).expect_err("it began as an exception");
-        borrower.has_failed_build = is_failure;
-        thrown
+        // The task may have been cancelled meanwhile, and then that is the exception under way.
+        let under_way = catch(thrown);
+        borrower.has_failed_build =
+            is_failure && under_way.as_ref().is_ok_and(|error| was_wrapping || !error.wraps_end_of_task());
+        under_way.map_or_else(|thrown| thrown, rethrow)
     }
 
     /// True if that opens the breaker.

@@ -25,7 +25,10 @@ impl Pool {
     #[inline(never)]
     pub(in crate::classes::pool) fn begin_borrow(&self) -> Outcome<Connection> {
         self.notice_fork()?;
-        match self.unpark(|errand| errand == Errand::Borrow) {
+        // Once the override has its connection, a further call is another borrow.
+        let is_served =
+            |borrower: &Borrower| borrower.lent.as_ref().is_some_and(|(_, loan)| self.loan_at(loan.key) == Some(*loan));
+        match self.unpark(|Parked(borrower, errand)| *errand == Errand::Borrow && !is_served(borrower)) {
             Some(parked) => self.resume(parked, |borrower| self.get_connection_as(borrower)),
             None => self.serve_borrower(Borrower::default(), |borrower| self.get_connection_as(borrower)),
         }
@@ -60,7 +63,7 @@ impl Pool {
     /// borrower that went in there. Otherwise it is a new one, which ends here.
     pub(in crate::classes::pool) fn as_step<T>(&self, step: impl FnOnce(&mut Borrower) -> Outcome<T>) -> Outcome<T> {
         self.notice_fork()?;
-        match self.unpark(|errand| errand != Errand::Aside) {
+        match self.unpark(|Parked(_, errand)| *errand != Errand::Aside) {
             Some(parked) => self.resume(parked, step),
             None => self.serve_borrower(Borrower::default(), step),
         }
@@ -92,10 +95,10 @@ impl Pool {
         self.data().compat.parked.borrow_mut().insert(current_task(), parked)
     }
 
-    fn unpark(&self, is_wanted: impl FnOnce(Errand) -> bool) -> Option<Parked> {
+    fn unpark(&self, is_wanted: impl FnOnce(&Parked) -> bool) -> Option<Parked> {
         let compat = &self.data().compat;
         let (task, mut parked) = ((!compat.is_unused()).then(current_task)?, compat.parked.borrow_mut());
-        let unparked = if is_wanted(parked.get(&task)?.1) { parked.remove(&task) } else { None };
+        let unparked = if is_wanted(parked.get(&task)?) { parked.remove(&task) } else { None };
         compat.is_any_parked.set(!parked.is_empty());
         unparked
     }
