@@ -5,8 +5,11 @@ export PHP
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # PHPUnit 9.6 itself raises deprecations on PHP 8.4 and later. The scripts that tests start report them all.
 PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)" $(ARGS)
+FIND_LIBRARY = bash -c '. scripts/php.sh && echo "$$library"'
+GENERAL = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/no-warm-path
 
-.PHONY: build showcase test test-integration test-memory test-packaging bench lint install uninstall dist package clean
+.PHONY: build showcase test test-paths test-integration test-memory test-packaging bench bench-outage bench-host
+.PHONY: lint install uninstall dist package clean
 
 build:
 	@scripts/prerequisites build
@@ -20,8 +23,14 @@ showcase:
 test:
 	@scripts/prerequisites build examples tests
 	@$(MAKE) --no-print-directory build
-	scripts/cargo test --release --locked --quiet
+	scripts/cargo test --release --locked --quiet --config profile.release.package.windwalker_pool.overflow-checks=true
 	$(PHPUNIT)
+
+# The suite without the warm path, and seeded programs compared with it and without.
+test-paths: build
+	@scripts/prerequisites examples tests
+	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --release --locked --features no-warm-path
+	OTHER_PATH_LIBRARY=$$($(FIND_LIBRARY)) LIBRARY=$$(CARGO_TARGET_DIR=$(GENERAL) $(FIND_LIBRARY)) $(PHPUNIT)
 
 test-integration: build
 	@scripts/prerequisites tests servers
@@ -42,6 +51,10 @@ test-packaging: build
 bench: build
 	@scripts/prerequisites examples bench
 	scripts/php benches/run.php $(ARGS)
+
+bench-outage bench-host: bench-%: build
+	@scripts/prerequisites bench servers
+	scripts/php benches/$*.php
 
 lint:
 	@scripts/prerequisites build lint
