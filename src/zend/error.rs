@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fmt::Display;
 use std::ptr;
 
-use super::declare::{Class, THROWABLE, known_classes};
+use super::declare::{Class, Kind, THROWABLE, class, known_classes};
 use super::{Object, Text, sys};
 
 /// An exception, an `exit()` or the destruction of a Fiber is under way.
@@ -24,6 +24,8 @@ known_classes!(CANCELLATIONS: Optional {
     AMP_CANCELLED = c"Amp\\CancelledException";
 });
 
+pub(super) static AMP_TIMED_OUT: Class = class(Kind::Optional, c"Amp\\TimeoutException");
+
 impl Object {
     /// Whether this exception is how an event loop ends a task, or stands for `exit()` in one.
     pub fn ends_task(&self) -> bool {
@@ -31,10 +33,12 @@ impl Object {
     }
 
     /// A destructor that throws during a cancellation makes that the `previous` of its own exception.
+    /// So does a driver that gives up on a connect, but Amp then names the time-out as the cause.
     pub fn wraps_end_of_task(&self) -> bool {
         const PREVIOUS: usize = 6;
         let previous = |exception: &Self| exception.declared_values().nth(PREVIOUS)?.as_object().cloned();
-        std::iter::successors(Some(self.clone()), previous).take(64).any(|exception| exception.ends_task())
+        let mut chain = std::iter::successors(Some(self.clone()), previous).take(64);
+        self.ends_task() || (chain.any(|it| it.ends_task()) && !chain.any(|it| it.is_a(&AMP_TIMED_OUT)))
     }
 
     pub fn is_exit(&self) -> bool {

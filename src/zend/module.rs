@@ -10,7 +10,7 @@ use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
-use super::error::{CANCELLATIONS, c_string};
+use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
 use super::{CALLBACK, register, request, strict, sys};
 
 pub trait Extension {
@@ -69,7 +69,9 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
         IniEntryDef::register(E::settings(), number);
-        for class in BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&CALLBACK]).chain(E::classes()) {
+        for class in
+            BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())
+        {
             // SAFETY: this is the module's start-up.
             unsafe { register::register(class) }.with_context(|| format!("cannot register {}", class.name()))?;
         }

@@ -70,7 +70,6 @@ macro_rules! containers {
 
 containers! {
     [] Option<T> => Option::iter;
-    [] OnceCell<Box<T>> => |cell| OnceCell::get(cell).map(Box::as_ref).into_iter();
     [] Line<T> => Line::iter;
     [K] BTreeMap<K, T> => BTreeMap::values;
 }
@@ -80,6 +79,15 @@ unsafe impl<T: Trace> Trace for RefCell<T> {
     fn trace(&self, tracer: &mut Tracer) {
         if let Ok(value) = self.try_borrow() {
             value.trace(tracer);
+        }
+    }
+}
+
+// SAFETY: the cell owns its value.
+unsafe impl<T: Trace + ?Sized> Trace for OnceCell<Box<T>> {
+    fn trace(&self, tracer: &mut Tracer) {
+        if let Some(value) = self.get() {
+            T::trace(value, tracer);
         }
     }
 }

@@ -31,6 +31,8 @@ final class SimulatedStack implements StackInterface
         if ($this->idle) {
             return array_shift($this->idle);
         }
+        // A pop that was not meant to wait has no time-out, and may have been beaten to its connection.
+        $timeout ??= $this->simulation->pool?->options->waitTimeout;
         $scheduler = $this->scheduler;
         $task = $this->waiters[] = $scheduler->currentTask();
         $timer = $timeout <= 0 ? 0 : $scheduler->delay($timeout, function () use ($scheduler, $task) {

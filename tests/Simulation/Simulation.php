@@ -84,7 +84,7 @@ final class Simulation
         $this->atPoint = function (string $point) use ($suspends, $throws, $reenters, &$mayFork): void {
             $this->chance($suspends) && $this->pauseAt($point);
             $this->chance($reenters) && $this->reenter();
-            if ($mayFork && $this->chance(3) && !$this->isBeforeBuilder($point)) {
+            if ($mayFork && $this->chance(3) && !$this->isBeforeBuilder($point) && !$this->hidesWaiter()) {
                 $mayFork = false;
                 $this->fork();
             }
@@ -193,6 +193,12 @@ final class Simulation
         $isInCreate = $point === 'pool override' && in_array('create', array_column(debug_backtrace(), 'function'));
 
         return $isInCreate || ($this->pausedAtPoints + $this->reentries > 0 && $this->overrides('create'));
+    }
+
+    /** A paused task could begin to wait in a stack from scratch after that has forgotten its parent's. */
+    private function hidesWaiter(): bool
+    {
+        return $this->setup->scratchStack && $this->pausedAtPoints > 0;
     }
 
     /** The child goes on with the same tasks, and says what it found by its exit status. */

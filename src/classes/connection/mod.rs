@@ -3,18 +3,18 @@
 mod handle;
 mod membership;
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell};
 
 pub use handle::Connection;
 pub use membership::{Membership, TRACKER, Tracker};
 
-use super::drivers::Link;
 use super::enums::CONNECTION_STATE;
 use super::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, Public};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Instance, traces};
+use crate::zend::{Instance, Trace, traces};
 
 /// The two interfaces name each other, so this one is known here only by its name.
 pub static POOL_INTERFACE_BY_NAME: Class = class(Kind::Optional, c"Windwalker\\Pool\\PoolInterface");
@@ -88,9 +88,11 @@ pub struct ConnectionData {
     /// What the `isConnected()` of a ready-made connection would say, for the warm path.
     pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
-    /// Only a ready-made connection has one.
-    pub link: OnceCell<Box<Link>>,
+    pub link: OnceCell<Box<dyn DriverData>>,
 }
+
+/// What a ready-made connection keeps besides.
+pub trait DriverData: Trace + Any {}
 
 traces!(ConnectionData { link });
 

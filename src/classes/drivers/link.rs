@@ -1,11 +1,12 @@
 //! When a ready-made connection opens and closes its session, whatever the driver.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 
 use super::coroutines::{is_in_coroutine, needs_coroutine};
 use super::errors::{forgive, without_arguments};
 use super::session::{Driver, Session};
-use crate::classes::connection::{CONNECT, CREATED_TIME, Membership, Stock};
+use crate::classes::connection::{CONNECT, CREATED_TIME, DriverData, Membership, Stock};
 use crate::classes::exceptions::POOL_EXCEPTION;
 use crate::classes::pool::Pool;
 use crate::engine::Phase;
@@ -14,7 +15,7 @@ use crate::zend::declare::ERROR;
 use crate::zend::{Object, Outcome, PerProcess, check, finally, traces, without_notices};
 
 #[derive(Default)]
-pub struct Link {
+struct Link {
     /// Not a property, because a dump of a closure shows the password that it captures.
     open: RefCell<Option<Object>>,
     held: RefCell<Option<Held>>,
@@ -31,6 +32,8 @@ struct Held {
     is_at_rest: bool,
 }
 
+impl DriverData for Link {}
+
 traces!(Link { open, held });
 traces!(Held { handle });
 
@@ -43,7 +46,8 @@ impl Held {
 }
 
 fn link_of(this: &Stock) -> &Link {
-    this.data().link.get_or_init(Box::default)
+    let link: &dyn Any = &**this.data().link.get_or_init(|| Box::<Link>::default());
+    link.downcast_ref().expect("only this file sets it")
 }
 
 fn replace_held(this: &Stock, held: Option<Held>) -> Option<Held> {

@@ -13,7 +13,6 @@ mod sqlite;
 mod transaction;
 
 pub use factory::BUILDER;
-pub use link::Link;
 
 use super::abstract_connection::ABSTRACT_CONNECTION;
 use super::connection::{CONNECT, DISCONNECT, IS_CONNECTED, PING, RESET, RESETTABLE_INTERFACE, Stock};

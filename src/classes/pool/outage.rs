@@ -122,8 +122,8 @@ impl Pool {
         free_slot: impl FnOnce(&mut Borrower) -> Outcome,
     ) -> Thrown {
         let error = catch(thrown);
-        let is_failure = error.as_ref().is_ok_and(|error| !is_cancellation(error)) && !was_cancelled();
-        let was_wrapping = error.as_ref().is_ok_and(Object::wraps_end_of_task);
+        let is_failure =
+            error.as_ref().is_ok_and(|error| !is_cancellation(error) && !error.wraps_end_of_task()) && !was_cancelled();
         let has_opened = match &error {
             Ok(error) if is_failure && !borrower.is_failure_counted => {
                 self.count_failure(error, borrower.probe.take(), is_of_connect)
@@ -135,8 +135,7 @@ impl Pool {
         let thrown = finally(thrown, logged).expect_err("it began as an exception");
         // The task may have been cancelled meanwhile, and then that is the exception under way.
         let under_way = catch(thrown);
-        borrower.has_failed_build =
-            is_failure && under_way.as_ref().is_ok_and(|error| was_wrapping || !error.wraps_end_of_task());
+        borrower.has_failed_build = is_failure && under_way.as_ref().is_ok_and(|error| !error.wraps_end_of_task());
         under_way.map_or_else(|thrown| thrown, rethrow)
     }
 
