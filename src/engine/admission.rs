@@ -137,6 +137,7 @@ impl<D> Ledger<D> {
     }
 
     /// How many waiters to wake. If they are all to be refused, that is all of them.
+    #[inline(always)]
     pub fn waiters_to_wake(&self, demand: &Demand, gates: &Gates) -> i64 {
         if self.is_shut_down()
             || (self.is_hopeless(gates) && gates.breaker_allows().min(self.room(demand.max_size)) == 0)

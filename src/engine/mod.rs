@@ -5,6 +5,7 @@
 mod admission;
 mod breaker;
 mod counters;
+mod deadlines;
 mod gates;
 pub mod host;
 mod keyed;

@@ -1,7 +1,6 @@
 //! Waiters, in order of arrival, and their deadlines.
 
-use std::collections::BTreeSet;
-
+use super::deadlines::Deadlines;
 use super::keyed::Keyed;
 use super::{Key, NEVER, Nanos};
 use crate::line::{Line, Place};
@@ -26,7 +25,8 @@ struct Waiter<T> {
     task: T,
     /// `None` outside the line.
     place: Option<Place>,
-    deadline: Nanos,
+    /// With its place among the deadlines.
+    deadline: Option<(Nanos, Place)>,
     /// Whether its task is suspended, and so has to be woken.
     is_parked: bool,
     verdict: Option<Verdict>,
@@ -36,14 +36,14 @@ struct Waiter<T> {
 pub struct WaitQueue<T> {
     waiters: Keyed<Waiter<T>>,
     line: Line<(Nanos, Key)>,
-    deadlines: BTreeSet<(Nanos, Key)>,
+    deadlines: Deadlines,
     /// Waiters from the line that hold a grant and have not run yet.
     granted: u32,
 }
 
 impl<T> Default for WaitQueue<T> {
     fn default() -> Self {
-        Self { waiters: Keyed::default(), line: Line::default(), deadlines: BTreeSet::new(), granted: 0 }
+        Self { waiters: Keyed::default(), line: Line::default(), deadlines: Deadlines::default(), granted: 0 }
     }
 }
 
@@ -57,17 +57,16 @@ impl<T> WaitQueue<T> {
     }
 
     pub fn join(&mut self, task: T, want: Want, deadline: Nanos) -> Key {
-        let key = self.waiters.insert(Waiter { task, place: None, deadline, is_parked: false, verdict: None });
-        if let (Want::Permit { arrival }, Some(waiter)) = (want, self.waiters.get_mut(key)) {
+        let key = self.waiters.insert(Waiter { task, place: None, deadline: None, is_parked: false, verdict: None });
+        let waiter = self.waiters.get_mut(key).expect("just inserted");
+        if let Want::Permit { arrival } = want {
             let is_later = |(other, _): &(Nanos, Key)| *other > arrival;
             waiter.place = Some(match self.line.back().is_some_and(is_later) {
                 true => self.line.insert_before((arrival, key), is_later),
                 false => self.line.push_back((arrival, key)),
             });
         }
-        if deadline != NEVER {
-            self.deadlines.insert((deadline, key));
-        }
+        waiter.deadline = (deadline != NEVER).then(|| (deadline, self.deadlines.insert(deadline, key)));
         key
     }
 
@@ -95,7 +94,7 @@ impl<T> WaitQueue<T> {
     }
 
     pub fn earliest_deadline(&self) -> Option<(Nanos, Key)> {
-        self.deadlines.first().copied()
+        self.deadlines.earliest()
     }
 
     /// The first verdict stands. True if the waiter has to be woken for this one.
@@ -108,8 +107,8 @@ impl<T> WaitQueue<T> {
         if let Some(place) = waiter.place {
             self.line.remove(place);
         }
-        if waiter.deadline != NEVER {
-            self.deadlines.remove(&(waiter.deadline, key));
+        if let Some((deadline, place)) = waiter.deadline {
+            self.deadlines.remove(deadline, key, place);
         }
         waiter.is_parked
     }

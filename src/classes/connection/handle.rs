@@ -3,7 +3,7 @@
 use super::*;
 use crate::classes::enums::State;
 use crate::zend::clock::Moment;
-use crate::zend::{Enum, Handle, Object, Outcome, Value};
+use crate::zend::{Enum, Handle, Object, Outcome, Plain, Value};
 
 pub type Connection = Handle<ConnectionData>;
 
@@ -91,12 +91,26 @@ impl Connection {
 
     /// What `popPreprocess()` does.
     pub fn mark_borrowed(&self, now: Moment) -> Outcome {
+        let in_place =
+            self.plain([&SET_STATE, &UPDATE_LAST_TIME, &INCREMENT_USES]).and_then(|it| it.mark_borrowed(now));
+        if in_place.is_some() {
+            return Ok(());
+        }
         self.update_last_time(now)?;
         match self.stock(&INCREMENT_USES) {
             Some(stock) => stock.increment_uses().map(drop)?,
             None => self.run(&INCREMENT_USES, &[])?,
         }
         self.set_state(State::Active)
+    }
+}
+
+impl Plain<ConnectionData> {
+    /// `None`, having done nothing, unless the connection is inactive.
+    #[inline(always)]
+    pub fn mark_borrowed(&self, now: Moment) -> Option<()> {
+        let uses = self.int(&CURRENT_USES)?.checked_add(1)?;
+        self.replace((&STATE, State::Inactive, State::Active), [(&LAST_TIME, now.unix), (&CURRENT_USES, uses)])
     }
 }
 

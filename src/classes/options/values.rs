@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::*;
 use crate::engine::host::MAX_LIMIT;
-use crate::zend::{Thrown, call_function};
+use crate::zend::{Plain, Thrown, call_function};
 
 pub const MAX_TRACE_DEPTH: i64 = 64;
 
@@ -167,6 +167,14 @@ impl Options {
     /// For values that came by way of a reference or `unserialize()`, which no write check sees.
     pub fn check_ranges(&self) -> Outcome {
         let ranged = AMOUNTS.iter().map(|(option, ..)| *option).chain([&WAIT_TIMEOUT, &DRIVER_TIMEOUT, &HOST_MAX_SIZE]);
-        ranged.into_iter().try_for_each(|option| check_range(option, &self.get_or_null(option)?))
+        ranged.into_iter().try_for_each(|option| {
+            // Every option allows these, and they are what nearly all hold.
+            let is_default = |it: &Plain<OptionsData>| matches!(it.number(option), Some(-1.0 | 0.0 | 1.0));
+            if self.plain([]).is_some_and(is_default) {
+                Ok(())
+            } else {
+                check_range(option, &self.get_or_null(option)?)
+            }
+        })
     }
 }

@@ -1,10 +1,11 @@
 //! The pool's side of waiting: whatever frees a connection or a slot ends here.
 
-use super::Pool;
+use super::class::STACK;
+use super::{Pool, PoolData};
 use crate::classes::options::{LIFO, MAX_SIZE, MIN_SIZE};
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Demand, NEVER, Verdict};
-use crate::zend::{Outcome, finally, for_all};
+use crate::zend::{Object, Outcome, finally, for_all};
 
 impl Pool {
     /// What the engine needs in order to say who may go on.
@@ -23,8 +24,11 @@ impl Pool {
 
     /// Runs no PHP code.
     pub(super) fn may_have_waiters(&self) -> bool {
-        let has_queue = |stack: Stack| stack.with_queue().is_some_and(|queue| queue.waiting() > 0);
-        self.may_have_poppers() || self.is_shut_down() || self.stored_stack().is_none_or(has_queue)
+        let has_queue = |stack: &Object| Stack::of(stack).with_queue().is_some_and(|queue| queue.waiting() > 0);
+        let stack = self.plain::<PoolData, 0>([]).and_then(|pool| pool.pin(&STACK));
+        self.may_have_poppers()
+            || self.is_shut_down()
+            || stack.map_or_else(|| self.stored_stack().is_none_or(|it| has_queue(&it)), |it| has_queue(&it))
     }
 
     pub(super) fn serve_waiters(&self) -> Outcome {

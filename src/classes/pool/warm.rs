@@ -12,7 +12,7 @@ use crate::classes::connection::{self as c, Connection, ConnectionData, Stock};
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{self as o, OptionsData};
 use crate::classes::stack::Shelf;
-use crate::engine::{Demand, Gates, Loan, Nanos, Returned};
+use crate::engine::{Demand, Gates, Key, Loan, Nanos, Permit, Returned};
 use crate::engine::{is_idle_too_long, is_ping_due, is_too_old, is_worn_out, stack_capacity};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
@@ -115,6 +115,19 @@ impl Pool {
         )
     }
 
+    /// Takes, for the pool to check, the connection that [`Self::borrow_warm`] has just given up on.
+    fn take_warm(&self, permit: &mut Permit) -> Option<(Connection, Key)> {
+        let stack = self.plain::<PoolData, 0>([])?.pin(&STACK)?;
+        let key_of = |next: &Object| Connection::of(next).membership().key();
+        let lifo = || self.plain::<PoolData, 0>([])?.pin(&OPTIONS)?.plain::<OptionsData, 0>([])?.flag(&o::LIFO);
+        let (connection, key) = Shelf::with(&stack, |mut shelf| shelf.take_if(lifo, key_of))?;
+        self.change(|ledger| {
+            ledger.issue(permit);
+            ledger.take(key, permit)
+        });
+        Some((connection, key))
+    }
+
     /// How many waiters to wake, where neither a breaker nor the host has a say.
     #[inline(always)]
     pub(super) fn waiters_to_wake_warm(&self) -> Option<i64> {
@@ -134,9 +147,17 @@ impl Pool {
         let mut needs_check = false;
         match self.borrow_warm(false, &mut needs_check) {
             Some((connection, _)) => Ok(connection),
-            None if needs_check => self.borrow_from_second_step(),
+            None if needs_check => self.check_and_borrow(),
             None => self.begin_borrow(),
         }
+    }
+
+    #[inline(never)]
+    fn check_and_borrow(&self) -> Outcome<Connection> {
+        self.serve_borrower(Borrower::default(), |borrower| match self.take_warm(&mut borrower.permit) {
+            Some((connection, key)) => self.go_on_from_second_step(borrower, connection, key),
+            None => self.get_connection(borrower),
+        })
     }
 
     pub(super) fn borrow_warm_after_wait(&self, borrower: &Borrower) -> Option<Connection> {
@@ -188,9 +209,9 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
     }
     need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
     need!(!is_idle_too_long(now.unix, next.int(&c::LAST_TIME)?, options.int(&o::IDLE_TIMEOUT)?));
-    let (uses, depth) = (next.int(&c::CURRENT_USES)?.checked_add(1)?, options.int(&o::BORROW_TRACE_DEPTH)?);
+    let depth = options.int(&o::BORROW_TRACE_DEPTH)?;
 
-    next.replace((&c::STATE, State::Inactive, State::Active), [(&c::LAST_TIME, now.unix), (&c::CURRENT_USES, uses)])?;
+    next.mark_borrowed(now)?;
     (details.since, details.holder) = (now.monotonic, None);
     Some(depth)
 }
