@@ -87,6 +87,11 @@ impl Pool {
         }
     }
 
+    /// Changes whenever the pool puts anything into the stack, or takes it out.
+    pub(super) fn stack_version(&self) -> (u64, i64) {
+        (self.ledger(Ledger::version), self.stale())
+    }
+
     /// `count()`.
     pub(in crate::classes::pool) fn count(&self) -> Outcome<i64> {
         let count = self.stack()?.count()?;
@@ -125,13 +130,13 @@ impl Pool {
         if let Some(stock) = stack.as_stock() {
             return stock.try_pop();
         }
-        let version = self.ledger(Ledger::version);
+        let contents = self.stack_version();
         let count = stack.count()?;
         if let Some(native) = stack.with_stock_pop() {
             return if count == 0 { Ok(None) } else { native.try_pop() };
         }
         // If count() was suspended, others may have popped what it counted.
-        let is_late = version != self.ledger(Ledger::version);
+        let is_late = contents != self.stack_version();
         let count = if is_late { count.min(self.ledger(Ledger::stacked) + self.stale()) } else { count };
         if count == 0 || (self.poppers() > 0 && count <= self.poppers()) {
             return Ok(None);
@@ -146,10 +151,10 @@ impl Pool {
         stack: &Stack,
         timeout: Option<f64>,
     ) -> Outcome<Option<Connection>> {
-        let version = self.ledger(Ledger::version);
+        let contents = self.stack_version();
         let popped = self.pop_custom(borrower, stack, timeout);
         let would_have_waited = borrower.compat.is_housekeeper && stack.with_queue().is_some();
-        let is_beaten = would_have_waited || (!borrower.is_refused && self.ledger(Ledger::version) != version);
+        let is_beaten = would_have_waited || (!borrower.is_refused && self.stack_version() != contents);
         popped.map(Some).or_else(|thrown| match catch(thrown)? {
             error if is_beaten && is_refusal(&error) => Ok(None),
             error => Err(rethrow(error)),

@@ -29,9 +29,9 @@ impl Pool {
     /// After a push that threw, and may have stored its connection first. To take it for stored when it
     /// is not would strand a waiter, so the stack is asked.
     pub(in crate::classes::pool) fn count_leftovers(&self) -> Outcome {
-        let before = (self.ledger(Ledger::version), self.stale());
+        let before = self.stack_version();
         let is_left = self.held_by(&self.stack()?)? > self.ledger(Ledger::stacked);
-        if !is_left || before != (self.ledger(Ledger::version), self.stale()) {
+        if !is_left || before != self.stack_version() {
             return Ok(());
         }
         self.sweep_one_more()
