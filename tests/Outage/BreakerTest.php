@@ -36,7 +36,7 @@ final class BreakerTest extends OutageTestCase
         $states = [];
         foreach ([false, false, true, false, false, false] as $works) {
             $works ? $this->database->mend() : $this->database->fail('connect');
-            $outcome = self::attempt($pool);
+            $outcome = self::tryBorrow($pool);
             $works && $pool->dropConnection($outcome);
             $states[] = $pool->stats()->breakerOpen;
         }
@@ -55,7 +55,7 @@ final class BreakerTest extends OutageTestCase
         self::assertStats(['createFailures' => $failures, 'rejected' => 1, 'waits' => 0, 'breakerOpen' => true], $pool);
 
         $this->database->mend();
-        $this->until(static fn () => self::attempt($pool) instanceof ConnectionInterface);
+        $this->until(static fn () => self::tryBorrow($pool) instanceof ConnectionInterface);
 
         self::assertSame($failures + 1, $this->database->count('connect'));
         self::assertFalse($pool->stats()->breakerOpen);
@@ -97,7 +97,7 @@ final class BreakerTest extends OutageTestCase
         });
 
         $this->until(static function () use ($pool, &$times): bool {
-            return self::attempt($pool) && count($times) === 4;
+            return self::tryBorrow($pool) && count($times) === 4;
         });
 
         // Jitter takes off up to a quarter.
@@ -123,7 +123,7 @@ final class BreakerTest extends OutageTestCase
         $pool = $this->connecting(['maxSize' => 2, 'breakerThreshold' => 1]);
         $held = $pool->getConnection();
         $this->database->fail('connect');
-        self::attempt($pool);
+        self::tryBorrow($pool);
         $held->release();
 
         self::assertSame($held, Lease::tryFrom($pool)->connection());
@@ -134,7 +134,7 @@ final class BreakerTest extends OutageTestCase
     {
         $pool = $this->connecting(['breakerThreshold' => 1]);
         $this->database->fail('connect');
-        self::attempt($pool);
+        self::tryBorrow($pool);
         usleep(52_000);
 
         $pool->init();
@@ -168,7 +168,7 @@ final class BreakerTest extends OutageTestCase
         $pool = $this->connecting(['maxSize' => 5, 'breakerThreshold' => 1, 'maxWait' => 1]);
         $this->inLoop(function () use ($pool) {
             $this->database->fail('connect');
-            self::attempt($pool);
+            self::tryBorrow($pool);
             $this->database->hang('connect');
             usleep(52_000);
             $this->spawn($pool->maintain(...));
@@ -193,11 +193,11 @@ final class BreakerTest extends OutageTestCase
         $pool = $this->connecting(['maxSize' => 2, 'breakerThreshold' => 1, 'driverTimeout' => self::SHORT]);
         $this->inLoop(function () use ($pool) {
             $this->database->fail('connect');
-            self::attempt($pool);
+            self::tryBorrow($pool);
             $this->database->mend();
             $this->database->hang('connect', 1);
 
-            $this->until(static fn () => self::attempt($pool) instanceof ConnectionInterface);
+            $this->until(static fn () => self::tryBorrow($pool) instanceof ConnectionInterface);
 
             self::assertSame([1, 3], [$this->database->stuck, $this->database->count('connect')]);
             self::assertStats(['busy' => 1, 'createFailures' => 2, 'breakerOpen' => false], $pool);
@@ -213,11 +213,11 @@ final class BreakerTest extends OutageTestCase
         $this->inLoop(function () use ($pool) {
             $held = $pool->getConnection();
             $this->database->fail('connect');
-            self::attempt($pool);
+            self::tryBorrow($pool);
             $outcomes = [];
             $borrow = function () use ($pool, &$outcomes): void {
                 // A waiter may be woken to make the probe.
-                while (($outcome = self::attempt($pool)) instanceof DomainException) {
+                while (($outcome = self::tryBorrow($pool)) instanceof DomainException) {
                     $this->pause();
                 }
                 $outcomes[] = $outcome;

@@ -169,7 +169,7 @@ final class DriverTimeoutTest extends OutageTestCase
         $pool = $this->bounded($loop, ['driverTimeout' => self::LONG, 'breakerThreshold' => 1]);
         $this->inLoop(function () use ($pool) {
             $this->database->hang('connect');
-            $task = $this->spawn(fn () => $this->events[] = self::attempt($pool)->getMessage());
+            $task = $this->spawn(fn () => $this->events[] = self::tryBorrow($pool)->getMessage());
             $this->until(fn () => $this->database->stuck === 1);
 
             $this->runtime->cancel($task);
@@ -189,7 +189,7 @@ final class DriverTimeoutTest extends OutageTestCase
         $this->inLoop(function () use ($pool) {
             $this->database->fail('connect', $error = new DomainException());
 
-            self::assertSame($error, self::attempt($pool));
+            self::assertSame($error, self::tryBorrow($pool));
             self::assertStats(['total' => 0, 'createFailures' => 1], $pool);
         });
     }

@@ -45,7 +45,7 @@ final class MetricsTest extends OutageTestCase
         self::assertSame([0.0, 0.0, 0.0], $read());
 
         $this->database->fail('connect');
-        self::attempt($pool);
+        self::tryBorrow($pool);
 
         self::assertSame([1.0, 1.0, 1.0], $read());
         self::assertTrue(json_decode(json_encode($pool->stats()))->breakerOpen);

@@ -79,7 +79,7 @@ abstract class OutageTestCase extends LoopTestCase
     }
 
     /** The connection, or what the borrow threw. */
-    protected static function attempt(ConnectionPool $pool): object
+    protected static function tryBorrow(ConnectionPool $pool): object
     {
         try {
             return $pool->getConnection();
@@ -92,7 +92,7 @@ abstract class OutageTestCase extends LoopTestCase
     protected function refusalOf(ConnectionPool $pool): PoolUnavailableException
     {
         $this->until(static function () use ($pool, &$outcome): bool {
-            return ($outcome = self::attempt($pool)) instanceof PoolUnavailableException;
+            return ($outcome = self::tryBorrow($pool)) instanceof PoolUnavailableException;
         });
 
         return $outcome;

@@ -4,7 +4,7 @@ use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
 use crate::classes::options::MAX_WAIT;
-use crate::engine::{Key, Obstacle, Step, refuse_waiter};
+use crate::engine::{Obstacle, Step, refuse_waiter};
 use crate::zend::Outcome;
 
 impl Pool {
@@ -42,16 +42,8 @@ impl Pool {
         self.call_pop_to_wait(borrower)
     }
 
-    /// For a caller that the warm path has admitted, and taken an idle connection for.
-    pub(super) fn go_on_from_second_step(
-        &self,
-        borrower: &mut Borrower,
-        idle: Connection,
-        key: Key,
-    ) -> Outcome<Connection> {
-        if let Some(connection) = self.check_and_lend(borrower, idle, key)? {
-            return Ok(connection);
-        }
+    /// For a caller that began on the warm path, and has passed over an idle connection.
+    pub(super) fn go_on_from_second_step(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         self.stack()?.with_queue().map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
         self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok)
     }

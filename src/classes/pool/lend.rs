@@ -24,18 +24,21 @@ impl Pool {
             built.held = Some(connection);
             return self.lend_built(borrower);
         }
-        self.claim(borrower, &connection)?.map_or(Ok(None), |key| self.check_and_lend(borrower, connection, key))
+        let Some(key) = self.claim(borrower, &connection)? else {
+            return Ok(None);
+        };
+        self.lend_unless(self.find_fault(borrower, &connection, key)?, borrower, connection, key)
     }
 
-    /// For a connection that the borrower has claimed.
-    #[inline]
-    pub(super) fn check_and_lend(
+    /// For a connection that the borrower has claimed and checked.
+    pub(super) fn lend_unless(
         &self,
+        fault: Option<Reason>,
         borrower: &mut Borrower,
         connection: Connection,
         key: Key,
     ) -> Outcome<Option<Connection>> {
-        match self.find_fault(borrower, &connection, key)? {
+        match fault {
             None if self.phase(key) == Some(Phase::Overdue) => self.move_on(borrower).map(|()| None),
             None if self.lacks_connect(&connection, key)? => match self.connect_in_hand(borrower, &connection, key) {
                 Ok(true) => self.lend(borrower, connection, key),

@@ -12,6 +12,7 @@ mod close;
 mod compat;
 mod connect;
 mod create;
+mod detour;
 mod evict;
 mod fall_back;
 mod fill;

@@ -12,7 +12,7 @@ use crate::classes::connection::{self as c, Connection, ConnectionData, Stock};
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{self as o, OptionsData};
 use crate::classes::stack::Shelf;
-use crate::engine::{Demand, Gates, Key, Loan, Nanos, Permit, Returned};
+use crate::engine::{Demand, Gates, Loan, Nanos, Phase};
 use crate::engine::{is_idle_too_long, is_ping_due, is_too_old, is_worn_out, stack_capacity};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
@@ -27,7 +27,7 @@ static CALLED_AT_RELEASE: [&Signature; 3] = [&c::GET_STATE, &c::SET_STATE, &c::G
 
 /// What is left of a release.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Next {
+pub enum Next {
     Nothing,
     Serve,
     /// Nothing has changed yet, because there is a reset to run, a time to note or a line to grow.
@@ -60,7 +60,7 @@ impl Pool {
                     #[inline(always)]
                     |next| {
                         let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
-                        need!(let Some(mut slot) = ledger.idle(key));
+                        need!(let Some(mut slot) = ledger.shortcut(key, Phase::Idle));
                         need!(slot.details().connection == next.id());
                         let Some(depth) = usually(mark_if_fit(next, slot.details(), options, now)) else {
                             *needs_check = true;
@@ -80,7 +80,7 @@ impl Pool {
 
     /// `None` if it gives up. `taken_back_at` is for the try that follows [`Next::Reset`].
     #[inline(always)]
-    fn release_warm(&self, returned: &Plain<ConnectionData>, taken_back_at: Option<Nanos>) -> Option<Next> {
+    pub(super) fn release_warm(&self, returned: &Plain<ConnectionData>, taken_back_at: Option<Nanos>) -> Option<Next> {
         let pool = self.plain::<PoolData, 1>([&IS_REACH_MAX_USES])?;
         let PoolData { ledger, fork, sharing, .. } = pool.data();
         need!(IS_ON, fork.is_current());
@@ -95,7 +95,7 @@ impl Pool {
                 need!(!sharing.is_on.get() || sharing.may_keep(shelf.is_single()));
                 need!(shelf.len() < stack_capacity(options.int(&o::MAX_SIZE)?, shelf.is_single()));
                 let key = usually(returned.data().membership.get().key())?;
-                need!(let Some(mut slot) = ledger.returning(key, taken_back_at.is_some()));
+                need!(let Some(mut slot) = ledger.shortcut(key, taken_back_at.map_or(Phase::Lent, |_| Phase::Checking)));
                 let details = slot.details();
                 need!(details.connection == returned.id());
                 let is_simple = shelf.has_vacancy()
@@ -113,19 +113,6 @@ impl Pool {
                 Some(if likely(matches!(shelf.queue(), Some((0, _)))) { Next::Nothing } else { Next::Serve })
             },
         )
-    }
-
-    /// Takes, for the pool to check, the connection that [`Self::borrow_warm`] has just given up on.
-    fn take_warm(&self, permit: &mut Permit) -> Option<(Connection, Key)> {
-        let stack = self.plain::<PoolData, 0>([])?.pin(&STACK)?;
-        let key_of = |next: &Object| Connection::of(next).membership().key();
-        let lifo = || self.plain::<PoolData, 0>([])?.pin(&OPTIONS)?.plain::<OptionsData, 0>([])?.flag(&o::LIFO);
-        let (connection, key) = Shelf::with(&stack, |mut shelf| shelf.take_if(lifo, key_of))?;
-        self.change(|ledger| {
-            ledger.issue(permit);
-            ledger.take(key, permit)
-        });
-        Some((connection, key))
     }
 
     /// How many waiters to wake, where neither a breaker nor the host has a say.
@@ -152,14 +139,6 @@ impl Pool {
         }
     }
 
-    #[inline(never)]
-    fn check_and_borrow(&self) -> Outcome<Connection> {
-        self.serve_borrower(Borrower::default(), |borrower| match self.take_warm(&mut borrower.permit) {
-            Some((connection, key)) => self.go_on_from_second_step(borrower, connection, key),
-            None => self.get_connection(borrower),
-        })
-    }
-
     pub(super) fn borrow_warm_after_wait(&self, borrower: &Borrower) -> Option<Connection> {
         need!(!borrower.compat.is_in_override);
         self.borrow_warm(true, &mut false).map(|(connection, _)| connection)
@@ -178,20 +157,6 @@ impl Pool {
         }
         next.map(|next| if next == Next::Serve { self.serve_waiters() } else { self.reset_and_store(returned) })
     }
-
-    #[inline(never)]
-    fn reset_and_store(&self, returned: &Plain<ConnectionData>) -> Outcome {
-        let connection = Connection::of(returned);
-        let key = connection.membership().key().expect("the first try has found its slot");
-        self.change(|ledger| ledger.take_back(key));
-        let mut complaint = None;
-        let (fault, now) = (self.reset(connection, key, &mut complaint), Moment::now().monotonic);
-        match matches!(fault, Ok(None)).then(|| self.release_warm(returned, Some(now))).flatten() {
-            Some(Next::Nothing) => Ok(()),
-            Some(_) => self.serve_waiters(),
-            None => self.store_unless((fault, complaint), connection, key, Returned::FromBorrower),
-        }
-    }
 }
 
 /// Marks the connection as borrowed if its health checks need no PHP code, and pass. Returns how many
@@ -207,10 +172,19 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
     if !options.holds_case(&o::HEARTBEAT, Heartbeat::None) && !options.holds_case(&o::HEARTBEAT, Heartbeat::Intervals) {
         need!(!is_ping_due(now.monotonic, details.since, options.number(&o::PING_AFTER)?));
     }
-    need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
     need!(!is_idle_too_long(now.unix, next.int(&c::LAST_TIME)?, options.int(&o::IDLE_TIMEOUT)?));
-    let depth = options.int(&o::BORROW_TRACE_DEPTH)?;
+    mark_if_connected(next, details, options, now)
+}
 
+#[inline(always)]
+pub(super) fn mark_if_connected(
+    next: &Plain<ConnectionData>,
+    details: &mut Details,
+    options: &Plain<OptionsData>,
+    now: Moment,
+) -> Option<i64> {
+    need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
+    let depth = options.int(&o::BORROW_TRACE_DEPTH)?;
     next.mark_borrowed(now)?;
     (details.since, details.holder) = (now.monotonic, None);
     Some(depth)

@@ -75,7 +75,7 @@ impl<D> Ledger<D> {
         permit.claim.filter(|key| self.phase(*key) == Some(Phase::Reserved))
     }
 
-    pub(super) fn claim(&mut self, permit: &mut Permit, key: Key) {
+    pub fn claim(&mut self, permit: &mut Permit, key: Key) {
         if permit.claim != Some(key) {
             self.drop_claim(permit);
         }

@@ -139,10 +139,10 @@ fn the_oldest_loans_come_first_as_loans_begin_and_end() {
         let keys = [(); 6].map(|()| slot_in(&mut ledger, Idle));
         for _ in 0..100 {
             let (key, most) = (keys[random.usize(..keys.len())], random.usize(..4));
-            if ledger.returning(key, false).map(|slot| slot.store()).is_some() {
+            if ledger.shortcut(key, Lent).map(|slot| slot.store()).is_some() {
                 lent.retain(|other| *other != key);
             } else {
-                lent.extend(ledger.idle(key).map(|slot| slot.lend().0.key));
+                lent.extend(ledger.shortcut(key, Idle).map(|slot| slot.lend().0.key));
             }
             assert_eq!(ledger.oldest_loans(most), lent[..most.min(lent.len())]);
         }

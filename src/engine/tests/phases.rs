@@ -27,11 +27,13 @@ const TRANSITIONS: &[Transition] = &[
     ("take", &[Idle], Some(Checking), |it, key| Some(it.take(key, &mut Permit::default()))),
     ("inspect", &[Idle], Some(Checking), |it, key| Some(it.inspect(key))),
     ("lend", &[Checking, Ready, Idle], Some(Lent), |it, key| Some(it.lend(key, &mut Permit::default()).is_ok())),
-    ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.idle(key).map(|slot| slot.lend()).is_some())),
-    ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.returning(key, false).map(|slot| slot.store()).is_some())),
+    ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.shortcut(key, Idle).map(|slot| slot.lend()).is_some())),
+    ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.shortcut(key, Lent).map(|slot| slot.store()).is_some())),
     ("store_reset", &[Checking], Some(Idle), |it, key| {
-        Some(it.returning(key, true).map(|slot| slot.store()).is_some())
+        Some(it.shortcut(key, Checking).map(|slot| slot.store()).is_some())
     }),
+    ("check_idle", &[Idle], Some(Checking), |it, key| Some(it.shortcut(key, Idle).map(|slot| slot.check()).is_some())),
+    ("lend_checked", &[Checking], Some(Lent), |it, key| Some(it.shortcut(key, Checking).map(|it| it.lend()).is_some())),
     ("count_leak", &[Lent], Some(Lent), |it, key| silent(|| it.count_leak(key))),
     ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(|| it.leave_overdue(key, None))),
     ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(|| it.end_overdue(key))),
@@ -117,7 +119,7 @@ fn a_marked_connection_is_neither_stored_nor_lent_at_a_glance() {
     ledger.mark_all(Reason::Retired);
     ledger.mark(checking, Reason::Error);
 
-    assert!(ledger.idle(idle).is_none() && ledger.returning(lent, false).is_none());
+    assert!(ledger.shortcut(idle, Idle).is_none() && ledger.shortcut(lent, Lent).is_none());
     assert_eq!(ledger.store(checking), Err(Reason::Retired));
     assert_eq!(ledger.lend(checking, &mut Permit::default()).err(), Some(Reason::Retired));
 }

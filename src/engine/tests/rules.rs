@@ -110,7 +110,9 @@ impl World {
                 Doing::Nothing
             }
             (1..=3, Some(key)) if self.ledger.inspect(key) => Doing::Pinging(key),
-            (4..=10, Some(key)) if is_warm && self.ledger.idle(key).map(|slot| slot.lend()).is_some() => {
+            (4..=10, Some(key))
+                if is_warm && self.ledger.shortcut(key, Phase::Idle).map(|slot| slot.lend()).is_some() =>
+            {
                 self.stack.pop_front();
                 self.borrows += 1;
                 Doing::Holding(key)
@@ -173,7 +175,7 @@ impl World {
     }
 
     fn release(&mut self, key: Key) -> Doing {
-        if self.random.bool() && self.ledger.returning(key, false).map(|slot| slot.store()).is_some() {
+        if self.random.bool() && self.ledger.shortcut(key, Phase::Lent).map(|slot| slot.store()).is_some() {
             self.stack.push_back(key);
             return Doing::Nothing;
         }
