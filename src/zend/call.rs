@@ -9,6 +9,7 @@ use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, requ
 
 impl Object {
     /// Calls a method that this library declares, or whatever overrides it.
+    #[inline(always)]
     pub fn call(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Value> {
         let class = self.class();
         let function = class.method(signature)?;
@@ -17,22 +18,26 @@ impl Object {
     }
 
     /// As [`Self::call`], for a method that returns an object and never null.
+    #[inline(never)]
     pub fn call_for_object(&self, signature: &Signature, arguments: &[Value]) -> Outcome<Self> {
         let result = self.call(signature, arguments)?;
         result.try_into_object().map_err(|result| wrong_result(self.class(), signature, &result))
     }
 
+    #[inline(never)]
     pub fn call_for_int(&self, signature: &Signature) -> Outcome<i64> {
         let result = self.call(signature, &[])?;
         result.as_int().ok_or_else(|| wrong_result(self.class(), signature, &result))
     }
 
+    #[inline(never)]
     pub fn call_for_bool(&self, signature: &Signature, arguments: &[Value]) -> Outcome<bool> {
         let result = self.call(signature, arguments)?;
         result.as_bool().ok_or_else(|| wrong_result(self.class(), signature, &result))
     }
 
     /// As [`Self::call`], when the result is of no use.
+    #[inline(never)]
     pub fn run(&self, signature: &Signature, arguments: &[Value]) -> Outcome {
         drop(self.call(signature, arguments)?);
         check()
@@ -136,10 +141,16 @@ impl Value {
     }
 
     /// Calls this as code in `scope` would.
+    #[inline]
     pub fn call_from(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
-        if let Some(closure) = self.as_object().filter(|object| CLOSURE.is_class_of(object)) {
-            return closure.call_closure(arguments);
+        match self.as_object().filter(|object| CLOSURE.is_class_of(object)) {
+            Some(closure) => closure.call_closure(arguments),
+            None => self.resolve_and_call(scope, arguments),
         }
+    }
+
+    #[inline(never)]
+    fn resolve_and_call(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
         let Some(mut target) = self.resolve(scope.loaded().expect("one of our classes"))? else {
             let found = self.type_name();
             return Err(ERROR.throw(format_args!("Value of type {found} is not callable")));
@@ -189,6 +200,7 @@ unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut 
 
 /// # Safety
 /// `function` is a method of `class` with a body, and `this` is an instance unless it is static.
+#[inline(always)]
 pub(super) unsafe fn invoke(
     function: *mut zend_function,
     this: Option<&Object>,
@@ -206,6 +218,7 @@ pub(super) unsafe fn invoke(
     }
 }
 
+#[inline(always)]
 unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
     let mut result = Value::UNDEFINED;
     let mut call = sys::CallInfo {

@@ -179,7 +179,10 @@ impl Pool {
         let is_fetcher = borrower.built.as_ref().is_some_and(|built| self.phase(built.key) == Some(Phase::Ready));
         let fetchers = &self.data().compat.fetchers;
         fetchers.update(|count| count + i64::from(is_fetcher));
-        let popped = self.on_errand(borrower, Errand::Step, || stack.pop(timeout, &mut dropped));
+        let mut pop = || stack.pop(timeout, &mut dropped);
+        // No stock step follows in a stack from scratch, and a borrow inside it would inherit nothing.
+        let needs_no_parking = stack.native().is_none() && borrower.built.is_none() && self.data().compat.is_unused();
+        let popped = if needs_no_parking { pop() } else { self.on_errand(borrower, Errand::Step, pop) };
         fetchers.update(|count| (count - i64::from(is_fetcher)).max(0));
         self.count_as(borrower, was);
         if had_permit {
