@@ -1,16 +1,20 @@
 //! All that exists only because users override the pool, write their own stacks and change `$totalCount`.
 
 mod custom_stack;
+mod custom_wait;
 mod overrides;
+mod placeholder;
 mod reentry;
 mod strays;
 mod sweep;
+mod through_stack;
 mod total_count;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-pub use custom_stack::{HOOKS, PLACEHOLDER};
+pub use custom_wait::HOOKS;
+pub use placeholder::PLACEHOLDER;
 pub use strays::Ownership;
 
 use super::borrower::Patience;

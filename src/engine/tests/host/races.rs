@@ -40,13 +40,13 @@ fn the_limit_holds_in_seeded_interleavings_with_deaths() {
         let (run, calm) = (Run::new(random.i64(1..4)), random.u32(3..30));
         let baton = Baton { threads: Mutex::new((0..WORKERS).collect()), turns: Default::default() };
         let work = |thread, mut random: Rng| {
-            let fate = RefCell::new(random.fork());
+            let dice = RefCell::new(random.fork());
             let before_step = || {
-                let mut fate = fate.borrow_mut();
-                if fate.u32(..calm) == 0 {
-                    baton.pass(thread, |threads| fate.shuffle(threads));
+                let mut dice = dice.borrow_mut();
+                if dice.u32(..calm) == 0 {
+                    baton.pass(thread, |threads| dice.shuffle(threads));
                 }
-                kill_if(fate.u32(..400) == 0);
+                kill_if(dice.u32(..400) == 0);
             };
             baton.pass(thread, |_| ());
             let lives = || (0..4).for_each(|_| run.live(&mut random, 12, &before_step));
