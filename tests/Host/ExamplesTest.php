@@ -19,7 +19,7 @@ final class ExamplesTest extends HostTestCase
 
     public function testTheMetricsAreThoseOfAllWorkers(): void
     {
-        $workers = [self::worker(5)->borrow(), self::worker(5)->borrow()->borrow()];
+        $this->kept = [self::worker(5)->borrow(), self::worker(5)->borrow()->borrow()];
 
         $output = $this->example('metrics.php');
 
@@ -29,7 +29,7 @@ final class ExamplesTest extends HostTestCase
     public function testTopShowsEachPoolWithItsNameAsText(): void
     {
         self::assertStringContainsString('No pool', $this->example('top.php', '0', '1'));
-        $workers = [self::worker(2)->borrow()->borrow(), self::waiter(2), self::worker(7, ['name' => "\e[2J"])];
+        $this->kept = [self::worker(2)->borrow()->borrow(), self::waiter(2), self::worker(7, ['name' => "\e[2J"])];
 
         $output = $this->example('top.php', '0', '2');
 

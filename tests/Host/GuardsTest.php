@@ -19,7 +19,7 @@ final class GuardsTest extends HostTestCase
     public function testTheStateIsPrivateAndANameIsNoPath(): void
     {
         $names = ['../escaped', "{$this->scratch->path}/absolute", "zero\0byte", str_repeat('long', 1000)];
-        $pools = array_map(fn (string $name) => $this->member(1, compact('name')), $names);
+        $this->kept = array_map(fn (string $name) => $this->member(1, compact('name')), $names);
 
         self::assertEqualsCanonicalizing($names, array_column(Host::stats(), 'name'));
         self::assertSame([$this->folder], glob("{$this->scratch->path}/*"));

@@ -20,6 +20,8 @@ abstract class HostTestCase extends TestCase
 
     protected ?Scratch $scratch;
     protected string $folder;
+    /** What a test only keeps alive. Opcache removes a variable that nothing reads. */
+    protected array $kept = [];
 
     protected function setUp(): void
     {
@@ -31,6 +33,7 @@ abstract class HostTestCase extends TestCase
 
     protected function tearDown(): void
     {
+        $this->kept = [];
         ini_restore('windwalker_pool.host_dir');
         $this->scratch = null;
     }

@@ -29,7 +29,7 @@ final class LimitTest extends HostTestCase
     {
         $worker = self::worker(3)->borrow();
         [$one, $two, $other] = [$this->member(3), $this->member(3), $this->member(3, ['name' => 'other'])];
-        $held = [$one->getConnection(), $two->getConnection(), ...self::borrow($other, 3)];
+        $this->kept = [$one->getConnection(), $two->getConnection(), ...self::borrow($other, 3)];
 
         array_map(self::assertNoPlace(...), [$one, $two, $other]);
         self::assertHost(['total' => 3, 'timeouts' => 2]);

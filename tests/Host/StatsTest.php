@@ -20,7 +20,7 @@ final class StatsTest extends HostTestCase
 
     public function testThereIsOneSnapshotForEachNameInOrder(): void
     {
-        $pools = array_map(fn (string $name) => $this->member(1, compact('name')), ['b', 'c', 'a', 'b']);
+        $this->kept = array_map(fn (string $name) => $this->member(1, compact('name')), ['b', 'c', 'a', 'b']);
 
         self::assertSame(['a', 'b', 'c'], array_column(Host::stats(), 'name'));
     }
@@ -39,7 +39,7 @@ final class StatsTest extends HostTestCase
 
     public function testWithoutALimitMaxSizeIsTheSum(): void
     {
-        $pools = [$this->member(-1, ['maxSize' => 2]), $this->member(-1, ['maxSize' => 3])];
+        $this->kept = [$this->member(-1, ['maxSize' => 2]), $this->member(-1, ['maxSize' => 3])];
 
         self::assertHost(['maxSize' => 5]);
     }

@@ -15,7 +15,7 @@ final class Worker
     public function __construct(array $options)
     {
         $folder = '-dwindwalker_pool.host_dir=' . ini_get('windwalker_pool.host_dir');
-        $command = [PHP_BINARY, $folder, __DIR__ . '/worker.php', json_encode($options)];
+        $command = [PHP_BINARY, $folder, __DIR__ . '/evaluate.php', json_encode($options)];
         $this->process = proc_open($command, [['pipe', 'r'], ['pipe', 'w'], ['redirect', 1]], $this->pipes);
         $this->ask('');
     }
