@@ -25,7 +25,7 @@ final class ManualTest extends TestCase
     {
         $scripts = [];
         foreach (self::pages() as $name => [$page]) {
-            $pattern = '/^```php\n(.*?)^```\n(?:\n```text\n(.*?)^```)?/ms';
+            $pattern = '/^```php\n(?:<\?php\n)?(.*?)^```\n(?:\n```text\n(.*?)^```)?/ms';
             preg_match_all($pattern, file_get_contents($page), $blocks, PREG_SET_ORDER);
             foreach ($blocks as $index => $block) {
                 $scripts["$name, block $index"] = [$block[1], $block[2] ?? ''];
@@ -51,7 +51,10 @@ final class ManualTest extends TestCase
         }
         $script = $folder->write('example.php', "<?php $setUp\n$code");
 
-        self::assertPrints($output, Process::php($script, env: str_contains($code, 'Revolt') ? Process::UNFREED : []));
+        // Revolt never frees its loop, and pool() picks Revolt if it is there.
+        $usesRevolt = str_contains($code, 'Revolt') || (str_contains($code, '::pool(') && getenv('REVOLT_DIR'));
+
+        self::assertPrints($output, Process::php($script, env: $usesRevolt ? Process::UNFREED : []));
     }
 
     /** @dataProvider pages */

@@ -153,6 +153,7 @@ final class SwoolePeerTest extends TestCase
     #[DataProvider('swooleStacks')]
     public function testThePreemptiveSchedulerMaySwitchInsideAnyStep(string $stack): void
     {
+        self::skipUnless(getenv('OPCACHE') !== 'jit', 'Swoole does not preempt a loop that the JIT has compiled');
         self::assertPrints('0 shared, 2 of 2', self::script($stack, <<<'PHP'
             Coroutine::set(['enable_preemptive_scheduler' => true]);
             $pool->options->maxSize = 2;
