@@ -17,9 +17,9 @@ final class FiberLoop implements Loop
 {
     public readonly ManualScheduler $scheduler;
 
-    public function __construct(int $seed)
+    public function __construct(int $seed, float $grain = 0.001)
     {
-        $this->scheduler = new ManualScheduler(new Randomizer(new Mt19937($seed)));
+        $this->scheduler = new ManualScheduler(new Randomizer(new Mt19937($seed)), $grain);
     }
 
     public function unit(): float

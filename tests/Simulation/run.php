@@ -21,7 +21,7 @@ gc_disable();
 [, $mode, $stack, $first, $last] = $argv;
 
 foreach (array_chunk(range((int) $first, (int) $last), $mode === 'swoole' ? 25 : 1) as $seeds) {
-    $loop = $mode === 'swoole' ? new SwooleLoop() : new FiberLoop($seeds[0]);
+    $loop = $mode === 'swoole' ? new SwooleLoop() : new FiberLoop($seeds[0], $mode === 'trace' ? 0.5 : 0.001);
     $simulations = [];
     foreach ($seeds as $seed) {
         $simulation = new Simulation($seed, $loop, $stack, hasOutages: $mode !== 'trace' && $seed % 4 === 0);

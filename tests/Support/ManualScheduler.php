@@ -26,7 +26,8 @@ final class ManualScheduler implements SchedulerInterface
     private array $due = [];
     private int $lastId = 0;
 
-    public function __construct(private ?Randomizer $random = null)
+    /** The pool takes real time off a time-out, and rounding to $grain seconds hides that. */
+    public function __construct(private ?Randomizer $random = null, private float $grain = 0.001)
     {
     }
 
@@ -131,7 +132,8 @@ final class ManualScheduler implements SchedulerInterface
 
     private function after(float $seconds, Closure $callback): int
     {
-        $this->timers[++$this->lastId] = [round($this->now + $seconds, 3), $callback, null];
+        $time = round(($this->now + $seconds) / $this->grain) * $this->grain;
+        $this->timers[++$this->lastId] = [round($time, 3), $callback, null];
 
         return $this->lastId;
     }

@@ -55,8 +55,8 @@ impl Pool {
     }
 
     /// Changes whenever the pool puts anything into the stack, or takes it out.
-    pub(super) fn stack_version(&self) -> (u64, i64) {
-        (self.ledger(Ledger::version), self.stale())
+    pub(super) fn stack_version(&self) -> (u64, i64, u64) {
+        (self.ledger(Ledger::version), self.stale(), self.data().compat.pops.get())
     }
 
     /// `count()`.
@@ -151,6 +151,7 @@ impl Pool {
         let needs_no_parking = stack.native().is_none() && borrower.built.is_none() && self.data().compat.is_unused();
         let popped = if needs_no_parking { pop() } else { self.on_errand(borrower, Errand::Step, pop) };
         fetchers.update(|count| (count - i64::from(is_fetcher)).max(0));
+        self.data().compat.pops.update(|pops| pops + u64::from(popped.is_ok()));
         self.count_as(borrower, was);
         if had_permit {
             self.change(|ledger| ledger.issue(&mut borrower.permit));
