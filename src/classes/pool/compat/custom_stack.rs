@@ -118,10 +118,11 @@ impl Pool {
         stack: &Stack,
         timeout: Option<f64>,
     ) -> Outcome<Option<Connection>> {
-        let contents = self.stack_version();
+        let (version, stale, pops) = self.stack_version();
         let popped = self.pop_custom(borrower, stack, timeout);
         let would_have_waited = borrower.compat.is_housekeeper && stack.with_queue().is_some();
-        let is_beaten = would_have_waited || (!borrower.is_refused && self.stack_version() != contents);
+        let is_beaten =
+            would_have_waited || (!borrower.is_refused && self.stack_version() != (version, stale, pops + 1));
         popped.map(Some).or_else(|thrown| match catch(thrown)? {
             error if is_beaten && is_refusal(&error) => Ok(None),
             error => Err(rethrow(error)),
@@ -151,7 +152,7 @@ impl Pool {
         let needs_no_parking = stack.native().is_none() && borrower.built.is_none() && self.data().compat.is_unused();
         let popped = if needs_no_parking { pop() } else { self.on_errand(borrower, Errand::Step, pop) };
         fetchers.update(|count| (count - i64::from(is_fetcher)).max(0));
-        self.data().compat.pops.update(|pops| pops + u64::from(popped.is_ok()));
+        self.data().compat.pops.update(|pops| pops + 1);
         self.count_as(borrower, was);
         if had_permit {
             self.change(|ledger| ledger.issue(&mut borrower.permit));

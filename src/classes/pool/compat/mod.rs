@@ -33,7 +33,7 @@ pub struct State {
     possible_poppers: Cell<i64>,
     /// What a custom stack holds that cannot be lent: dropped connections, and placeholders.
     stale: Cell<i64>,
-    /// How many have come out of a custom `pop()`. A push that threw may have left more than are counted.
+    /// Calls of a custom `pop()` that have ended. After a throw, the stack may hold more or less than is counted.
     pops: Cell<u64>,
     /// Tasks that will sweep the stack when they have finished dropping.
     sweepers: RefCell<Vec<TaskId>>,
