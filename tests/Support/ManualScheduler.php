@@ -128,6 +128,9 @@ final class ManualScheduler implements SchedulerInterface
     public function cancel(mixed $timer): void
     {
         unset($this->timers[$timer], $this->due[$timer]);
+        if (isset($this->fibers[$timer]) && !$this->fibers[$timer]->isStarted()) {
+            unset($this->fibers[$timer]);
+        }
     }
 
     private function after(float $seconds, Closure $callback): int
