@@ -14,6 +14,8 @@ use WindwalkerPool\Tests\Simulation\Simulation;
 require dirname(__DIR__) . '/autoload.php';
 
 $fault = $argv[1];
+// valgrind has time for only the first visits to each point, in one seed each.
+$isSample = (bool) getenv('RUNNER');
 $expectedStatus = ['exit' => 7, 'fatal error' => 255, 'memory limit' => 255][$fault] ?? 0;
 ini_set('display_errors', $expectedStatus === 255 ? '0' : '1');
 ini_set('zend.exception_ignore_args', '1');
@@ -39,7 +41,7 @@ $simulate = static function (int $seed, Closure $atPoint) use (&$simulation): vo
 
 // Runs without faults show which seeds reach which points how often, and with which outage options on.
 $visits = $isOn = [];
-foreach (range(1, 60) as $seed) {
+foreach (range(1, $isSample ? 24 : 60) as $seed) {
     $simulate($seed, static function (string $point) use ($seed, &$simulation, &$visits, &$isOn): void {
         $visits[$point][$seed] = ($visits[$point][$seed] ?? 0) + 1;
         $set = $simulation->pool->options;
@@ -55,7 +57,8 @@ $strikeAt = static function (string $point, int $nth) use ($strike, $simulate, $
     $strikes = 0;
     foreach (array_unique([...$preferred, ...$seeds]) as $seed) {
         $left = $nth;
-        $strikes < 4 && $simulate($seed, static function ($at) use ($point, $strike, &$simulation, &$left, &$strikes) {
+        $isDue = $strikes < (getenv('RUNNER') ? 1 : 4);
+        $isDue && $simulate($seed, static function ($at) use ($point, $strike, &$simulation, &$left, &$strikes) {
             if ($at === $point && --$left === 0) {
                 $strikes++;
                 $strike($simulation);
@@ -75,11 +78,11 @@ register_shutdown_function(static function () use (&$simulation): void {
 });
 
 // The two fatal errors leave PHP by the same jump, so they share the many visits to overrides.
-$last = min(40, (int) getenv('SEEDS') ?: 40);
+$last = $isSample ? 6 : 40;
 $inOverrides = $expectedStatus === 255 ? range($fault === 'fatal error' ? 1 : 2, $last, 2) : range(1, $last);
 
 foreach (Simulation::POINTS as $point) {
-    $nths = str_contains($point, 'override') ? $inOverrides : [1, 2, 3, 4];
+    $nths = str_contains($point, 'override') ? $inOverrides : range(1, $isSample ? 2 : 4);
     // A fault that ends the process needs one for each strike.
     foreach ($expectedStatus === 0 ? [$nths] : array_chunk($nths, 1) as $batch) {
         if (pcntl_fork() === 0) {
