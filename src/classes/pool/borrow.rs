@@ -2,6 +2,7 @@
 
 use super::Pool;
 use super::borrower::Borrower;
+use super::serve::pass_on_lifo;
 use crate::classes::connection::Connection;
 use crate::classes::options::MAX_WAIT;
 use crate::engine::{Obstacle, Step, refuse_waiter};
@@ -44,7 +45,7 @@ impl Pool {
 
     /// For a caller that began on the warm path, and has passed over an idle connection.
     pub(super) fn go_on_from_second_step(&self, borrower: &mut Borrower) -> Outcome<Connection> {
-        self.stack()?.with_queue().map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
+        pass_on_lifo(&self.options()?, &self.stack()?)?;
         self.take_or_build(borrower)?.map_or_else(|| self.wait_or_throw(borrower), Ok)
     }
 

@@ -1,11 +1,10 @@
 //! The pool's side of waiting: whatever frees a connection or a slot ends here.
 
-use super::class::STACK;
-use super::{Pool, PoolData};
-use crate::classes::options::{LIFO, MAX_SIZE, MIN_SIZE};
+use super::Pool;
+use crate::classes::options::{LIFO, MAX_SIZE, MIN_SIZE, Options};
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Demand, NEVER, Verdict};
-use crate::zend::{Object, Outcome, finally, for_all};
+use crate::zend::{Outcome, finally, for_all};
 
 impl Pool {
     /// What the engine needs in order to say who may go on.
@@ -13,22 +12,15 @@ impl Pool {
         let options = self.options()?;
         let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, self.supply(stack)?);
         let queue = stack.with_queue();
-        queue.map_or(Ok(()), |queue| self.pass_on_lifo(queue))?;
+        pass_on_lifo(&options, stack)?;
         let ahead = queue.map_or(0, NativeStack::granted) + self.unserved_poppers();
         Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
     }
 
-    pub(super) fn pass_on_lifo(&self, queue: &NativeStack) -> Outcome {
-        self.options()?.flag(&LIFO).map(|is_lifo| queue.set_lifo(is_lifo))
-    }
-
     /// Runs no PHP code.
     pub(super) fn may_have_waiters(&self) -> bool {
-        let has_queue = |stack: &Object| Stack::of(stack).with_queue().is_some_and(|queue| queue.waiting() > 0);
-        let stack = self.plain::<PoolData, 0>([]).and_then(|pool| pool.pin(&STACK));
-        self.may_have_poppers()
-            || self.is_shut_down()
-            || stack.map_or_else(|| self.stored_stack().is_none_or(|it| has_queue(&it)), |it| has_queue(&it))
+        let has_queue = |stack: Stack| stack.with_queue().is_some_and(|queue| queue.waiting() > 0);
+        self.may_have_poppers() || self.is_shut_down() || self.stored_stack().is_none_or(has_queue)
     }
 
     pub(super) fn serve_waiters(&self) -> Outcome {
@@ -87,4 +79,8 @@ impl Pool {
         }
         for_all(self.data().drain_waiters.take(), |waiter| queue.wake(waiter, Verdict::Granted))
     }
+}
+
+pub(super) fn pass_on_lifo(options: &Options, stack: &Stack) -> Outcome {
+    stack.with_queue().map_or(Ok(()), |queue| options.flag(&LIFO).map(|is_lifo| queue.set_lifo(is_lifo)))
 }
