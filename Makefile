@@ -8,8 +8,8 @@ PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v 
 FIND_LIBRARY = bash -c '. scripts/php.sh && echo "$$library"'
 GENERAL = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/no-warm-path
 
-.PHONY: build showcase test test-paths test-integration test-memory test-packaging bench bench-outage bench-host
-.PHONY: lint install uninstall dist package clean
+.PHONY: build showcase test test-paths test-integration test-memory test-packaging bench
+.PHONY: bench-outage bench-host bench-sessions lint install uninstall dist package clean
 
 build:
 	@scripts/prerequisites build
@@ -52,7 +52,7 @@ bench: build
 	@scripts/prerequisites examples bench
 	scripts/php benches/run.php $(ARGS)
 
-bench-outage bench-host: bench-%: build
+bench-outage bench-host bench-sessions: bench-%: build
 	@scripts/prerequisites bench servers
 	scripts/php benches/$*.php
 

@@ -1,7 +1,14 @@
-//! Turns the target PHP's version and build flags into `cfg`s.
+//! Turns the target PHP's version and build flags into `cfg`s, and generates the bindings that
+//! ext-php-rs lacks.
 
-use anyhow::{Result, ensure};
-use ext_php_rs_build::{ApiVersion, PHPInfo, find_php};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use ext_php_rs_build::{ApiVersion, PHPInfo, find_php, path_from_env};
+
+/// A PHP that was built without one of these extensions lacks its header. The `cfg` says which it has.
+const OPTIONAL_HEADERS: [(&str, &str); 2] = [("pdo", "ext/pdo/php_pdo_driver.h"), ("mysqlnd", "ext/mysqlnd/mysqlnd.h")];
 
 fn main() -> Result<()> {
     let php = PHPInfo::get(&find_php()?)?;
@@ -25,5 +32,37 @@ fn main() -> Result<()> {
     if std::env::var("CARGO_CFG_TARGET_OS")? == "macos" {
         println!("cargo:rustc-link-arg=-Wl,-undefined,dynamic_lookup");
     }
-    Ok(())
+    generate_bindings()
+}
+
+fn generate_bindings() -> Result<()> {
+    let php_config = path_from_env("PHP_CONFIG").unwrap_or_else(|| "php-config".into());
+    let includes = Command::new(&php_config).arg("--includes").output().context("php-config cannot be run")?;
+    let includes = String::from_utf8(includes.stdout)?;
+    let has_header =
+        |header| includes.split_whitespace().any(|flag| Path::new(flag.trim_start_matches("-I")).join(header).exists());
+
+    let mut source = "#include <php.h>\n#include <zend_generators.h>\n".to_owned();
+    for (name, header) in OPTIONAL_HEADERS {
+        println!("cargo:rustc-check-cfg=cfg({name})");
+        if has_header(header) {
+            println!("cargo:rustc-cfg={name}");
+            source += &format!("#include <{header}>\n");
+        }
+    }
+    let bindings = bindgen::builder()
+        .header_contents("bindings.h", &source)
+        .clang_args(includes.split_whitespace())
+        .clang_arg("-D_GNU_SOURCE")
+        .allowlist_type("zend_generator|php_stream_filter|stream_shutdown_t")
+        .allowlist_type("pdo_dbh_object_t|pdo_attribute_type|pdo_cursor_type|MYSQLND|mysqlnd_collected_stats")
+        .allowlist_function(
+            "zend_rebuild_symbol_table|php_file_le_p?stream|php_stream_xport_shutdown|_php_stream_set_option",
+        )
+        .allowlist_function("php_stream_filter_append_ex|php_stream_bucket_(append|unlink)")
+        .prepend_enum_name(false)
+        .layout_tests(false)
+        .derive_debug(false)
+        .generate()?;
+    Ok(bindings.write_to_file(PathBuf::from(std::env::var("OUT_DIR")?).join("bindings.rs"))?)
 }

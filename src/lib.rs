@@ -1,13 +1,17 @@
 //! A native replacement for the `windwalker/pool` connection pool.
 //!
-//! `engine` decides, `zend` talks to PHP, `os` to the system, and `classes` joins them.
+//! `engine` decides, `zend` talks to PHP, `os` to the system, `drivers` to database servers, and
+//! `classes` joins them.
 
 #![forbid(clippy::disallowed_macros)]
 
 mod classes;
+mod drivers;
 mod engine;
+mod exceptions;
 mod line;
 mod os;
+mod peers;
 mod zend;
 
 use ext_php_rs::prelude::{ModuleBuilder, php_module};

@@ -89,6 +89,9 @@ class PoolOptions implements \ArrayAccess
     /** Whether SwooleStack and FiberStack lend the connection that came back last. */
     public bool $lifo = false;
 
+    /** Whether a release returns a ready-made connection to its set-up. Off, it only ends transactions. */
+    public bool $resetSession = true;
+
     /**
      * Clamps maxSize and minSize.
      *
@@ -121,6 +124,7 @@ class PoolOptions implements \ArrayAccess
         bool $dropOnError = true,
         ?\Closure $onReset = null,
         bool $lifo = false,
+        bool $resetSession = true,
     ) {
     }
 

@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 
 use super::connection::{A_CONNECTION, Connection};
-use super::exceptions::{POOL_EXCEPTION, catch_error, refuse};
-use super::pool::{ABSTRACT_POOL, Pool, Terms};
+use super::pool::{ABSTRACT_POOL, LoanEnd, Pool, Terms};
 use crate::engine::{Loan, Refusal};
+use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse};
 use crate::zend::declare::*;
-use crate::zend::{Args, ClassRef, Instance, Native, Outcome, own_handlers, rethrow, traces};
+use crate::zend::{Args, ClassRef, Instance, Native, Outcome, own_handlers, pending_exception, rethrow, traces};
 
 const POOL: Param = param(c"pool", instance_of(&ABSTRACT_POOL));
 
@@ -27,9 +27,9 @@ pub static LEASE: Class = Class {
         method!(FROM, |_: &ClassRef, args| Lease::take(args, args.number(1), &Cell::default())),
         method!(TRY_FROM, |_: &ClassRef, args| Lease::try_take(args)),
         method!(CONNECTION, |lease: &Lease, _| lease.connection()),
-        method!(RELEASE, |lease: &Lease, _| lease.end(false)),
-        method!(DROP, |lease: &Lease, _| lease.end(true)),
-        method!(DESTRUCT, |lease: &Lease, _| lease.end(false)),
+        method!(RELEASE, |lease: &Lease, _| lease.end(LoanEnd::Released, false)),
+        method!(DROP, |lease: &Lease, _| lease.end(LoanEnd::Released, true)),
+        method!(DESTRUCT, |lease: &Lease, _| lease.destruct()),
     ],
     storage: storage::<LeaseData>(),
     ..class(Kind::Sealed, c"Windwalker\\Pool\\Lease")
@@ -41,17 +41,28 @@ pub struct LeaseData {
     connection: RefCell<Option<Connection>>,
     /// `None` for a connection that an override has made up.
     loan: Cell<Option<Loan>>,
+    /// It stands for a call of `withConnection()`, so an exception counts as its callback's.
+    is_for_generator: Cell<bool>,
+    /// If an exception is destroying it: whether that is a cancellation.
+    unwinding: Cell<Option<bool>>,
 }
 
 traces!(LeaseData { pool, connection });
 
 impl Native for LeaseData {
     const CLONEABLE: bool = false;
+    const WATCHES_DESTRUCTION: bool = true;
 
     own_handlers!(LeaseData);
+
+    /// PHP hides the exception from the destructor itself.
+    fn needs_destructor(this: &Lease) -> bool {
+        this.data().unwinding.set(pending_exception().map(|exception| is_cancellation(&exception)));
+        true
+    }
 }
 
-type Lease = Instance<LeaseData>;
+pub type Lease = Instance<LeaseData>;
 
 impl Lease {
     fn take(args: &Args, timeout: Option<f64>, is_refused: &Cell<bool>) -> Outcome<Self> {
@@ -59,13 +70,27 @@ impl Lease {
             return Err(VALUE_ERROR.throw("The timeout of Lease::from() must be a number, NaN given"));
         }
         let pool: &Pool = args.object(0).as_native().expect("every AbstractPool has this storage");
-        let lease: Self = LEASE.require()?.allocate()?.into_native().expect("the class has this storage");
+        let lease = Self::allocate()?;
         let (connection, loan) = pool.borrow_connected(Terms { timeout, is_refused: Some(is_refused) })?;
+        Ok(lease.begin(pool, connection, loan))
+    }
+
+    pub fn for_generator(pool: &Pool, connection: &Connection, loan: Option<Loan>) -> Outcome<Self> {
+        let lease = Self::allocate()?;
+        lease.data().is_for_generator.set(true);
+        Ok(lease.begin(pool, connection.clone(), loan))
+    }
+
+    fn allocate() -> Outcome<Self> {
+        Ok(LEASE.require()?.allocate()?.into_native().expect("the class has this storage"))
+    }
+
+    fn begin(self, pool: &Pool, connection: Connection, loan: Option<Loan>) -> Self {
         loan.into_iter().for_each(|loan| pool.begin_lease(loan, &connection));
-        lease.data().loan.set(loan);
-        lease.data().pool.replace(Some(pool.clone()));
-        lease.data().connection.replace(Some(connection));
-        Ok(lease)
+        self.data().loan.set(loan);
+        self.data().pool.replace(Some(pool.clone()));
+        self.data().connection.replace(Some(connection));
+        self
     }
 
     /// What a builder or an override throws is no refusal.
@@ -84,9 +109,17 @@ impl Lease {
         connection.filter(|_| is_current).ok_or_else(|| refuse(Refusal::LeaseEnded))
     }
 
-    fn end(&self, must_drop: bool) -> Outcome {
+    fn destruct(&self) -> Outcome {
+        match self.data().unwinding.get() {
+            Some(is_cancelled) if self.data().is_for_generator.get() => self.end(LoanEnd::Failed, is_cancelled),
+            Some(_) => self.end(LoanEnd::Unwinding, false),
+            None => self.end(LoanEnd::Released, false),
+        }
+    }
+
+    fn end(&self, end: LoanEnd, must_drop: bool) -> Outcome {
         match self.data().pool.take().zip(self.data().connection.take()) {
-            Some((pool, connection)) => pool.end_lease(&connection, self.data().loan.get(), must_drop),
+            Some((pool, connection)) => pool.end_lease(&connection, self.data().loan.get(), end, must_drop),
             None => Ok(()),
         }
     }

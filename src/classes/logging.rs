@@ -1,6 +1,6 @@
 //! PSR-3 loggers.
 
-use super::peers::NULL_LOGGER;
+use crate::peers::NULL_LOGGER;
 use crate::zend::{Object, Outcome, Text, Value, call_function};
 
 /// A logger that listens. With none, no message is even formatted.

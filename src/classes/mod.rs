@@ -4,21 +4,20 @@
 
 mod abstract_connection;
 mod connection;
-mod drivers;
 mod enums;
-mod exceptions;
 mod host;
 mod lease;
 mod logging;
 mod options;
-mod peers;
 mod pool;
+mod ready_made;
 mod stack;
 mod stats;
 mod totals;
 
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
+use crate::{exceptions, peers};
 
 pub struct WindwalkerPool;
 
@@ -50,10 +49,10 @@ static CLASSES: &[&Class] = &[
     &pool::ABSTRACT_POOL,
     &pool::CONNECTION_POOL,
     &lease::LEASE,
-    &drivers::BUILDER,
-    &drivers::PDO_CONNECTION,
-    &drivers::MYSQLI_CONNECTION,
-    &drivers::REDIS_CONNECTION,
+    &ready_made::BUILDER,
+    &ready_made::PDO_CONNECTION,
+    &ready_made::MYSQLI_CONNECTION,
+    &ready_made::REDIS_CONNECTION,
 ];
 
 impl Extension for WindwalkerPool {

@@ -100,7 +100,7 @@ impl<D> Ledger<D> {
 
     /// Whether only a build could serve a caller, and the breaker has given up on builds.
     fn is_hopeless(&self, gates: &Gates) -> bool {
-        let may_come_free = [Phase::Ready, Phase::Idle, Phase::Checking, Phase::Lent];
+        let may_come_free = [Phase::Ready, Phase::Idle, Phase::Checking, Phase::Lent, Phase::Held];
         gates.has_given_up() && may_come_free.into_iter().all(|phase| self.count(phase) == 0)
     }
 
@@ -150,8 +150,9 @@ impl<D> Ledger<D> {
     /// How many of the callers that wait inside a custom stack must be woken to go on by themselves.
     /// `placeholders` are there already, and will each wake one.
     pub fn poppers_to_wake(&self, demand: &Demand, gates: &Gates, poppers: i64, placeholders: i64) -> i64 {
-        let could_go_on =
-            if self.is_shut_down() || self.is_hopeless(gates) { i64::MAX } else { self.unclaimed_room(demand) };
+        // Nothing inside the stack would notice that a held connection has been let go.
+        let must_leave = self.is_shut_down() || self.is_hopeless(gates) || self.count(Phase::Held) > 0;
+        let could_go_on = if must_leave { i64::MAX } else { self.unclaimed_room(demand) };
         (poppers - self.stacked()).min(could_go_on).saturating_sub(placeholders)
     }
 

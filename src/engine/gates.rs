@@ -11,6 +11,8 @@ pub enum Obstacle {
     /// Only a release or a drop will help. For the others, time may.
     #[default]
     Full,
+    /// A connection is held back.
+    Held,
     Outage,
     NoPlace,
 }

@@ -13,6 +13,8 @@ pub enum Phase {
     /// In the pool's own hands: being pinged, reset or judged. A drop waits until that ends.
     Checking,
     Lent,
+    /// Released, but something still holds its handle or a statement of it.
+    Held,
     /// A driver call on it goes on after its caller has left. Nobody may touch it until that ends.
     Overdue,
     /// The pool has decided to drop it.

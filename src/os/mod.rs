@@ -6,3 +6,9 @@ mod library;
 pub mod locks;
 pub mod mapping;
 pub mod signals;
+pub mod symbols;
+
+/// Forked workers start with the same generator, and must not act in step.
+pub fn random() -> fastrand::Rng {
+    fastrand::Rng::with_seed(fastrand::u64(..) ^ clock::monotonic() as u64)
+}

@@ -32,6 +32,12 @@ impl Array {
         unsafe { sys::zend_hash_next_index_insert(self.as_ptr(), (&raw mut raw).cast()) };
     }
 
+    pub fn insert_at(&mut self, index: i64, value: Value) {
+        let mut raw = value.into_raw();
+        // SAFETY: the array is ours alone, and takes over the value's count.
+        unsafe { sys::zend_hash_index_update(self.as_ptr(), index as u64, (&raw mut raw).cast()) };
+    }
+
     /// The key stays a string even if it looks like a number.
     pub fn insert(&mut self, key: &Text, value: Value) {
         let mut raw = value.into_raw();

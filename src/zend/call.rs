@@ -127,19 +127,6 @@ impl Value {
         Ok(target.map(release).is_some())
     }
 
-    /// Whether this callable's own body has a `yield`.
-    pub fn is_generator_function(&self, scope: &Class) -> Outcome<bool> {
-        let Some(mut target) = self.resolve(scope.loaded().expect("one of our classes"))? else {
-            return Ok(false);
-        };
-        // SAFETY: the engine has just filled the target in, and it is not used after its release.
-        unsafe {
-            let is_generator = (*target.function_handler).common.fn_flags & sys::ZEND_ACC_GENERATOR != 0;
-            sys::zend_release_fcall_info_cache(&raw mut target);
-            Ok(is_generator)
-        }
-    }
-
     /// Calls this as code in `scope` would.
     #[inline]
     pub fn call_from(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {

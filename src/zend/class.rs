@@ -43,6 +43,16 @@ impl ClassRef {
         class.loaded() == Some(self)
     }
 
+    /// Whether its first ancestor, or the class itself, is an extension's class of this name.
+    pub(super) fn extends_builtin(self, name: &str) -> bool {
+        // SAFETY: a linked class has null or a linked class as its parent.
+        unsafe {
+            let parent = |class: &Self| NonNull::new((*class.as_ptr()).__bindgen_anon_1.parent).map(Self);
+            let root = std::iter::successors(Some(self), parent).last().unwrap_or(self);
+            (*root.as_ptr()).type_ as u32 == sys::INTERNAL_CLASS && root.name().as_bytes() == name.as_bytes()
+        }
+    }
+
     pub(super) fn slot_count(self) -> usize {
         // SAFETY: the class is live.
         unsafe { (*self.as_ptr()).default_properties_count as usize }

@@ -286,6 +286,7 @@ known_classes!(BUILTINS: Builtin {
     CLOSURE = c"Closure";
     COUNTABLE = c"Countable";
     ERROR = c"Error";
+    FIBER = c"Fiber";
     GENERATOR = c"Generator";
     EXCEPTION = c"Exception";
     JSON_SERIALIZABLE = c"JsonSerializable";

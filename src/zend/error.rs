@@ -51,6 +51,12 @@ fn pending() -> *mut sys::zend_object {
     unsafe { (*sys::executor()).exception }
 }
 
+/// The exception that is under way, for an object handler that it has caused to run.
+pub fn pending_exception() -> Option<Object> {
+    // SAFETY: the engine keeps a pending exception alive.
+    check().is_err().then(|| unsafe { Object::share(pending()) })
+}
+
 /// Fails if an exception is pending, as one can be after any value was dropped.
 pub fn check() -> Outcome {
     if pending().is_null() { Ok(()) } else { Err(Thrown::PENDING) }

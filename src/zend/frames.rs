@@ -71,6 +71,25 @@ pub fn began_in_destructor() -> bool {
     frames().filter_map(name).last().is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"__destruct"))
 }
 
+/// Whether this task is in a `finally` block that an exception is passing through.
+pub fn is_in_finally_with_exception() -> bool {
+    // SAFETY: a userland frame has a table of its `try` blocks. The instruction that ends a `finally`
+    // names the variable of the frame in which the engine keeps the exception meanwhile.
+    frames().any(|frame| unsafe {
+        if u32::from((*(*frame).func).type_) == sys::ZEND_INTERNAL_FUNCTION || (*frame).opline.is_null() {
+            return false;
+        }
+        let code = &(*(*frame).func).op_array;
+        let position = (*frame).opline.addr().wrapping_sub(code.opcodes.addr()) / size_of::<sys::zend_op>();
+        (0..code.last_try_catch as usize).map(|index| *code.try_catch_array.add(index)).any(|block| {
+            (block.finally_op as usize..block.finally_end as usize).contains(&position) && {
+                let variable = (*code.opcodes.add(block.finally_end as usize)).op1.var as usize;
+                !(*frame.byte_add(variable).cast::<Raw>()).payload.counted.is_null()
+            }
+        })
+    })
+}
+
 /// Whether a Fiber may be suspended here. In a destructor before PHP 8.4, for one, it may not.
 pub fn can_switch_fibers() -> bool {
     // SAFETY: it only reads a counter of this thread's.

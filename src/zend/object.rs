@@ -78,6 +78,12 @@ impl Object {
         header.refcount == 1 && header.flags & sys::OBJ_WEAKLY_REFERENCED == 0
     }
 
+    /// How many references there are besides `self`. Weak ones do not count.
+    pub fn other_references(&self) -> usize {
+        // SAFETY: `self` keeps the object alive.
+        unsafe { (*self.as_ptr().cast::<Header>()).refcount as usize - 1 }
+    }
+
     /// PHP's `clone`.
     pub fn duplicate(&self) -> Outcome<Self> {
         check()?;
@@ -87,6 +93,13 @@ impl Object {
         // SAFETY: the handler returns a new object, even when it throws.
         let copy = unsafe { Self::from_owned(clone(self.as_ptr())) };
         check().map(|()| copy)
+    }
+
+    /// How many of the declared properties hold that object directly.
+    pub fn properties_holding(&self, other: &Self) -> usize {
+        // SAFETY: the index is below the class's slot count, and nothing runs while a slot is borrowed.
+        let slot = |index| unsafe { &*sys::slot_at(self.as_ptr(), index).cast::<Value>() };
+        (0..self.class().slot_count()).filter(|index| slot(*index).as_object() == Some(other)).count()
     }
 
     /// What the declared properties hold, whatever their visibility. No hook runs.

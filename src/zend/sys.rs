@@ -62,6 +62,7 @@ pub const EG_OBJECT_STORE_NO_REUSE: u8 = 2;
 pub const EG_IN_RESOURCE_SHUTDOWN: u8 = 4;
 pub const CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
 pub const FETCH_CLASS_NO_AUTOLOAD: u32 = 0x80;
+pub const INTERNAL_CLASS: u32 = 1;
 pub const BP_VAR_W: u32 = 1;
 pub const TYPE_IS_TENTATIVE: u32 = 1 << 29;
 #[cfg(php83)]
@@ -82,6 +83,7 @@ unsafe extern "C" {
     pub fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
     pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
     pub fn zend_fiber_switch_blocked() -> bool;
+    pub fn zend_hash_internal_pointer_end_ex(table: *const HashTable, position: *mut u32);
     pub fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
     pub fn zend_unregister_ini_entries_ex(module_number: c_int, module_type: c_int);
     pub fn display_ini_entries(module: *mut zend_module_entry);

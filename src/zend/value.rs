@@ -81,6 +81,12 @@ impl Value {
         self.kind() <= sys::IS_NULL
     }
 
+    /// PHP's `===`.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        // SAFETY: both values are valid, and the engine only reads them.
+        unsafe { sys::zend_is_identical(self.as_ptr().cast_mut().cast(), other.as_ptr().cast_mut().cast()) }
+    }
+
     pub fn is_array(&self) -> bool {
         self.kind() == sys::IS_ARRAY
     }

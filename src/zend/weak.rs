@@ -30,7 +30,7 @@ impl ObjectId {
 
 /// A count of `object`, unless it is null or is being freed.
 #[inline]
-unsafe fn revive(object: *mut zend_object) -> Option<Object> {
+pub(super) unsafe fn revive(object: *mut zend_object) -> Option<Object> {
     // SAFETY: the caller passes null or an object whose memory is still there.
     unsafe {
         let flags = object.cast::<Header>().as_ref()?.flags;

@@ -97,7 +97,7 @@ final class CallbackTest extends TestCase
         yield 1;
     }
 
-    public function testAGeneratorInAnyFormOfCallableIsWarnedOf(): void
+    public function testAGeneratorKeepsTheLoanUntilItHasFinished(): void
     {
         $invokable = new class {
             public function __invoke(): Generator
@@ -106,25 +106,54 @@ final class CallbackTest extends TestCase
             }
         };
         $pool = $this->pool();
-        foreach ([static fn () => yield 1, $this->generate(...), [$this, 'generate'], $invokable] as $callback) {
-            $this->log->messages['warning'] = [];
+        $callbacks = [static fn () => yield 1, [$this, 'generate'], $invokable, fn () => $this->generate()];
+        foreach ($callbacks as $callback) {
+            $generator = $pool->withConnection($callback);
 
-            $notices = self::errorsFrom(static function () use ($pool, $callback) {
-                self::assertSame([1], iterator_to_array($pool->withConnection($callback)));
-            }, E_DEPRECATED);
-
-            self::assertMatchesRegularExpression('/generator.*Lease/', implode($notices));
-            self::assertSame($notices, $this->log->messages['warning']);
+            self::assertSame(1, $generator->current());
+            self::assertCounts(0, 1, $pool);
+            $generator->next();
             self::assertCounts(1, 1, $pool);
         }
+        self::assertSame([], $this->log->messages['warning']);
     }
 
-    public function testAGeneratorThatTheCallbackOnlyReturnsIsItsOwnAffair(): void
+    public function testAGeneratorThatIsDestroyedGivesTheLoanBackAfterItsOwnCleanUp(): void
     {
         $pool = $this->pool();
+        $pool->withConnection(static fn () => yield 1);
+        self::assertCounts(1, 1, $pool);
 
-        $notices = self::errorsFrom(fn () => $pool->withConnection(fn () => $this->generate()), E_DEPRECATED);
+        $pool->withConnection(static function () use ($pool, &$idle) {
+            try {
+                yield 1;
+            } finally {
+                $idle = count($pool);
+            }
+        })->current();
 
-        self::assertSame([[], []], [$notices, $this->log->messages['warning']]);
+        self::assertSame(0, $idle);
+        self::assertCounts(1, 1, $pool);
+    }
+
+    public function testAGeneratorThatThrowsEndsTheLoanAsACallbackWould(): void
+    {
+        $pool = $this->pool();
+        $generator = $pool->withConnection(static fn () => yield throw new \DomainException());
+
+        self::assertThrows(\DomainException::class, $generator->current(...));
+        self::assertCounts(0, 0, $pool);
+    }
+
+    public function testAGeneratorInACycleIsCollectedAndItsLoanEnds(): void
+    {
+        $pool = $this->pool();
+        $owner = new \stdClass();
+        $owner->rows = $pool->withConnection(static fn () => yield $owner);
+        $owner->rows->current();
+        unset($owner);
+        gc_collect_cycles();
+
+        self::assertCounts(1, 1, $pool);
     }
 }

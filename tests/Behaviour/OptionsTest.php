@@ -23,7 +23,7 @@ final class OptionsTest extends TestCase
         'timerInterval' => -1, 'name' => '', 'reclaimLeaks' => false, 'pingAfter' => 0, 'lifetimeJitter' => 0.0,
         'borrowTraceDepth' => 1, 'autoConnect' => false, 'onConnect' => null, 'driverTimeout' => -1,
         'breakerThreshold' => 0, 'outageGrace' => 0, 'hostWide' => false, 'hostMaxSize' => -1,
-        'dropOnError' => true, 'onReset' => null, 'lifo' => false,
+        'dropOnError' => true, 'onReset' => null, 'lifo' => false, 'resetSession' => true,
     ];
 
     public function testTheDefaultsAreTheSameHoweverTheyAreReached(): void

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Drivers;
 
+use PDO;
 use ReflectionProperty;
 use Revolt\EventLoop;
 use Windwalker\Pool\Driver\PdoConnection;
@@ -23,17 +24,33 @@ final class FactoryTest extends TestCase
         $expected = [
             'maxSize' => 10,
             'minSize' => 0,
+            'maxLifetime' => 1800,
             'waitTimeout' => 30,
             'heartbeat' => Heartbeat::LAZY,
             'reclaimLeaks' => true,
             'pingAfter' => 0.5,
+            'lifetimeJitter' => 0.1,
             'autoConnect' => true,
             'breakerThreshold' => 5,
             'dropOnError' => false,
             'lifo' => true,
+            'resetSession' => true,
         ];
 
         self::assertSame($expected, array_intersect_key((array) PdoConnection::pool(time(...))->options, $expected));
+    }
+
+    public function testTheSurplusOfAPeakExpiresUnderLightTraffic(): void
+    {
+        self::skipUnless(extension_loaded('pdo_sqlite'), 'This PHP lacks pdo_sqlite');
+        $pool = PdoConnection::pool(fn () => new PDO('sqlite::memory:'), ['idleTimeout' => 1], new PhpStack());
+        self::releaseAll(self::borrow($pool, 5));
+
+        for ($deadline = time() + 60; $pool->totalCount() > 1 && time() < $deadline; usleep(50_000)) {
+            $pool->withConnection(fn ($db) => $db->get());
+        }
+
+        self::assertCounts(1, 1, $pool);
     }
 
     public function testAKeyInAnySpellingOverridesItsDefault(): void

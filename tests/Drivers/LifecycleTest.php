@@ -19,6 +19,7 @@ use Windwalker\Pool\Driver\MysqliConnection;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Driver\RedisConnection;
 use Windwalker\Pool\Exception\ConnectionPoolException;
+use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
@@ -90,6 +91,38 @@ final class LifecycleTest extends TestCase
         self::assertSame([1, false, null], [$this->opened, $db->isConnected(), $handle->get()]);
     }
 
+    public function testAReleasedConnectionHandsOutNothing(): void
+    {
+        $db = $this->borrowed();
+        $db->get();
+        $db->release();
+
+        foreach ([$db->get(...), $db->connect(...), $db->reconnect(...), fn () => $db->transaction('time')] as $use) {
+            self::assertThrows(ConnectionPoolException::class, $use, 'has been released');
+        }
+        self::assertSame(1, $this->opened);
+    }
+
+    public function testAHandleThatOpenHasReturnedBeforeIsRefused(): void
+    {
+        $pdo = $this->opener()();
+        $pool = PdoConnection::pool(fn () => $pdo, [], new PhpStack());
+        $first = Lease::from($pool);
+        $first->connection()->get()->beginTransaction();
+
+        self::assertThrows(ConnectionPoolException::class, $pool->getConnection(...), 'returned before');
+        self::assertSame([true, 1], [$pdo->inTransaction(), $pool->totalCount()]);
+        $pdo->commit();
+    }
+
+    public function testAPersistentHandleIsRefused(): void
+    {
+        $this->opener();
+        $db = new PdoConnection(fn () => new PDO('sqlite::memory:', options: [PDO::ATTR_PERSISTENT => true]));
+
+        self::assertThrows(ConnectionPoolException::class, $db->get(...), 'persistent');
+    }
+
     public function testNothingOpensWhileTheRollbackOfADropIsSuspended(): void
     {
         $this->opener();
@@ -119,7 +152,7 @@ final class LifecycleTest extends TestCase
 
             return $open();
         }, ['autoConnect' => false], new PhpStack());
-        $db = $pool->createConnection();
+        $db = $pool->getConnection();
 
         self::assertThrows(ConnectionPoolException::class, $db->get(...), 'dropped');
         self::assertFalse($db->isConnected());
@@ -194,11 +227,11 @@ final class LifecycleTest extends TestCase
         self::assertPrints('cancelled, exit', Process::code(<<<'PHP'
             eval('namespace Amp; class CancelledException extends \Exception {}');
             $db = new Windwalker\Pool\Driver\PdoConnection(fn () => new class ('sqlite::memory:') extends PDO {
-                public Closure $trouble;
+                public ?Closure $trouble = null;
 
                 public function exec(string $statement): int|false
                 {
-                    ($this->trouble)();
+                    return $this->trouble ? ($this->trouble)() : parent::exec($statement);
                 }
             });
             $db->get()->trouble = fn () => throw new PDOException('', 0, new Amp\CancelledException());

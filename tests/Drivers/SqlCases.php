@@ -12,6 +12,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Exception\ConnectionPoolException;
+use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
@@ -19,6 +20,8 @@ use WindwalkerPool\Tests\Support\TestCase;
 /** What holds on every SQL database, in every error mode. Each test starts with an empty table `t`. */
 abstract class SqlCases extends TestCase
 {
+    use KeptHandleCases;
+
     protected const CONNECTION = PdoConnection::class;
     protected const FAILURE = PDOException::class;
 
@@ -76,7 +79,7 @@ abstract class SqlCases extends TestCase
     }
 
     /** Borrows from a new pool of one connection. */
-    protected function connection(int $mode, ?callable $setUp = null): object
+    protected function connection(int $mode, ?callable $setUp = null, array $options = []): object
     {
         $open = function () use ($mode, $setUp) {
             $handle = $this->open($mode);
@@ -84,7 +87,8 @@ abstract class SqlCases extends TestCase
 
             return $handle;
         };
-        $this->pool = (static::CONNECTION)::pool($open, ['maxSize' => 1], new PhpStack())->setLogger($this->log);
+        $options += ['maxSize' => 1];
+        $this->pool = (static::CONNECTION)::pool($open, $options, new PhpStack())->setLogger($this->log);
         $connection = $this->pool->getConnection();
         $connection->leakWarning = false;
 
@@ -229,30 +233,35 @@ abstract class SqlCases extends TestCase
         }
     }
 
-    /** @dataProvider modes */
-    #[DataProvider('modes')]
-    public function testAHandleKeptFromAnEarlierBorrowIsResetToo(int $mode): void
+    public function testALostWriteIsLoggedUnlessAnExceptionExplainsIt(): void
     {
-        $db = $this->connection($mode);
-        $handle = $db->get();
-        $db->release();
-        $db = $this->pool->getConnection();
-        self::send($handle, 'BEGIN', 'INSERT INTO t VALUES (1)');
+        $this->connection(self::firstMode())->release();
+        $forget = fn ($db) => self::send($db->get(), 'BEGIN', 'INSERT INTO t VALUES (1)');
+        $fail = fn ($db) => [$forget($db), throw new DomainException()];
+        $failInFinally = function () use ($fail) {
+            try {
+                $fail($db = $this->pool->getConnection());
+            } finally {
+                $db->release();
+            }
+        };
+        self::assertThrows(DomainException::class, fn () => $this->pool->withConnection($fail));
+        self::assertThrows(DomainException::class, fn () => $fail(($lease = Lease::from($this->pool))->connection()));
+        self::assertThrows(DomainException::class, $failInFinally);
+        self::assertSame([], $this->log->messages['warning']);
 
-        $this->assertHandsOver($db);
+        $this->pool->withConnection($forget);
+        self::assertStringContainsString('open transaction', implode($this->log->messages['warning']));
+        self::assertStringContainsString(__FILE__, implode($this->log->messages['warning']));
+        $this->assertCommitted([]);
     }
 
-    /** @dataProvider modes */
-    #[DataProvider('modes')]
-    public function testADropFreesTheLocksOfAHandleThatIsStillHeld(int $mode): void
+    public function testAGeneratorCannotBeTheWorkOfATransaction(): void
     {
-        $db = $this->connection($mode);
-        self::send($handle = $db->get(), 'BEGIN', 'INSERT INTO t VALUES (1)');
-        $this->pool->dropConnection($db);
+        $db = $this->connection(self::firstMode());
 
-        $this->other->exec('INSERT INTO t VALUES (1)');
-        $this->assertCommitted([1]);
-        self::assertSame($mode, $this->modeOf($handle));
+        self::assertThrows(ConnectionPoolException::class, fn () => $db->transaction(fn () => yield 1), 'generator');
+        $this->assertHandsOver($db);
     }
 
     public function testATransactionLeavesTheNextBorrowersAlone(): void

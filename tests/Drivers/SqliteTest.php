@@ -72,10 +72,10 @@ final class SqliteTest extends SqlCases
 
     /** @dataProvider modes */
     #[DataProvider('modes')]
-    public function testASteppingStatementCostsTheConnectionAndAFinishedOneDoesNot(int $mode): void
+    public function testWithoutSessionResetsASteppingStatementCostsTheConnection(int $mode): void
     {
         $this->other->exec('INSERT INTO t VALUES (1), (2)');
-        $db = $this->connection($mode);
+        $db = $this->connection($mode, options: ['resetSession' => false]);
         $statement = $db->get()->query('SELECT id FROM t');
         $statement->fetchAll();
         $db->release();
@@ -87,6 +87,18 @@ final class SqliteTest extends SqlCases
         self::assertSame([1, 2], $statement->fetchAll(PDO::FETCH_COLUMN));
     }
 
+    public function testAReaderLosesItsRowsAndItsLockWhenTheConnectionIsLentAgain(): void
+    {
+        $this->other->exec('INSERT INTO t VALUES (7), (8), (9)');
+        $db = $this->connection(PDO::ERRMODE_EXCEPTION);
+        $statement = $db->get()->query('SELECT id FROM t');
+        $db->release();
+        self::assertSame(7, $statement->fetchColumn());
+
+        $this->pool->withConnection(fn () => $this->other->exec('DELETE FROM t'));
+        self::assertThrows(ConnectionPoolException::class, $statement->fetchAll(...), 'cannot be read');
+    }
+
     public function testAResetDoesNotUndoAWriteThatIsStillStepping(): void
     {
         $version = self::value($this->other, 'SELECT sqlite_version()');
@@ -96,8 +108,11 @@ final class SqliteTest extends SqlCases
         self::assertThrows(ConnectionPoolException::class, $db->reset(...), 'unread rows');
         $db->disconnect();
         unset($statement);
-
         $this->assertCommitted([1]);
+
+        $statement = $db->get()->query('INSERT INTO t VALUES (2) RETURNING id');
+        $db->release();
+        $this->pool->withConnection(fn () => $this->assertCommitted([1, 2]));
     }
 
     public function testASteppingStatementIsFoundInABuildWithoutTheTableOfStatements(): void

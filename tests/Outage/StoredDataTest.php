@@ -9,7 +9,7 @@ use Windwalker\Pool\PoolOptions;
 use Windwalker\Pool\PoolStats;
 use WindwalkerPool\Tests\Support\TestCase;
 
-/** What the first release serialized has none of the properties that came after it. */
+/** What an earlier release serialized has none of the properties that came after it. */
 final class StoredDataTest extends TestCase
 {
     public function testOptionsOpenWithEveryLaterFeatureOff(): void
@@ -26,6 +26,15 @@ final class StoredDataTest extends TestCase
         self::assertSame($later, array_intersect_key(get_object_vars($options), $later));
         self::assertSame(array_keys(get_object_vars(new PoolOptions())), array_keys(get_object_vars($options)));
         self::assertFalse($this->equip(new ConnectionPool($options))->getConnection()->isConnected());
+    }
+
+    public function testOptionsOfTheSecondFormatKeepTheirValuesAndResetSessions(): void
+    {
+        $options = self::open('options-format-2.txt');
+        $kept = [$options->maxSize, $options->waitTimeout, $options->name, $options->outageGrace, $options->lifo];
+
+        self::assertSame([9, 0.25, 'döb "x"', 2.5, true], $kept);
+        self::assertTrue($options->resetSession);
     }
 
     public function testStatsOpenWithTheirValuesAndDefaultsForTheRest(): void

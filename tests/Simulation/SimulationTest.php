@@ -31,6 +31,22 @@ final class SimulationTest extends TestCase
         self::assertPrints('', Process::php(__DIR__ . '/run.php', [$loop, $stack, '1', $seeds], Process::UNFREED));
     }
 
+    public static function loops(): array
+    {
+        return ['Fibers' => ['fibers'], 'Swoole' => ['swoole']];
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testTheyHoldForConnectionsThatAreHeldBack(string $loop): void
+    {
+        $loop === 'swoole' && self::needsSwoole();
+        self::skipUnless(extension_loaded('pdo_sqlite'), 'This PHP lacks pdo_sqlite');
+        $seeds = getenv('SEEDS') ?: '300';
+
+        self::assertPrints('', Process::php(__DIR__ . '/run-keeping.php', [$loop, '1', $seeds], Process::UNFREED));
+    }
+
     public function testTheWarmPathAndTheGeneralPathGiveTheSameTraces(): void
     {
         $other = getenv('OTHER_PATH_LIBRARY');

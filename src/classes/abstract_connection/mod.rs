@@ -15,9 +15,9 @@ pub static ABSTRACT_CONNECTION: Class = Class {
     methods: &[
         method!(CONSTRUCT, |this: &Stock, _| this.set(&CREATED_TIME, Moment::now().unix)),
         method!(SET_POOL, |this: &Stock, args| assign_pool(this, args.optional_object(0))),
-        method!(RECONNECT, |this: &Stock, _| {
-            this.call(&DISCONNECT, &[])?;
-            this.call(&CONNECT, &[])
+        method!(RECONNECT, |this: &Stock, _| match this.data().ready_made.get() {
+            Some(link) => link.reconnect(this),
+            None => this.call(&DISCONNECT, &[]).and_then(|_| this.call(&CONNECT, &[])),
         }),
         method!(GET_ID, |this: &Stock, _| this.int(&ID)),
         method!(RELEASE, |this: &Stock, args| {

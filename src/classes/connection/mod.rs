@@ -2,19 +2,20 @@
 
 mod handle;
 mod membership;
+mod ready_made;
 
-use std::any::Any;
 use std::cell::{Cell, OnceCell};
 
 pub use handle::Connection;
 pub use membership::{Membership, TRACKER, Tracker};
+pub use ready_made::ReadyMade;
 
 use super::enums::CONNECTION_STATE;
-use super::peers::LOGGER_INTERFACE;
+use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, Public};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Instance, Trace, traces};
+use crate::zend::{Instance, traces};
 
 /// The two interfaces name each other, so this one is known here only by its name.
 pub static POOL_INTERFACE_BY_NAME: Class = class(Kind::Optional, c"Windwalker\\Pool\\PoolInterface");
@@ -88,13 +89,10 @@ pub struct ConnectionData {
     /// What the `isConnected()` of a ready-made connection would say, for the warm path.
     pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
-    pub link: OnceCell<Box<dyn DriverData>>,
+    pub ready_made: OnceCell<Box<dyn ReadyMade>>,
 }
 
-/// What a ready-made connection keeps besides.
-pub trait DriverData: Trace + Any {}
-
-traces!(ConnectionData { link });
+traces!(ConnectionData { ready_made });
 
 /// A connection that extends `AbstractConnection`.
 pub type Stock = Instance<ConnectionData>;

@@ -9,9 +9,9 @@ pub use folder::SETTINGS;
 pub use member::{Member, orphan_freed};
 pub use registry::{HostSeat, end_process, end_request};
 
-use super::exceptions::POOL_EXCEPTION;
 use super::stats::Stats;
 use crate::engine::Reading;
+use crate::exceptions::POOL_EXCEPTION;
 use crate::zend::declare::*;
 use crate::zend::{Array, ClassRef, Outcome, Text, Thrown, module};
 

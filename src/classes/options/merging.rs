@@ -1,7 +1,7 @@
 //! Making options from arrays, and laying one set over another.
 
 use super::{MERGE, Options, OptionsData, POOL_OPTIONS, WITH_MERGE, keys, values};
-use crate::classes::peers::{DUMPABLE, RECORD_OPTIONS};
+use crate::peers::{DUMPABLE, RECORD_OPTIONS};
 use crate::zend::declare::{TRAVERSABLE, TYPE_ERROR};
 use crate::zend::{Args, Array, ClassRef, Field, Object, Outcome, Text, Value};
 use crate::zend::{call_function, deprecate};

@@ -43,10 +43,11 @@ members!(PROPERTIES: Property {
     DROP_ON_ERROR = property(Public, c"dropOnError", BOOL, Bool(true));
     ON_RESET = property(Public, c"onReset", instance_of(&CLOSURE).or(NULL), Null);
     LIFO = property(Public, c"lifo", BOOL, Bool(false));
+    RESET_SESSION = property(Public, c"resetSession", BOOL, Bool(true));
 });
 
 /// In the order of the properties.
-static CONSTRUCTOR_PARAMS: [Param; 26] = [
+static CONSTRUCTOR_PARAMS: [Param; 27] = [
     MAX_SIZE.promoted(c"1"),
     MIN_SIZE.promoted(c"1"),
     MAX_WAIT.promoted(c"-1"),
@@ -73,6 +74,7 @@ static CONSTRUCTOR_PARAMS: [Param; 26] = [
     DROP_ON_ERROR.promoted(c"true"),
     ON_RESET.promoted(c"null"),
     LIFO.promoted(c"false"),
+    RESET_SESSION.promoted(c"true"),
 ];
 
 const OFFSET: Param = param(c"offset", MIXED);

@@ -7,10 +7,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Pool;
-use crate::classes::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::classes::options::DRIVER_TIMEOUT;
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
+use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::os::{clock, fork};
 use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, check, finally, request, rethrow};
 
@@ -44,7 +44,7 @@ impl Pool {
         work: impl Fn(&Self) -> Outcome<T> + 'static,
         late: impl Fn(&Self, Outcome<T>, bool) -> Outcome + 'static,
     ) -> Ending<T> {
-        match self.background() {
+        match self.background(limit) {
             Ok(Some((stack, task, timeout))) => {
                 let due = deadline_after(timeout, clock::monotonic);
                 let queue = stack.with_queue().expect("`background` has checked");
@@ -56,9 +56,9 @@ impl Pool {
     }
 
     /// `None` where there is no time-out, or no way to wait.
-    fn background(&self) -> Outcome<Option<(Stack, Value, f64)>> {
+    fn background(&self, limit: Nanos) -> Outcome<Option<(Stack, Value, f64)>> {
         let timeout = self.options()?.number(&DRIVER_TIMEOUT)?;
-        if timeout <= 0.0 || request::is_tearing_down() {
+        if (timeout <= 0.0 && (limit == NEVER || !self.is_ready_made())) || request::is_tearing_down() {
             return Ok(None);
         }
         let stack = self.stack()?;

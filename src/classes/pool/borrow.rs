@@ -15,11 +15,12 @@ impl Pool {
 
     /// A waiter takes these steps too, each time that it is woken.
     pub(super) fn borrow_without_waiting(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
+        self.do_chores(borrower)?;
         // 1. Below minSize, build a new one. Or wait, if earlier callers are owed all that is free.
         match self.admit(borrower, false)? {
             Step::Build(_) => return self.build_or_fall_back(borrower),
             Step::Take => {}
-            _ => return Ok(None),
+            _ => return self.borrow_held(borrower),
         }
         self.take_or_build(borrower)
     }
@@ -32,7 +33,7 @@ impl Pool {
         // 3. Below maxSize, build a new one.
         match self.admit(borrower, true)? {
             Step::Build(_) => self.build_or_fall_back(borrower),
-            _ => Ok(None),
+            _ => self.borrow_held(borrower),
         }
     }
 

@@ -2,11 +2,11 @@
 
 use super::{Pool, compat};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse_after;
 use crate::classes::options::WAIT_TIMEOUT;
 use crate::engine::{
     Key, Ledger, Loan, NEVER, Nanos, Obstacle, Permit, Phase, Probe, Reason, Refusal, deadline_after, seconds_between,
 };
+use crate::exceptions::refuse_after;
 use crate::os::clock;
 use crate::zend::{Outcome, Thrown, Value, finally};
 
@@ -106,10 +106,15 @@ impl Pool {
         }
     }
 
-    /// With a `driverTimeout`, `waitTimeout` bounds the whole borrow.
+    /// With a `driverTimeout`, or in a pool that `pool()` made, `waitTimeout` bounds the whole borrow.
     pub(super) fn limit_of(&self, borrower: &mut Borrower) -> Outcome<Nanos> {
         let is_borrowing = borrower.will_connect || self.ledger(|ledger| ledger.holds(&borrower.permit));
-        if is_borrowing && self.has_driver_timeout()? { Ok(self.patience_of(borrower)?.deadline) } else { Ok(NEVER) }
+        if is_borrowing { self.limit_of_borrow(borrower) } else { Ok(NEVER) }
+    }
+
+    pub(super) fn limit_of_borrow(&self, borrower: &mut Borrower) -> Outcome<Nanos> {
+        let is_bounded = self.is_ready_made() || self.has_driver_timeout()?;
+        if is_bounded { Ok(self.patience_of(borrower)?.deadline) } else { Ok(NEVER) }
     }
 
     /// Runs `steps` for a new caller, and then gives back whatever it still holds.

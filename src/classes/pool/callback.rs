@@ -4,18 +4,16 @@ use std::cell::Cell;
 
 use super::borrower::{Borrower, Patience};
 use super::class::{ABSTRACT_POOL, DROP_CONNECTION, GET_CONNECTION};
+use super::reset::LoanEnd;
 use super::{AnyPool, Pool};
 use crate::classes::connection::{Connection, Membership};
-use crate::classes::exceptions::{catch_error, refuse};
+use crate::classes::lease::Lease;
 use crate::classes::options::DROP_ON_ERROR;
 use crate::classes::stack::was_cancelled;
 use crate::engine::{Key, Loan, Reason, Refusal};
+use crate::exceptions::{catch_error, refuse};
 use crate::os::fork;
-use crate::zend::declare::GENERATOR;
-use crate::zend::{Outcome, Thrown, Value, deprecate, finally, rethrow};
-
-const GENERATOR_WARNING: &str = "The callback of withConnection() is a generator, whose code runs only after the connection \
-    is released. Hold a Windwalker\\Pool\\Lease inside the generator instead.";
+use crate::zend::{Object, Outcome, Thrown, Value, finally, rethrow};
 
 #[derive(Clone, Copy, Default)]
 pub struct Terms<'a> {
@@ -29,30 +27,39 @@ impl Pool {
     pub(super) fn with_connection(&self, callback: &Value) -> Outcome<Value> {
         let (connection, loan) = self.borrow_connected(Terms::default())?;
         let call = || callback.call_from(&ABSTRACT_POOL, &[(&connection).into()]);
-        let result = match (loan.map_or_else(call, |loan| self.as_holder(loan.key, call)), loan) {
+        match (loan.map_or_else(call, |loan| self.as_holder(loan.key, call)), loan) {
             // The callback may have released it, and somebody else may have it by now.
             (result, Some(loan)) if !self.is_current(loan) => result,
-            (Ok(value), _) => self.end_loan(&connection, loan).map(|()| value),
+            (Ok(value), _) => match value.as_object().filter(|object| object.is_unfinished_generator()) {
+                Some(generator) => self.leave_loan_to(generator, &connection, loan),
+                None => self.end_loan(&connection, loan),
+            }
+            .map(|()| value),
             (Err(thrown), Some(loan)) => Err(self.end_failed_loan(thrown, &connection, loan)),
             (failed, None) => finally(failed, || self.run(&DROP_CONNECTION, &[(&connection).into()])),
-        }?;
-        if result.as_object().is_some_and(|result| result.is_a(&GENERATOR))
-            && callback.is_generator_function(&ABSTRACT_POOL)?
-        {
-            self.logger()?.map_or(Ok(()), |logger| logger.warning(GENERATOR_WARNING.into()))?;
-            deprecate(GENERATOR_WARNING.into())?;
         }
-        Ok(result)
+    }
+
+    /// A generator's code has yet to run.
+    fn leave_loan_to(&self, generator: &Object, connection: &Connection, loan: Option<Loan>) -> Outcome {
+        if let Some(loan) = loan {
+            self.details(loan.key, |details| details.holder = None);
+        }
+        let lease = Lease::for_generator(self, connection, loan);
+        self.evict_if_still_lent(lease.map(|lease| generator.keep_while_generating(lease.into())), connection, loan)
+    }
+
+    fn may_outlive_error(&self, key: Key) -> Outcome<bool> {
+        Ok(!self.options()?.flag(&DROP_ON_ERROR)? && self.is_resettable(key)? && !was_cancelled())
     }
 
     /// With `dropOnError` off, a connection that can be reset is given the chance.
     fn end_failed_loan(&self, thrown: Thrown, connection: &Connection, loan: Loan) -> Thrown {
         let released = catch_error(thrown).and_then(|error| {
-            let may_stay = self.options().and_then(|it| Ok(!it.flag(&DROP_ON_ERROR)? && self.is_resettable(loan.key)?));
-            let may_stay = may_stay.map(|may_stay| may_stay && !was_cancelled());
+            let may_stay = self.may_outlive_error(loan.key);
             finally(Err::<(), _>(rethrow(error)), || {
                 if may_stay? && self.is_current(loan) {
-                    self.details(loan.key, |details| details.is_suspect = true);
+                    self.details(loan.key, |details| details.loan_end = LoanEnd::Failed);
                     self.end_loan(connection, Some(loan))?;
                 }
                 Ok(())
@@ -105,10 +112,16 @@ impl Pool {
         self.loan_at(key).is_some_and(|loan| self.data().leased.borrow().contains_key(&loan))
     }
 
-    pub fn end_lease(&self, connection: &Connection, loan: Option<Loan>, must_drop: bool) -> Outcome {
+    pub fn end_lease(&self, connection: &Connection, loan: Option<Loan>, end: LoanEnd, must_drop: bool) -> Outcome {
         let _held = loan.and_then(|loan| self.data().leased.borrow_mut().remove(&loan));
         if loan.is_some_and(|loan| !self.is_current(loan)) {
             return Ok(());
+        }
+        if let Some(loan) = loan {
+            if end == LoanEnd::Failed && (must_drop || !self.may_outlive_error(loan.key)?) {
+                return self.evict(connection, loan.key, Reason::Error);
+            }
+            self.details(loan.key, |details| details.loan_end = end);
         }
         // The pool may be garbage too, and then nobody would close the connection later.
         if !(must_drop || self.is_destructed() || connection.is_destructed()) {

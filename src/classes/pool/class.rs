@@ -3,9 +3,9 @@
 use super::{Pool, PoolData};
 use crate::classes::connection::{A_CONNECTION, Connection};
 use crate::classes::options::POOL_OPTIONS;
-use crate::classes::peers::LOGGER_INTERFACE;
 use crate::classes::stack::{A_STACK, SINGLE_STACK, TIMEOUT};
 use crate::classes::stats::POOL_STATS;
+use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, ProtectedSet};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
@@ -101,7 +101,9 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
         method!(CLOSE, |pool: &Pool, _| pool.close()),
         method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| pool.as_step(|it| pool.clear_expired_and_pop(it))),
-        method!(COUNT, |pool: &Pool, _| pool.notice_fork().and_then(|()| pool.count())),
+        method!(COUNT, |pool: &Pool, _| {
+            pool.notice_fork().and_then(|()| pool.take_back_unheld_and_serve()).and_then(|()| pool.count())
+        }),
         method!(TOTAL_COUNT, |pool: &Pool, _| pool.catch_up().and_then(|()| pool.total())),
         method!(IS_REACH_MAX_USES, |pool: &Pool, args| pool.is_worn_out(connection(args))),
         method!(DESTRUCT, |pool: &Pool, _| pool.destruct()),

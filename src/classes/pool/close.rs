@@ -3,10 +3,10 @@
 use super::Pool;
 use super::borrower::{Borrower, Patience};
 use super::class::{CLOSE, COUNT, DESTRUCT, STACK};
-use crate::classes::exceptions::refuse;
 use crate::classes::options::CLOSE_TIMEOUT;
 use crate::classes::stack::Stack;
 use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
+use crate::exceptions::refuse;
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{Outcome, finally, for_all};
 
@@ -16,6 +16,7 @@ impl Pool {
         let Some(stack) = self.optional_stack()? else {
             return Ok(0);
         };
+        self.take_back_unheld_and_serve()?;
         if stack.is_out_of_reach()? {
             let idle = self.ledger(|ledger| ledger.count(Phase::Idle));
             return self.evict_idle(Reason::Closed).map(|()| idle);
@@ -44,7 +45,9 @@ impl Pool {
     pub(super) fn retire_all(&self) -> Outcome {
         self.notice_fork()?;
         self.change(|ledger| ledger.mark_all(Reason::Retired));
-        finally(self.close_breaker(), || self.evict_idle(Reason::Retired))
+        finally(finally(self.close_breaker(), || self.take_back_unheld_and_serve()), || {
+            self.evict_idle(Reason::Retired)
+        })
     }
 
     /// Goes on to the end whatever throws. Connections made meanwhile for waiters are spared.
@@ -68,8 +71,13 @@ impl Pool {
         self.change(|ledger| ledger.mark_all(Reason::Shutdown));
         if let Some(stack) = self.optional_stack()? {
             let stopped = finally(self.serve_waiters(), || stack.stop_timer());
-            let mut closer = Borrower { patience: Some(patience), ..Borrower::default() };
-            finally(stopped, || self.aside(&mut closer, || self.evict_idle(Reason::Shutdown)))?;
+            finally(stopped, || {
+                let is_bounded = self.has_driver_timeout()?;
+                let mut closer = Borrower { patience: is_bounded.then_some(patience), ..Borrower::default() };
+                self.aside(&mut closer, || {
+                    finally(self.evict_idle(Reason::Shutdown), || self.evict_held(Reason::Shutdown))
+                })
+            })?;
             if timeout > 0.0 {
                 self.wait_until_drained(&stack, patience.deadline)?;
             }
@@ -96,6 +104,8 @@ impl Pool {
             return Ok(());
         };
         let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| queue.stop_watch()));
+        // Nobody would count the places of held connections any longer.
+        let stopped = finally(stopped, || if self.holds_places() { self.evict_held(Reason::Closed) } else { Ok(()) });
         finally(stopped, || match self.is_stock(&CLOSE) || stack.is_out_of_reach()? {
             true => self.close().map(drop),
             false => self.run(&CLOSE, &[]),
@@ -106,6 +116,7 @@ impl Pool {
     pub(super) fn has_nothing_to_close(&self) -> bool {
         [&DESTRUCT, &CLOSE, &COUNT].into_iter().all(|method| self.is_stock(method))
             && self.ledger(Ledger::stacked) == 0
+            && self.data().held.is_empty()
             && self.stored_stack().is_some_and(|stack| stack.as_stock().is_some_and(|stock| stock.is_bare()))
     }
 }

@@ -24,6 +24,9 @@ impl Pool {
         if self.phase(key).is_none() {
             return Ok(());
         }
+        if let Some((link, this)) = connection.ready_made() {
+            return link.connect(this).map(drop);
+        }
         connection.connect()?;
         match self.options()?.optional_object(&ON_CONNECT)? {
             Some(on_connect) if self.phase(key).is_some() => on_connect.call_closure(&[connection.into()]).map(drop),

@@ -42,7 +42,7 @@ impl Pool {
         let (options, stack) = (pool.pin(&OPTIONS)?, pool.pin(&STACK)?);
         let (options, mut ledger) = (options.plain::<OptionsData, 0>([])?, pool.data().ledger.try_borrow_mut().ok()?);
         // Only a borrower with a permit has its wait for a ping bounded.
-        need!(options.number(&DRIVER_TIMEOUT)? <= 0.0);
+        need!(options.number(&DRIVER_TIMEOUT)? <= 0.0, !self.is_ready_made());
         let taken = Shelf::with(&stack, |mut shelf| {
             shelf.take_if(
                 || options.flag(&LIFO),
@@ -76,7 +76,8 @@ impl Pool {
         self.change(|ledger| ledger.take_back(key));
         let mut complaint = None;
         let (fault, now) = (self.reset(connection, key, &mut complaint), Moment::now().monotonic);
-        match matches!(fault, Ok(None)).then(|| self.release_warm(returned, Some(now))).flatten() {
+        let is_done = matches!(fault, Ok(None)) && complaint.is_none() && !connection.is_held();
+        match is_done.then(|| self.release_warm(returned, Some(now))).flatten() {
             Some(Next::Nothing) => Ok(()),
             Some(_) => self.serve_waiters(),
             None => self.store_unless((fault, complaint), connection, key, Returned::FromBorrower),

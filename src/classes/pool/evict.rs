@@ -8,8 +8,8 @@ use super::compat::Ownership;
 use super::handle::call_set_pool;
 use crate::classes::connection::{Connection, Membership};
 use crate::classes::enums::State;
-use crate::classes::exceptions::{catch_error, message_of, refuse};
 use crate::engine::{Key, Phase, Reason, Refusal, Slot};
+use crate::exceptions::{catch_error, message_of, refuse};
 use crate::zend::{Object, Outcome, Thrown, finally};
 
 impl Pool {
@@ -29,7 +29,9 @@ impl Pool {
         if !self.change(|ledger| ledger.begin_close(key)) {
             return Ok(());
         }
+        self.data().held.forget(key);
         let unstacked = place.map_or(Ok(()), |place| self.unstack(connection, place));
+        let unstacked = finally(unstacked, || self.spread_doubt(connection, key));
         // A custom stack may have forked.
         if self.phase(key) != Some(Phase::Closing) {
             return unstacked;
@@ -60,6 +62,7 @@ impl Pool {
         if !self.change(|ledger| ledger.evict(key, reason)) {
             return Ok(());
         }
+        self.data().held.forget(key);
         let dropped = self.call_drop_connection(connection, key);
         dropped.or_else(|thrown| self.log_error("Error while closing connection", &catch_error(thrown)?))
     }

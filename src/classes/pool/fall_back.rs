@@ -2,9 +2,11 @@
 
 use super::Pool;
 use super::borrower::Borrower;
+use super::state::Details;
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::catch_error;
-use crate::engine::{Obstacle, Phase};
+use crate::engine::{Obstacle, Phase, Slot};
+use crate::exceptions::catch_error;
+use crate::zend::frames::current_task;
 use crate::zend::{Object, Outcome, Thrown, finally, for_all, rethrow};
 
 impl Pool {
@@ -12,26 +14,39 @@ impl Pool {
         self.call_create_and_pop(borrower).map(Some).or_else(|thrown| self.fall_back(borrower, thrown))
     }
 
-    /// An idle connection that is connected will do. Within `outageGrace` the answer may also be
-    /// `None`: wait, and try again.
+    /// An idle connection that is connected will do. `None` means: wait, and try again.
     pub(super) fn fall_back(&self, borrower: &mut Borrower, thrown: Thrown) -> Outcome<Option<Connection>> {
         if !std::mem::take(&mut borrower.has_failed_build) {
             return Err(thrown);
         }
         let error = catch_error(thrown)?;
-        let lent = self.lend_connected(borrower)?;
-        if lent.is_none() && !self.is_in_grace()? {
+        let lent =
+            self.lend_connected(borrower)?.map_or_else(|| self.borrow_own_held(borrower), |lent| Ok(Some(lent)))?;
+        if lent.is_none() && !self.is_in_grace()? && !self.can_wait_for_borrowed(borrower)? {
             return Err(rethrow(error));
         }
         borrower.obstacle = Obstacle::Outage;
         self.aside(borrower, || self.log_failed_build(&error)).map(|()| lent)
     }
 
+    /// The server may only be full. The breaker then spaces out the caller's further attempts.
+    fn can_wait_for_borrowed(&self, borrower: &Borrower) -> Outcome<bool> {
+        let task = Some(current_task());
+        let is_anothers = |slot: &Slot<Details>| match slot.phase() {
+            Phase::Lent => slot.details.borrower != task,
+            phase => matches!(phase, Phase::Checking | Phase::Held),
+        };
+        Ok(!borrower.never_waits
+            && self.rules()?.has_breaker()
+            && self.ledger(|ledger| ledger.slots().any(|(_, slot)| is_anothers(slot)))
+            && self.stack()?.with_queue().map_or(Ok(false), |queue| queue.can_wait_here())?)
+    }
+
     pub(super) fn log_failed_build(&self, error: &Object) -> Outcome {
         self.log_error("Error while creating a connection", error)
     }
 
-    /// An idle connection that is not connected would only fail in the same way, so those are held back.
+    /// An idle connection that is not connected would only fail in the same way, so those are set aside.
     fn lend_connected(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
         // Meanwhile the borrower has no use for room, and must not keep that from others too.
         self.change(|ledger| ledger.give_up(&mut borrower.permit));

@@ -3,9 +3,9 @@
 use super::Pool;
 use super::borrower::Borrower;
 use super::class::IS_INITIALIZED;
-use crate::classes::exceptions::{catch_error, refuse};
 use crate::classes::options::{MAX_SIZE, MIN_SIZE};
 use crate::engine::{Ledger, Obstacle, fill_gap, stack_capacity};
+use crate::exceptions::{catch_error, refuse};
 use crate::zend::{Outcome, finally, rethrow};
 
 impl Pool {

@@ -6,9 +6,9 @@ use super::Pool;
 use super::borrower::Borrower;
 use super::class::{IS_INITIALIZED, LEAK_MAP};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::classes::stack::Stack;
 use crate::engine::{Refusal, Step};
+use crate::exceptions::refuse;
 use crate::line::Place;
 use crate::os::fork;
 use crate::zend::{Outcome, WeakMap, finally, for_all, request};
@@ -54,6 +54,7 @@ impl Pool {
         data.is_filling.set(false);
         data.has_timer_from_failed_init.set(false);
         data.sleepers.take();
+        data.held.forget_all();
         self.forget_left_builds();
         data.compat.forget_poppers();
         for (connection, place) in inherited {

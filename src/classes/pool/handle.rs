@@ -4,10 +4,10 @@ use super::PoolData;
 use super::class::{GET_SERIAL, RELEASE};
 use crate::classes::connection::{self, Connection, ID, Membership, POOL, STATE, Stock};
 use crate::classes::enums::State;
-use crate::classes::exceptions::refuse;
 use crate::classes::logging::Logger;
-use crate::classes::peers::LOGGER_INTERFACE;
 use crate::engine::Refusal;
+use crate::exceptions::refuse;
+use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::STD_CLASS;
 use crate::zend::{Handle, Object, Outcome, Text, Value, request};
 

@@ -3,14 +3,17 @@
 use super::Pool;
 use super::background::Ending;
 use super::borrower::Borrower;
-use super::state::Details;
+use super::failover::clear_doubt;
+use super::state::{Details, Doubt};
 use crate::classes::connection::Connection;
 use crate::classes::enums::{Heartbeat, State};
 use crate::classes::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER};
 use crate::engine::{Key, Nanos, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
-use crate::os::clock;
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
+
+/// The `maxLifetime` of `pool()`.
+pub const READY_MADE_LIFETIME: i64 = 1800;
 
 impl Pool {
     /// Why the connection must not be lent. If a check throws, the connection is evicted. A ping that
@@ -27,14 +30,38 @@ impl Pool {
             Ok((expiry, expiry.is_none() && self.wants_lazy_ping(key, &options, now)?))
         });
         match examined.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
-            (_, true) => match self.limit_of(borrower).and_then(|limit| self.ping(connection, key, limit)) {
-                Ok(is_alive) => Ok((is_alive == Some(false)).then_some(Reason::PingFailed)),
-                Err(thrown) => {
-                    Err(self.aside(borrower, || self.evict_after(thrown, connection, key, Reason::PingFailed)))
+            (None, wants_ping) if wants_ping || self.is_in_doubt(key) => {
+                match self.limit_of(borrower).and_then(|limit| self.check(connection, key, limit, wants_ping)) {
+                    Ok(is_alive) => Ok((is_alive == Some(false)).then_some(Reason::PingFailed)),
+                    Err(thrown) => {
+                        Err(self.aside(borrower, || self.evict_after(thrown, connection, key, Reason::PingFailed)))
+                    }
                 }
-            },
-            (expiry, false) => Ok(expiry),
+            }
+            (expiry, _) => Ok(expiry),
         }
+    }
+
+    pub(super) fn is_in_doubt(&self, key: Key) -> bool {
+        self.slot(key, |slot| slot.details.doubt) > Some(Doubt::None)
+    }
+
+    /// Pings the connection if that is wanted, and clears any doubt about it.
+    pub(super) fn check(
+        &self,
+        connection: &Connection,
+        key: Key,
+        limit: Nanos,
+        wants_ping: bool,
+    ) -> Outcome<Option<bool>> {
+        let doubt = self.slot(key, |slot| slot.details.doubt).unwrap_or_default();
+        let is_sound =
+            self.examine(connection, key, limit, move |connection| clear_doubt(connection, doubt, wants_ping))?;
+        // A graver doubt may have come up meanwhile.
+        if is_sound == Some(true) && self.slot(key, |slot| slot.details.doubt) == Some(doubt) {
+            self.details(key, |details| details.doubt = Doubt::None);
+        }
+        Ok(is_sound)
     }
 
     pub(super) fn expiry(
@@ -51,7 +78,8 @@ impl Pool {
             return Ok(Some(Reason::IdleTimeout));
         }
         let lifetime = options.int(&MAX_LIFETIME)?;
-        if lifetime <= 0 {
+        // Nobody asked for this lifetime, so it must not cost anybody a database.
+        if lifetime <= 0 || (lifetime == READY_MADE_LIFETIME && self.is_ready_made() && connection.is_in_memory()) {
             return Ok(None);
         }
         let jitter = options.number(&LIFETIME_JITTER)?;
@@ -67,8 +95,14 @@ impl Pool {
         Ok(is_ping_due(now.monotonic, returned, options.number(&PING_AFTER)?))
     }
 
-    /// For a connection that the pool holds. `None` if the ping goes on in the background.
-    pub(super) fn ping(&self, connection: &Connection, key: Key, limit: Nanos) -> Outcome<Option<bool>> {
+    /// For a connection that the pool holds. `None` if the test goes on in the background.
+    pub(super) fn examine(
+        &self,
+        connection: &Connection,
+        key: Key,
+        limit: Nanos,
+        test: impl Fn(&Connection) -> Outcome<bool> + 'static,
+    ) -> Outcome<Option<bool>> {
         // An overridden getter may have forked since the pool took it.
         if self.phase(key) != Some(Phase::Checking) {
             return Ok(Some(false));
@@ -82,7 +116,7 @@ impl Pool {
                 is_alive => finally(is_alive.map(drop), || pool.evict(&left, key, Reason::PingFailed)),
             }
         };
-        match self.call_driver(limit, move |_| ours.ping(), late) {
+        match self.call_driver(limit, move |_| test(&ours), late) {
             Ending::InTime(is_alive) => is_alive.map(Some),
             Ending::Left { waited, due } => {
                 let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);
@@ -91,11 +125,6 @@ impl Pool {
             }
         }
     }
-}
-
-/// Forked workers start with the same generator, and must not act in step.
-pub(super) fn random() -> fastrand::Rng {
-    fastrand::Rng::with_seed(fastrand::u64(..) ^ clock::monotonic() as u64)
 }
 
 impl Details {

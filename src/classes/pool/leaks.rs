@@ -108,6 +108,7 @@ impl Pool {
     pub(super) fn catch_up(&self) -> Outcome {
         self.notice_fork()?;
         self.count_overdue_builds()?;
+        self.take_back_unheld_and_serve()?;
         self.reclaim_leaked(&mut Borrower::default()).map(drop)
     }
 

@@ -3,9 +3,9 @@
 use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::classes::options::BORROW_TRACE_DEPTH;
 use crate::engine::{Key, NEVER, Phase, Reason, Refusal};
+use crate::exceptions::refuse;
 use crate::os::clock;
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, check, finally};
@@ -90,7 +90,7 @@ impl Pool {
         let depth = depth.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
         let loan = self.change(|ledger| {
             let (loan, details) = ledger.lend(key, &mut borrower.permit)?;
-            (details.since, details.holder) = (now.monotonic, None);
+            details.begin_loan(now.monotonic);
             details.site.record(self, depth);
             Ok(loan)
         });

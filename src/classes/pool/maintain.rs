@@ -1,12 +1,13 @@
 //! Housekeeping: `maintain()`, and the timer that calls it.
 
 use super::Pool;
+use super::borrower::Borrower;
 use super::class::MAINTAIN;
 use crate::classes::connection::Connection;
 use crate::classes::enums::Heartbeat;
-use crate::classes::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
-use crate::classes::options::{HEARTBEAT, MAX_SIZE, TIMER_INTERVAL};
-use crate::engine::{Key, NEVER, Phase, Reason};
+use crate::classes::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
+use crate::engine::{Key, NEVER, Phase, Reason, SECOND};
+use crate::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
 use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
 use crate::zend::{Callback, Object, Outcome, Value, check, finally};
@@ -54,6 +55,57 @@ impl Pool {
         for_all_until_cancelled(steps, |step| step())
     }
 
+    /// For a pool that `pool()` has made. With no timer and no `driverTimeout`, its idle surplus expires
+    /// and `waitTimeout` bounds each borrow.
+    pub fn look_after_itself(&self) {
+        self.data().next_sweep.set(Some(0));
+        self.data().warm_until.set(0);
+    }
+
+    pub(super) fn is_ready_made(&self) -> bool {
+        self.data().next_sweep.get().is_some()
+    }
+
+    /// What a borrow does first, because nothing else may ever come to do it.
+    pub(super) fn do_chores(&self, borrower: &mut Borrower) -> Outcome {
+        let data = self.data();
+        if data.warm_until.get() == NEVER {
+            return Ok(());
+        }
+        let now = Moment::now().monotonic;
+        let is_sweep_due = data.next_sweep.get().is_some_and(|due| now >= due);
+        if is_sweep_due {
+            data.next_sweep.set(Some(now + SECOND));
+        }
+        if is_sweep_due || !data.held.is_empty() {
+            self.limit_of_borrow(borrower)?;
+            self.aside(borrower, || {
+                self.take_back_unheld_and_serve()?;
+                if is_sweep_due { self.with_one_sweep(|| self.close_expired_surplus()) } else { Ok(()) }
+            })?;
+        }
+        data.warm_until.set(if data.held.is_empty() { data.next_sweep.get().unwrap_or(NEVER) } else { 0 });
+        Ok(())
+    }
+
+    /// Under `lifo`, light traffic never reaches the bottom of the stack.
+    fn close_expired_surplus(&self) -> Outcome {
+        for_all_until_cancelled(self.keys(), |key| {
+            let options = self.options()?;
+            let min_size = options.int(&MIN_SIZE)?;
+            let is_spare = self.ledger(|ledger| ledger.count(Phase::Idle) > 1 && ledger.surplus(min_size) > 0);
+            let Some(connection) = self.connection_at(key).filter(|_| is_spare && self.phase(key) == Some(Phase::Idle))
+            else {
+                return Ok(());
+            };
+            match self.expiry(&connection, key, &options, Moment::now())? {
+                // A getter may have let somebody borrow it.
+                Some(reason) if self.phase(key) == Some(Phase::Idle) => self.evict_and_log(&connection, key, reason),
+                _ => Ok(()),
+            }
+        })
+    }
+
     /// The connection keeps its place in the stack meanwhile, and no borrower can have it.
     fn inspect(&self, connection: &Connection, key: Key) -> Outcome {
         if !self.change(|ledger| ledger.inspect(key)) {
@@ -67,14 +119,16 @@ impl Pool {
         });
         match examined {
             Ok((Some(reason), _)) => self.evict_and_log(connection, key, reason),
-            Ok((None, true)) => self.ping_idle(connection, key),
-            Ok((None, false)) => self.end_inspection(connection, key),
+            Ok((None, wants_ping)) if wants_ping || self.is_in_doubt(key) => {
+                self.check_idle(connection, key, wants_ping)
+            }
+            Ok((None, _)) => self.end_inspection(connection, key),
             Err(thrown) => Err(self.evict_after(thrown, connection, key, Reason::Error)),
         }
     }
 
-    fn ping_idle(&self, connection: &Connection, key: Key) -> Outcome {
-        let error = match self.ping(connection, key, NEVER).map_err(catch_error) {
+    fn check_idle(&self, connection: &Connection, key: Key, wants_ping: bool) -> Outcome {
+        let error = match self.check(connection, key, NEVER, wants_ping).map_err(catch_error) {
             Ok(None) => return Ok(()),
             Ok(Some(true)) => return self.end_inspection(connection, key),
             Ok(Some(false)) => None,

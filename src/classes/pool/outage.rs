@@ -5,12 +5,12 @@ use std::sync::atomic::AtomicU64;
 
 use super::Pool;
 use super::borrower::Borrower;
-use crate::classes::exceptions::{is_cancellation, refuse};
 use crate::classes::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, OUTAGE_GRACE};
 use crate::classes::stack::was_cancelled;
 use crate::engine::{
     Breaker, Failure, Gates, Key, Ledger, Nanos, NoPlaces, Places, Probe, Refusal, deadline_after, host,
 };
+use crate::exceptions::{is_cancellation, refuse};
 use crate::os::clock;
 use crate::zend::{Object, Outcome, Thrown, catch, finally, for_all, rethrow, traces};
 
@@ -146,7 +146,7 @@ impl Pool {
         if rules.has_breaker() {
             let _earlier = self.data().outage.last_failure.replace(Some(error.clone()));
         }
-        let failure = Failure { probe, is_of_connect, jitter: super::health::random().f64() };
+        let failure = Failure { probe, is_of_connect, jitter: crate::os::random().f64() };
         self.ask_breaker(|breaker, gates| breaker.fail(gates.now, rules.threshold, rules.grace, failure))
     }
 

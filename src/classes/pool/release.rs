@@ -28,19 +28,27 @@ impl Pool {
         key: Key,
         returned: Returned,
     ) -> Outcome {
-        let fault = fault
-            .and_then(|fault| fault.map_or_else(|| self.make_inactive(connection, key, returned), |it| Ok(Some(it))));
-        match fault.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
+        let mut is_held = false;
+        let fault = fault.and_then(|fault| match fault {
+            None => {
+                connection.set_state(State::Inactive)?;
+                is_held = returned == Returned::FromBorrower && self.must_hold_back(connection)?;
+                self.find_room(key, returned, is_held)
+            }
+            fault => Ok(fault),
+        });
+        let stored = match fault.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))? {
             _ if self.phase(key) == Some(Phase::Overdue) => Ok(()),
             Some(Reason::MaxUses) => self.evict_and_log(connection, key, Reason::MaxUses),
-            Some(reason) => finally(self.evict(connection, key, reason), || {
-                complaint.map_or(Ok(()), |(what, error)| self.log_error(what, &error))
-            }),
+            Some(reason) => self.evict(connection, key, reason),
             None if returned == Returned::NewForBorrower => {
                 self.change(|ledger| ledger.keep_ready(key)).or_else(|reason| self.evict(connection, key, reason))
             }
+            None if is_held => self.hold_back(connection, key),
             None => finally(self.put_back(connection, key), || self.serve_waiters()),
-        }
+        };
+        let Some(complaint) = complaint else { return stored };
+        finally(stored, || self.logger()?.map_or(Ok(()), |logger| logger.warning(complaint)))
     }
 
     /// Says why the connection has to go, if it does. One from a borrower is reset.
@@ -51,21 +59,24 @@ impl Pool {
         returned: Returned,
         complaint: &mut Complaint,
     ) -> Outcome<Option<Reason>> {
-        if self.call_is_reach_max_uses(connection)? {
-            return Ok(Some(Reason::MaxUses));
-        }
-        if connection.is_in(State::Abandoned)? {
+        let is_used = returned == Returned::FromBorrower;
+        let is_worn_out = self.call_is_reach_max_uses(connection)?;
+        if !is_worn_out && connection.is_in(State::Abandoned)? {
             return Ok(Some(Reason::Abandoned));
         }
-        if returned == Returned::FromBorrower && self.is_host_wide() && self.must_yield(&self.stack()?)? {
-            return Ok(Some(Reason::Yielded));
+        let must_yield = !is_worn_out && is_used && self.is_host_wide() && self.must_yield(&self.stack()?)?;
+        let due = is_worn_out.then_some(Reason::MaxUses).or(must_yield.then_some(Reason::Yielded));
+        if !is_used || (due.is_some() && connection.ready_made().is_none()) {
+            return Ok(due);
         }
-        if returned == Returned::FromBorrower { self.reset(connection, key, complaint) } else { Ok(None) }
+        // A ready-made connection is reset all the same, to tell of a lost write. And its holder may still read.
+        due.into_iter().for_each(|reason| self.change(|ledger| ledger.mark(key, reason)));
+        let fault = self.reset(connection, key, complaint)?;
+        Ok(if fault.is_none() && self.must_hold_back(connection)? { None } else { fault.or(due) })
     }
 
     /// Says why not, if the stack has no room for it.
-    fn make_inactive(&self, connection: &Connection, key: Key, returned: Returned) -> Outcome<Option<Reason>> {
-        connection.set_state(State::Inactive)?;
+    fn find_room(&self, key: Key, returned: Returned, is_held: bool) -> Outcome<Option<Reason>> {
         if returned == Returned::NewForBorrower {
             return Ok(None);
         }
@@ -73,7 +84,7 @@ impl Pool {
         if options.number(&PING_AFTER)? > 0.0 {
             self.details(key, |details| details.since = Moment::now().monotonic);
         }
-        Ok(self.is_full(&stack, options.int(&MAX_SIZE)?)?.then_some(Reason::StackFull))
+        Ok((!is_held && self.is_full(&stack, options.int(&MAX_SIZE)?)?).then_some(Reason::StackFull))
     }
 
     pub(super) fn is_worn_out(&self, connection: &Connection) -> Outcome<bool> {

@@ -41,6 +41,7 @@ impl Pool {
             return Ok(());
         };
         if let Some(queue) = stack.with_queue() {
+            self.take_back_unheld()?;
             let rules = self.rules()?;
             while queue.waiting() > 0 {
                 let demand = self.demand(&stack)?;
@@ -50,17 +51,21 @@ impl Pool {
                     break;
                 }
             }
+            if queue.waiting() > 0 {
+                self.end_overdue_hold()?;
+            }
             self.wake_if_drained(queue)?;
         }
         self.watch_gates()?;
         self.wake_poppers(&stack)
     }
 
-    /// No release or drop will wake a waiter that the gates hold back, so a timer has to. The host
-    /// learns of the waiters here too.
+    /// No release or drop will wake a waiter that the gates or a held connection keep waiting, so a timer
+    /// has to. The host learns of the waiters here too.
     pub(super) fn watch_gates(&self) -> Outcome {
         let rules = self.rules()?;
-        let stack = if rules.has_breaker() || self.is_host_wide() { self.optional_stack()? } else { None };
+        let is_gated = rules.has_breaker() || self.is_host_wide() || !self.data().held.is_empty();
+        let stack = if is_gated { self.optional_stack()? } else { None };
         let Some(stack) = stack else {
             return Ok(());
         };
@@ -68,7 +73,7 @@ impl Pool {
         let arrival = queue.and_then(NativeStack::first_arrival);
         let next_look = self.decide(&rules, arrival, |ledger, gates| {
             self.publish_waiters(&stack, &demand, ledger, gates);
-            arrival.map_or(NEVER, |_| ledger.next_look(&demand, gates))
+            arrival.map_or(NEVER, |_| ledger.next_look(&demand, gates).min(self.data().held.next_look()))
         });
         queue.map_or(Ok(()), |queue| queue.look_again(next_look))
     }

@@ -5,12 +5,12 @@ use std::cell::{Cell, RefCell};
 use super::Pool;
 use super::state::Details;
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::for_all_until_cancelled;
 use crate::classes::host::{self, Member};
 use crate::classes::options::{HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, NAME, Options};
 use crate::classes::stack::Stack;
 use crate::engine::host::{MAX_LIMIT, Pressure, Stock};
 use crate::engine::{Demand, Gates, Key, Ledger, MILLISECOND, Nanos, Phase, Reason, SECOND};
+use crate::exceptions::for_all_until_cancelled;
 use crate::os::clock;
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{ObjectId, Outcome, Text, request};
@@ -199,9 +199,13 @@ impl Pool {
             return Ok(());
         }
         self.keep_up()?;
+        self.take_back_unheld_and_serve()?;
         let shortfall = self.pressure().shortfall;
         if shortfall == 0 {
             return Ok(());
+        }
+        if self.ledger(|ledger| ledger.count(Phase::Idle)) < shortfall {
+            self.end_overdue_hold()?;
         }
         let promised = self.stack()?.with_queue().map_or(0, |queue| queue.granted());
         let is_spare = |key: &Key| {

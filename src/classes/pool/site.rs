@@ -3,7 +3,7 @@
 use crate::classes::options::MAX_TRACE_DEPTH;
 use crate::zend::frames::{self, Site};
 use crate::zend::hint::likely;
-use crate::zend::{Array, Object, Text};
+use crate::zend::{Array, Object};
 
 /// Innermost first. The first frame is held inline, so the default depth allocates nothing.
 #[derive(Clone, Default)]
@@ -43,7 +43,7 @@ impl BorrowSite {
         self.lines().reduce(|inner, outer| format!("{inner}, from {outer}"))
     }
 
-    pub fn appended_to(&self, sentence: &Text) -> String {
+    pub fn appended_to(&self, sentence: impl std::fmt::Display) -> String {
         match self.describe() {
             Some(site) => format!("{sentence} Borrowed at {site}"),
             None => sentence.to_string(),

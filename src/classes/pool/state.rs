@@ -4,18 +4,19 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
-use super::{BorrowSite, compat, fork, nesting, outage, sharing};
+use super::reset::LoanEnd;
+use super::{BorrowSite, compat, fork, held, nesting, outage, sharing};
 use crate::classes::connection::Connection;
 use crate::classes::logging::Logger;
 use crate::classes::options::{self, Options, POOL_OPTIONS};
-use crate::classes::peers::NULL_LOGGER;
 use crate::classes::stack::Stack;
 use crate::classes::totals;
-use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Slot};
+use crate::engine::{Counters, Gates, Key, Ledger, Loan, NEVER, Nanos, Phase, Slot};
 use crate::line::Place;
+use crate::peers::NULL_LOGGER;
 use crate::zend::declare::{ERROR, Signature};
-use crate::zend::frames::TaskId;
-use crate::zend::{Args, Instance, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, traces};
+use crate::zend::frames::{TaskId, current_task};
+use crate::zend::{Args, Array, Instance, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, traces};
 
 /// What the pool keeps about a connection. Dropping it runs no PHP code.
 #[derive(Default)]
@@ -31,11 +32,33 @@ pub struct Details {
     pub jitter: u16,
     pub is_resettable: bool,
     pub is_from_scratch: bool,
-    /// Its borrower has thrown, so it is pinged at its release.
-    pub is_suspect: bool,
+    pub loan_end: LoanEnd,
+    pub doubt: Doubt,
+    /// When it was first held back, if its releaser has got it again while others wait.
+    pub held_since: Option<Nanos>,
+    /// The task that last borrowed it, which may have passed it on.
+    pub borrower: Option<TaskId>,
     /// The task whose `withConnection()` callback has it.
     pub holder: Option<TaskId>,
     pub site: BorrowSite,
+}
+
+impl Details {
+    #[inline(always)]
+    pub fn begin_loan(&mut self, now: Nanos) {
+        (self.since, self.borrower, self.holder) = (now, Some(current_task()), None);
+    }
+}
+
+/// Why a ready-made connection must be checked before it is lent. Each check includes the first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    #[default]
+    None,
+    /// Its reset may not be finished.
+    Unfinished,
+    Dead,
+    ReadOnly,
 }
 
 #[derive(Default)]
@@ -44,6 +67,11 @@ pub struct PoolData {
     weak_self: RefCell<Option<Object>>,
     pub(super) compat: compat::State,
     pub(super) fork: fork::State,
+    pub(super) held: held::State,
+    /// From then on a borrow takes the general path, which has chores to do first.
+    pub(super) warm_until: Cell<Nanos>,
+    /// `Some` for a pool that `pool()` made: when a borrow next looks for expired connections.
+    pub(super) next_sweep: Cell<Option<Nanos>>,
     /// A count of each leased connection. It keeps one from being destroyed, as a leak, along with a
     /// garbage cycle that its lease is in.
     pub(super) leased: RefCell<BTreeMap<Loan, Connection>>,
@@ -63,7 +91,7 @@ pub struct PoolData {
 
 pub type Pool = Instance<PoolData>;
 
-traces!(PoolData { weak_self, outage, leased });
+traces!(PoolData { weak_self, outage, leased, held });
 
 impl Native for PoolData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
@@ -76,6 +104,7 @@ impl Native for PoolData {
 
     fn created(this: &Pool) {
         this.data().fork.start();
+        this.data().warm_until.set(NEVER);
     }
 
     fn needs_destructor(this: &Pool) -> bool {
@@ -208,6 +237,10 @@ impl Pool {
 
     pub(super) fn logger(&self) -> Outcome<Option<Logger>> {
         self.get_or_null(&LOGGER).map(Logger::of)
+    }
+
+    pub(super) fn warn(&self, message: String, context: Array) -> Outcome {
+        self.logger()?.map_or(Ok(()), |logger| logger.warning_with(message, context))
     }
 
     pub(super) fn leak_map(&self) -> Outcome<Option<WeakMap>> {

@@ -3,9 +3,9 @@
 use super::Pool;
 use super::borrower::{Borrower, Patience, Wait};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::classes::stack::{NativeStack, Stack, sleep};
 use crate::engine::{NEVER, Nanos, Obstacle, Refusal, SECOND, Verdict, Want, seconds_between};
+use crate::exceptions::refuse;
 use crate::os::clock;
 use crate::zend::{Outcome, Thrown, Value, finally};
 
@@ -128,6 +128,7 @@ impl Pool {
         self.watch_gates()?;
         self.have_others_yield()?;
         let next_look = self.with_gates(&self.rules()?, borrower.arrival(), |gates| gates.next_look(true));
+        let next_look = next_look.min(self.data().held.next_look());
         let seconds = seconds_between(clock::monotonic(), next_look.min(patience.deadline)).min(LONGEST_SLEEP);
         if self.timed(borrower, || sleep(seconds))? { Ok(()) } else { Err(refuse(Refusal::Cancelled)) }
     }

@@ -6,7 +6,7 @@
 use super::borrower::Borrower;
 use super::class::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, OPTIONS, POP_PREPROCESS, RELEASE, STACK};
 use super::class::{TOTAL, TOTAL_COUNT};
-use super::state::Details;
+use super::state::{Details, Doubt};
 use super::{Pool, PoolData};
 use crate::classes::connection::{self as c, Connection, ConnectionData, Stock};
 use crate::classes::enums::{Heartbeat, State};
@@ -40,10 +40,10 @@ impl Pool {
     #[inline(always)]
     pub(super) fn borrow_warm(&self, is_granted: bool, needs_check: &mut bool) -> Option<(Connection, Loan)> {
         let pool = self.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
-        let PoolData { ledger, fork, compat, sharing, .. } = pool.data();
+        let PoolData { ledger, fork, compat, sharing, warm_until, .. } = pool.data();
         need!(IS_ON, fork.is_current(), compat.is_unused());
         let now = Moment::now();
-        need!(!sharing.is_on.get() || sharing.is_trusted(now.monotonic));
+        need!(now.monotonic < warm_until.get(), !sharing.is_on.get() || sharing.is_trusted(now.monotonic));
         let (options, stack) = (pool.pin(&OPTIONS)?, pool.pin(&STACK)?);
         let options = options.plain::<OptionsData, 0>([])?;
         need!(let Ok(mut ledger) = ledger.try_borrow_mut());
@@ -120,6 +120,7 @@ impl Pool {
     pub(super) fn waiters_to_wake_warm(&self) -> Option<i64> {
         let pool = self.plain::<PoolData, 0>([])?;
         need!(IS_ON, pool.data().fork.is_current(), !self.is_host_wide(), !self.may_have_poppers(), self.stale() == 0);
+        need!(pool.data().held.is_empty());
         let (options, stack) = (pool.pin(&OPTIONS)?, pool.pin(&STACK)?);
         let (options, ledger) = (options.plain::<OptionsData, 0>([])?, pool.data().ledger.try_borrow().ok()?);
         need!(options.int(&o::BREAKER_THRESHOLD)? <= 0, !ledger.is_shut_down());
@@ -164,6 +165,7 @@ impl Pool {
 #[inline(always)]
 fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData>, now: Moment) -> Option<i64> {
     let next = next.plain::<ConnectionData, 6>(CALLED_AT_BORROW)?;
+    need!(details.doubt == Doubt::None);
     let lifetime = options.int(&o::MAX_LIFETIME)?;
     if lifetime > 0 {
         let shortening = details.shortening(options.number(&o::LIFETIME_JITTER)?);
@@ -186,7 +188,7 @@ pub(super) fn mark_if_connected(
     need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
     let depth = options.int(&o::BORROW_TRACE_DEPTH)?;
     next.mark_borrowed(now)?;
-    (details.since, details.holder) = (now.monotonic, None);
+    details.begin_loan(now.monotonic);
     Some(depth)
 }
 

@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 
 use super::{FIBER_SCHEDULER, Flavour, NativeStack, REVOLT_SCHEDULER, swoole};
-use crate::classes::exceptions::report_uncaught;
 use crate::engine::{NEVER, Nanos, SECOND, Verdict, seconds_between};
+use crate::exceptions::report_uncaught;
 use crate::os::clock;
 use crate::zend::{Outcome, Value, finally, for_all, request};
 

@@ -9,10 +9,10 @@ use std::cell::{Cell, RefCell};
 use super::store::Backing;
 use super::{Flavour, NativeStack, SWOOLE_CHANNEL, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::{refuse, report_uncaught};
-use crate::classes::peers::CHANNEL;
 use crate::engine::{NEVER, Refusal, deadline_after};
+use crate::exceptions::{refuse, report_uncaught};
 use crate::line::Line;
+use crate::peers::CHANNEL;
 use crate::zend::{Callback, Object, Outcome, check, finally, request, traces};
 
 const CHANNEL_CANCELLED: i64 = -3;

@@ -1,8 +1,8 @@
 //! Fibers and one-off timers, on a `SchedulerInterface`.
 
 use super::{FIBER_SCHEDULER, NativeStack, REVOLT_SCHEDULER};
-use crate::classes::peers::EVENT_LOOP;
 use crate::engine::Key;
+use crate::peers::EVENT_LOOP;
 use crate::zend::declare::*;
 use crate::zend::{Args, Callback, Object, Outcome, Value, catch, finally, request, rethrow};
 

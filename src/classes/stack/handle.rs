@@ -3,8 +3,8 @@
 use super::{COUNT, Flavour, NativeStack, POP, PUSH, START_TIMER, STOP_TIMER};
 use super::{StackData, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT, swoole};
 use crate::classes::connection::Connection;
-use crate::classes::peers::CHANNEL;
 use crate::line::Place;
+use crate::peers::CHANNEL;
 use crate::zend::frames::current_task;
 use crate::zend::{Handle, Object, Outcome, Value};
 

@@ -1,7 +1,7 @@
 //! `RevoltScheduler`: the default scheduler of a `FiberStack`.
 
 use super::fiber::{CANCEL, CURRENT_TASK, DELAY, REPEAT, RESUME, SCHEDULER_INTERFACE, SUSPEND};
-use crate::classes::peers::{EVENT_LOOP, SUSPENSION};
+use crate::peers::{EVENT_LOOP, SUSPENSION};
 use crate::zend::declare::{Class, Kind, TYPE_ERROR, class, method};
 use crate::zend::{Args, Object, Outcome};
 

@@ -2,8 +2,8 @@
 
 use super::{COUNT, Flavour, NativeStack, PHP_SPL_STACK, SINGLE_CONNECTION, SWOOLE_CHANNEL, channel};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::engine::Refusal;
+use crate::exceptions::refuse;
 use crate::line::Place;
 use crate::zend::declare::SPL_STACK;
 use crate::zend::frames::current_task;

@@ -6,9 +6,9 @@
 use std::cell::{Cell, RefCell};
 
 use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK};
-use crate::classes::exceptions::report_uncaught;
-use crate::classes::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, TIMER};
 use crate::engine::Key;
+use crate::exceptions::report_uncaught;
+use crate::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, TIMER};
 use crate::zend::declare::ERROR;
 use crate::zend::{Args, Callback, Outcome, Value, call_function, catch, for_all};
 

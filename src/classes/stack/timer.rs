@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use super::fiber::REPEAT;
 use super::{FIBER_TIMER, Flavour, NativeStack, SWOOLE_TIMER, swoole};
-use crate::classes::peers::{COROUTINE, TIMER};
 use crate::os::fork;
+use crate::peers::{COROUTINE, TIMER};
 use crate::zend::declare::Property;
 use crate::zend::{Args, Callback, Object, Outcome, Value};
 

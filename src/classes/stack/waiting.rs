@@ -3,9 +3,10 @@
 use super::fiber::{CURRENT_TASK, SUSPEND};
 use super::{Flavour, NativeStack, swoole};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::refuse;
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after, seconds_between};
+use crate::exceptions::{refuse, report_uncaught};
 use crate::os::{clock, fork};
+use crate::zend::declare::FIBER;
 use crate::zend::{Callback, Object, ObjectId, Outcome, Value, finally, frames, request};
 
 /// What a pool does for the stack that it uses.
@@ -56,10 +57,34 @@ impl NativeStack {
         self.flavour() == Flavour::Swoole || frames::can_switch_fibers()
     }
 
+    pub fn can_wait_here(&self) -> Outcome<bool> {
+        if self.flavour() == Flavour::Swoole { swoole::is_in_coroutine() } else { Ok(frames::can_switch_fibers()) }
+    }
+
+    /// Whether the caller is a coroutine or a Fiber.
+    pub fn is_in_task(&self) -> Outcome<bool> {
+        if self.flavour() == Flavour::Swoole {
+            swoole::is_in_coroutine()
+        } else {
+            Ok(!FIBER.call_named(c"getcurrent", &[])?.is_null())
+        }
+    }
+
+    /// Looks at the waiters once the caller has yielded.
+    pub fn serve_after_yield(&self) -> Outcome {
+        let serve = self.callback(|stack| stack.serve().or_else(report_uncaught))?;
+        match self.flavour() {
+            Flavour::Swoole => self.defer(serve),
+            _ => self.delay_on_scheduler(0.0, serve).map(drop),
+        }
+    }
+
     /// Starts a task, now or when the caller yields. False if there is none to be had.
     pub fn spawn(&self, task: Callback) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Swoole => swoole::spawn(task),
+            // Revolt takes any Fiber. One that never suspends then costs no turn of a loop that may not be running.
+            _ if self.keeps_real_time() => FIBER.construct(&[task.into()])?.call_named(c"start", &[]).map(|_| true),
             _ => self.delay_on_scheduler(0.0, task).map(|_| true),
         }
     }

@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 
 use super::fiber::REPEAT;
 use super::{Flavour, NativeStack, swoole};
-use crate::classes::exceptions::report_uncaught;
-use crate::classes::peers::{COROUTINE, TIMER};
+use crate::exceptions::report_uncaught;
 use crate::os::{fork, signals};
+use crate::peers::{COROUTINE, TIMER};
 use crate::zend::{Outcome, Value, request};
 
 const INTERVAL: f64 = 0.04;

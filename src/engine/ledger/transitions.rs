@@ -153,6 +153,15 @@ impl<D> Ledger<D> {
         is_free
     }
 
+    pub fn hold_back(&mut self, key: Key) -> bool {
+        self.slot_in(key, &[Checking]).map(|(slot, tally)| tally.set_claim(slot, 0)).is_some()
+            && self.shift(key, &[Checking], Held)
+    }
+
+    pub fn end_hold(&mut self, key: Key) -> bool {
+        self.shift(key, &[Held], Checking)
+    }
+
     /// Holds an idle connection for a check, and leaves it where it stands in the stack.
     pub fn inspect(&mut self, key: Key) -> bool {
         self.shift(key, &[Idle], Checking)
@@ -206,7 +215,7 @@ impl<D> Ledger<D> {
 
     /// The pool decides to drop a connection that it holds. False if it is gone or going.
     pub fn evict(&mut self, key: Key, reason: Reason) -> bool {
-        let Some((slot, tally)) = self.slot_in(key, &[Opening, Ready, Idle, Checking, Lent]) else {
+        let Some((slot, tally)) = self.slot_in(key, &[Opening, Ready, Idle, Checking, Lent, Held]) else {
             return false;
         };
         slot.drop_reason = Some(reason);
@@ -226,7 +235,8 @@ impl<D> Ledger<D> {
     /// Whether to disconnect now. A connection that is being checked is dropped after the check.
     pub fn begin_close(&mut self, key: Key) -> bool {
         self.mark(key, Reason::Requested);
-        self.shift(key, &[Opening, Ready, Idle, Lent, Evicting], Closing) && self.set_stacked(key, &[Closing], false)
+        self.shift(key, &[Opening, Ready, Idle, Lent, Held, Evicting], Closing)
+            && self.set_stacked(key, &[Closing], false)
     }
 
     pub fn finish_close(&mut self, key: Key) {

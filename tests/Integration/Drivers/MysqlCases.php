@@ -17,6 +17,7 @@ abstract class MysqlCases extends ServerCases
     protected const EXTENSIONS = ['pdo_mysql', 'mysqli'];
     protected const HOOK = 'SWOOLE_HOOK_TCP';
     protected const SESSION_ID = 'SELECT CONNECTION_ID()';
+    protected const MAKE_READ_ONLY = 'SET SESSION TRANSACTION READ ONLY';
     protected const STALL = 'SELECT SLEEP(600)';
 
     /** Ways to leave a result unread. Each returns what has to be held for that. */
@@ -64,24 +65,24 @@ abstract class MysqlCases extends ServerCases
 
     /** @dataProvider modes */
     #[DataProvider('modes')]
-    public function testAnXaTransactionCostsTheConnectionAndItsLocksGo(int $mode): void
+    public function testAnXaTransactionIsRolledBack(int $mode): void
     {
         $db = $this->connection($mode);
         self::send($held = $db->get(), "XA START 'x$mode'", 'INSERT INTO t VALUES (1)');
 
-        $this->assertHandsOver($db, isKept: false);
+        $this->assertHandsOver($db);
         unset($held);
     }
 
     /** @dataProvider modes */
     #[DataProvider('modes')]
-    public function testAnUnreadResultCostsTheConnection(int $mode): void
+    public function testAnUnreadResultDoesNotBlockTheNextBorrower(int $mode): void
     {
         foreach ($this->unreadResults() as $leave) {
             $db = $this->connection($mode);
             $held = $leave($db->get());
             self::assertSame([], self::errorsFrom(fn () => self::assertFalse($db->ping())));
-            $this->assertHandsOver($db, isKept: false);
+            $this->assertHandsOver($db, isKept: $db->get() instanceof PDO);
             $this->other->exec('DELETE FROM t');
             unset($held);
         }
@@ -104,6 +105,20 @@ abstract class MysqlCases extends ServerCases
         $rival->reap_async_query();
         $rival->rollback();
         $this->assertHandsOver($db);
+    }
+
+    public function testAWriteAfterATransactionIsKeptUnderAnyServerSetting(): void
+    {
+        foreach (["completion_type = 'CHAIN'", "completion_type = 'RELEASE'", 'sql_select_limit = 0'] as $setting) {
+            $db = $this->connection(self::firstMode(), fn ($handle) => self::send($handle, "SET $setting"));
+            $db->transaction(fn ($handle) => self::send($handle, 'INSERT INTO t VALUES (4)'));
+            self::send($db->get(), 'INSERT INTO t VALUES (5)');
+            $db->release();
+
+            $this->assertCommitted([4, 5]);
+            self::assertSame(1, $this->pool->totalCount());
+            $this->other->exec('DELETE FROM t');
+        }
     }
 
     public function testAnIsolationLevelChosenBeforehandApplies(): void

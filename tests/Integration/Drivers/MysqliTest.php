@@ -57,6 +57,13 @@ final class MysqliTest extends MysqlCases
         ];
     }
 
+    public function testAPersistentLinkIsRefused(): void
+    {
+        $db = new MysqliConnection(fn () => new mysqli('p:127.0.0.1', 'root', '', '', self::server()->port));
+
+        self::assertThrows(ConnectionPoolException::class, $db->get(...), 'persistent');
+    }
+
     public function testALinkThatFailedToConnectIsRefusedWithTheCause(): void
     {
         mysqli_report(MYSQLI_REPORT_OFF);

@@ -4,33 +4,16 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Drivers;
 
-use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Integration\Servers\OnePerClass;
 use WindwalkerPool\Tests\Support\Process;
 
-/** One server for a whole class of tests, and the cases under Swoole that hold for every driver. */
+/** The cases under Swoole that hold for every driver. */
 trait OnServer
 {
-    private static ?Database $server = null;
+    use OnePerClass;
 
     /** PHP source that sets $class and $open, and $stall, which blocks a handle for longer than any test. */
     abstract protected function preamble(): string;
-
-    public static function tearDownAfterClass(): void
-    {
-        self::$server?->stop();
-        self::$server = null;
-    }
-
-    protected static function server(): Database
-    {
-        $class = static::SERVER;
-        self::skipUnless($class::program() !== null, "The program for $class is not installed");
-        foreach (static::EXTENSIONS as $extension) {
-            self::skipUnless(extension_loaded($extension), "This PHP lacks $extension");
-        }
-
-        return self::$server ??= new $class();
-    }
 
     public function testCoroutinesShareAPoolThatOutlivesTheirLoop(): void
     {
@@ -92,12 +75,17 @@ trait OnServer
                 foreach (['ping', 'reset'] as $method) {
                     $db = new $class($open);
                     $handle = $db->get();
-                    $handle instanceof PDO && $handle->beginTransaction();
-                    $task = go(function () use ($db, $method, $handle) {
+                    $dirty = fn () => match ($handle::class) {
+                        'PDO' => $handle->inTransaction() || $handle->beginTransaction(),
+                        'mysqli' => $handle->begin_transaction(),
+                        'Redis' => $handle->select(1),
+                    };
+                    $dirty();
+                    $task = go(function () use ($db, $method, $dirty) {
                         try {
                             // A reply can come before the coroutine has had to wait.
                             while ($db->$method() !== false) {
-                                $handle instanceof PDO && !$handle->inTransaction() && $handle->beginTransaction();
+                                $dirty();
                             }
                         } catch (Throwable $error) {
                             echo $error instanceof Swoole\Coroutine\CanceledException ? 'cancelled ' : $error;
@@ -129,7 +117,7 @@ trait OnServer
             PHP));
     }
 
-    private function hooked(string $code): Process
+    protected function hooked(string $code): Process
     {
         self::needsSwoole();
         self::skipUnless(defined(static::HOOK), 'This Swoole was built without ' . static::HOOK);

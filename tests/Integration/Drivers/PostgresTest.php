@@ -15,6 +15,7 @@ final class PostgresTest extends ServerCases
     protected const EXTENSIONS = ['pdo_pgsql'];
     protected const HOOK = 'SWOOLE_HOOK_PDO_PGSQL';
     protected const SESSION_ID = 'SELECT pg_backend_pid()';
+    protected const MAKE_READ_ONLY = 'SET default_transaction_read_only = on';
     protected const STALL = 'SELECT pg_sleep(600)';
 
     protected function openOther(): PDO

@@ -34,10 +34,10 @@ final class RedisTest extends TestCase
             'SELECT' => [fn ($redis) => $redis->select(5)],
             'a failed SELECT' => [fn ($redis) => $redis->select(999)],
             'a raw SELECT' => [fn ($redis) => $redis->rawCommand('SELECT', '5')],
-            'close()' => [fn ($redis) => $redis->close()],
+            'close()' => [fn ($redis) => $redis->close(), false],
             'a serializer' => [fn ($redis) => $redis->setOption(Redis::OPT_SERIALIZER, Redis::SERIALIZER_PHP)],
             'literal replies' => [fn ($redis) => $redis->setOption(Redis::OPT_REPLY_LITERAL, true)],
-            'a raw MULTI' => [fn ($redis) => $redis->rawCommand('MULTI'), false],
+            'a raw MULTI' => [fn ($redis) => $redis->rawCommand('MULTI')],
             'a raw SUBSCRIBE' => [fn ($redis) => $redis->rawCommand('SUBSCRIBE', 'news'), false],
         ];
 
@@ -69,29 +69,54 @@ final class RedisTest extends TestCase
         self::assertSame([false, ['mine'], true], [$db->ping(), $db->get()->exec(), $db->ping()]);
     }
 
-    public function testAKilledSessionComesBackInItsDatabaseUnlessItWasWatching(): void
+    public function testAKilledSessionIsReplacedBecausePhpredisWouldRestoreOnlyPartOfIt(): void
     {
-        $db = new RedisConnection(fn () => $this->open(2));
-        self::server()->kill($db->get()->rawCommand('CLIENT', 'ID'));
+        $pool = RedisConnection::pool(fn () => $this->open(2), ['pingAfter' => 0], new PhpStack());
+        $ask = fn (string $what) => $pool->withConnection(fn ($db) => $db->get()->rawCommand('CLIENT', $what));
+        self::server()->kill($ask('ID'));
 
-        self::assertTrue($db->ping());
-        self::assertStringContainsString(' db=2 ', $db->get()->rawCommand('CLIENT', 'INFO'));
-        $db->get()->watch('watched');
-        self::server()->kill($db->get()->rawCommand('CLIENT', 'ID'));
-        self::assertThrows(RedisException::class, $db->reset(...));
+        self::assertStringContainsString(' db=2 ', $ask('INFO'));
+        self::assertSame(['ping_failed' => 1], $pool->stats()->dropped);
+    }
+
+    public function testAUserThatMayOnlyReadAndWriteKeepsItsConnection(): void
+    {
+        $this->open(0)->rawCommand('ACL', 'SETUSER', 'app', 'on', '>secret', '~*', '+@read', '+@write');
+        $open = fn () => ($redis = $this->open(0))->auth(['app', 'secret']) ? $redis : null;
+        $pool = RedisConnection::pool($open, ['pingAfter' => 0], new PhpStack());
+        $counts = array_map(fn () => $pool->withConnection(fn ($db) => $db->get()->incr('visits')), [1, 2, 3]);
+
+        self::assertSame([[1, 2, 3], 1], [$counts, $pool->stats()->created]);
+    }
+
+    public function testAKeptHandleIsHeldBackAndCutOffByADrop(): void
+    {
+        $pool = RedisConnection::pool(fn () => $this->open(0), [], new PhpStack());
+        $kept = $pool->withConnection(fn ($db) => $db->get());
+
+        self::assertNotSame($kept, $pool->withConnection(fn ($db) => $db->get()));
+        $pool->shutdown(0);
+        self::assertThrows(RedisException::class, fn () => @$kept->get('key'));
+    }
+
+    public function testAPersistentHandleIsRefused(): void
+    {
+        $port = self::server()->port;
+        $db = new RedisConnection(fn () => ($redis = new Redis())->pconnect('127.0.0.1', $port) ? $redis : null);
+
+        self::assertThrows(ConnectionPoolException::class, $db->get(...), 'persistent');
     }
 
     public function testADeadServerFailsPingsInSilence(): void
     {
         $db = new RedisConnection(fn () => $this->open(0));
-        $db->get();
+        $db->get()->select(1);
         self::tearDownAfterClass();
         error_clear_last();
 
         self::assertSame([], self::errorsFrom(function () use ($db) {
             self::assertSame([false, false], [$db->ping(), $db->ping()]);
-            self::assertThrows(RedisException::class, $db->reset(...));
-            $db->disconnect();
+            $db->reset();
         }));
         self::assertSame([null, false], [error_get_last(), $db->isConnected()]);
     }

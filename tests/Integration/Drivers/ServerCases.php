@@ -24,14 +24,85 @@ abstract class ServerCases extends SqlCases
             . '$stall = fn ($handle) => $handle->query("' . static::STALL . '");';
     }
 
-    /** Returns once the session has gone. */
+    public function testAStatementThatIsFreedAfterItsLeaseDisturbsNobody(): void
+    {
+        self::assertPrints('40 rows, 2 sessions', $this->hooked(<<<'PHP'
+            $pool = $class::pool($open, ['maxSize' => 2]);
+            // PHP frees $lease first, and then $statement, which tells the server.
+            $find = function (int $id) use ($pool) {
+                $lease = Windwalker\Pool\Lease::from($pool);
+                $statement = $lease->connection()->get()->prepare('SELECT 0 + ?');
+                $statement->execute([$id]);
+
+                return $statement instanceof mysqli_stmt ? $statement->get_result()->fetch_row() : $statement->fetch();
+            };
+            $rows = 0;
+            Swoole\Coroutine\run(function () use ($find, &$rows) {
+                foreach (range(1, 40) as $id) {
+                    go(function () use ($find, $id, &$rows) {
+                        $isRight = $find($id)[0] == $id;
+                        $rows += $isRight;
+                    });
+                }
+            });
+            echo "$rows rows, {$pool->stats()->created} sessions";
+            PHP));
+    }
+
     protected function kill(object $handle): void
     {
-        $session = (int) self::value($handle, static::SESSION_ID);
+        $this->endSession((int) self::value($handle, static::SESSION_ID));
+    }
+
+    /** Returns once the session has gone. */
+    private function endSession(int $session): void
+    {
         self::server()->kill($session);
         while (in_array($session, self::server()->sessions())) {
             usleep(1000);
         }
+    }
+
+    public function testOneDeadSessionHasTheIdleOnesChecked(): void
+    {
+        $this->connection(self::firstMode(), options: ['maxSize' => 5, 'pingAfter' => 600])->release();
+        $borrowed = self::borrow($this->pool, 5);
+        $sessions = array_map(fn ($db) => (int) self::value($db->get(), static::SESSION_ID), $borrowed);
+        self::releaseAll($borrowed);
+        array_map($this->endSession(...), $sessions);
+
+        $this->pool->withConnection(fn ($db) => self::stumble($db->get(), 'SELECT 1'));
+        self::assertSame('1', $this->pool->withConnection(fn ($db) => self::value($db->get(), 'SELECT 1')));
+        self::assertCounts(1, 1, $this->pool);
+    }
+
+    public function testAServerThatHasBecomeReadOnlyCostsOneWrite(): void
+    {
+        $isReadOnly = true;
+        $setUp = function ($handle) use (&$isReadOnly) {
+            $isReadOnly && self::send($handle, static::MAKE_READ_ONLY);
+        };
+        $this->connection(self::firstMode(), $setUp, ['maxSize' => 5, 'pingAfter' => 600])->release();
+        self::releaseAll(self::borrow($this->pool, 5));
+        $isReadOnly = false;
+
+        $this->pool->withConnection(fn ($db) => self::stumble($db->get(), 'INSERT INTO t VALUES (1)'));
+        $this->pool->withConnection(fn ($db) => self::send($db->get(), 'INSERT INTO t VALUES (2)'));
+        $this->assertCommitted([2]);
+        self::assertCounts(1, 1, $this->pool);
+    }
+
+    public function testASessionThatIsDroppedWhileHeldReallyEnds(): void
+    {
+        $db = $this->connection(self::firstMode());
+        $session = (int) self::value($kept = $db->get(), static::SESSION_ID);
+        $this->pool->dropConnection($db);
+
+        for ($deadline = time() + 60; in_array($session, self::server()->sessions()); usleep(1000)) {
+            self::assertLessThan($deadline, time());
+        }
+        self::assertSame(0, $this->pool->totalCount());
+        unset($kept);
     }
 
     /** @dataProvider modes */

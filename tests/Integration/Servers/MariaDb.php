@@ -6,7 +6,7 @@ namespace WindwalkerPool\Tests\Integration\Servers;
 
 use PDO;
 
-final class MariaDb extends Database
+class MariaDb extends Database
 {
     public const DRIVER = 'pdo_mysql';
 
@@ -45,7 +45,7 @@ final class MariaDb extends Database
         return [...$this->storage(), '--bind-address=127.0.0.1', "--port=$this->port", '--socket=socket'];
     }
 
-    private function storage(): array
+    protected function storage(): array
     {
         return ['--no-defaults', "--datadir={$this->folder->path}/data", '--innodb-log-file-size=8M'];
     }

@@ -11,8 +11,11 @@ final class PgBouncer extends Database
 {
     public const DRIVER = 'pdo_pgsql';
 
-    public function __construct(private Postgres $postgres = new Postgres(), private int $poolSize = 20)
-    {
+    public function __construct(
+        private Postgres $postgres = new Postgres(),
+        private int $poolSize = 20,
+        private string $settings = '',
+    ) {
         parent::__construct();
     }
 
@@ -55,6 +58,7 @@ final class PgBouncer extends Database
             auth_file = users
             admin_users = pool
             default_pool_size = $this->poolSize
+            $this->settings
             INI);
     }
 

@@ -2,11 +2,11 @@
 
 use super::reentry::Errand;
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION};
 use crate::classes::pool::Pool;
 use crate::classes::pool::borrower::Borrower;
 use crate::classes::stack::{NativeStack, Stack};
 use crate::engine::{Ledger, Phase, stack_capacity};
+use crate::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION};
 use crate::zend::{Object, Outcome, catch, finally, rethrow};
 
 /// Whether a borrower is inside userland code that may wait for a push.

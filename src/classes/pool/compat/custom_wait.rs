@@ -2,11 +2,11 @@
 
 use super::custom_stack::{Popping, is_refusal};
 use crate::classes::connection::Connection;
-use crate::classes::exceptions::{is_timeout, refuse};
 use crate::classes::pool::borrower::{Borrower, Patience};
 use crate::classes::pool::{Pool, PoolData};
 use crate::classes::stack::{PoolHooks, Stack, whole_seconds};
 use crate::engine::{Ledger, Phase, Refusal, Step, seconds_between};
+use crate::exceptions::{is_timeout, refuse};
 use crate::os::clock;
 use crate::zend::{Object, Outcome, Thrown, catch, rethrow};
 

@@ -4,12 +4,12 @@
 use super::custom_stack::Popping;
 use super::reentry::Errand;
 use crate::classes::connection::{Connection, Membership};
-use crate::classes::exceptions::refuse;
 use crate::classes::pool::Pool;
 use crate::classes::pool::borrower::{Borrower, Patience};
 use crate::classes::pool::class::*;
 use crate::classes::stack::{NativeStack, SINGLE_STACK, whole_seconds};
 use crate::engine::{Key, Phase, Refusal};
+use crate::exceptions::refuse;
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
 use crate::zend::{Object, Outcome, Value, finally};

@@ -5,9 +5,9 @@
 
 use crate::classes::connection::{self, Connection, Stock};
 use crate::classes::enums::State;
-use crate::classes::exceptions::catch_error;
 use crate::classes::pool::Pool;
 use crate::classes::stack::{NativeStack, Stack};
+use crate::exceptions::catch_error;
 use crate::zend::declare::{Class, Kind, class, method};
 use crate::zend::{Outcome, finally, request};
 

@@ -2,13 +2,13 @@
 
 use crate::classes::connection::{Connection, Membership, RESETTABLE_INTERFACE};
 use crate::classes::enums::State;
-use crate::classes::exceptions::refuse;
 use crate::classes::options::MAX_SIZE;
 use crate::classes::pool::Pool;
 use crate::classes::pool::borrower::Borrower;
 use crate::classes::pool::handle::call_set_pool;
-use crate::classes::pool::health::random;
 use crate::engine::{Key, Ledger, Permit, Phase, Reason, Refusal, Returned};
+use crate::exceptions::refuse;
+use crate::os::random;
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
 

@@ -1,0 +1,194 @@
+//! Resetting a ready-made connection's session.
+//!
+//! At a release the order is `reset()`, `onReset`, and the return to the set-up. So that the last undoes
+//! what the others did, and all three cost one round trip, `reset()` then only ends the transaction.
+
+use super::link::{Cleanliness, Link, Open, Setup};
+use super::opening::{self, rules_of};
+use crate::classes::connection::{RESET, ReadyMade, Stock};
+use crate::classes::pool::SessionRules;
+use crate::drivers::errors::unmasked;
+use crate::drivers::{Cleaned, Report, Reset, Scope, Trouble};
+use crate::exceptions::POOL_EXCEPTION;
+use crate::zend::frames::current_task;
+use crate::zend::{Outcome, Value};
+
+impl ReadyMade for Link {
+    fn connect(&self, this: &Stock) -> Outcome<Value> {
+        opening::connect_and_set_up(this)
+    }
+
+    fn reconnect(&self, this: &Stock) -> Outcome<Value> {
+        opening::reconnect(this)
+    }
+
+    fn clean(&self, this: &Stock, may_return_early: bool) -> Outcome<Report> {
+        clean(this, may_return_early)
+    }
+
+    fn finish_cleaning(&self, this: &Stock) -> Outcome<bool> {
+        finish(this)
+    }
+
+    fn is_held(&self, this: &Stock) -> bool {
+        self.has_holder(this)
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.state().is_some_and(|state| state.session.is_in_memory())
+    }
+
+    fn trouble(&self, this: &Stock) -> Outcome<Option<Trouble>> {
+        self.current(this).map_or(Ok(None), |open| open.session().trouble(&open.handle))
+    }
+
+    fn is_writable(&self, this: &Stock) -> Outcome<bool> {
+        opening::ask_server(this, |open| open.session().is_writable(&open.handle))
+    }
+}
+
+/// `reset()`.
+pub fn reset(this: &Stock) -> Outcome {
+    let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
+    if link.cleaner.get() == Some(current_task()) {
+        let scope = if rules.resets_session { Scope::Transaction } else { Scope::Transactions };
+        let report = reset_if_dirty(this, &rules, scope, false)?;
+        link.early_report.update(|earlier| after(earlier, report));
+        return Ok(());
+    }
+    let report = reset_if_dirty(this, &rules, full_scope(&rules), false)?;
+    // The caller may still have the handle.
+    link.current(this)
+        .filter(|open| open.is_held)
+        .into_iter()
+        .for_each(|it| it.state.cleanliness.set(Cleanliness::Dirty));
+    match report.cleaned {
+        Cleaned::Impossible => opening::disconnect(this),
+        Cleaned::Partly => Err(POOL_EXCEPTION
+            .throw("The session cannot be reset while a statement has unread rows. Read them all, or unset it.")),
+        Cleaned::Wholly | Cleaned::Pending => Ok(()),
+    }
+}
+
+fn full_scope(rules: &SessionRules) -> Scope {
+    if rules.resets_session { Scope::Session } else { Scope::Transactions }
+}
+
+fn after(earlier: Report, later: Report) -> Report {
+    Report {
+        cleaned: if earlier.cleaned == Cleaned::Impossible { earlier.cleaned } else { later.cleaned },
+        has_rolled_back: earlier.has_rolled_back || later.has_rolled_back,
+        has_asked_server: earlier.has_asked_server || later.has_asked_server,
+        was_used: earlier.was_used || later.was_used,
+    }
+}
+
+fn clean(this: &Stock, may_return_early: bool) -> Outcome<Report> {
+    let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
+    link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
+    let outer = link.cleaner.replace(Some(current_task()));
+    let report = run_hooks(this, &rules).and_then(|early| match early {
+        None => reset_if_dirty(this, &rules, full_scope(&rules), may_return_early),
+        Some(early) if early.cleaned == Cleaned::Impossible => Ok(early),
+        Some(early) if !rules.resets_session && !has_lost_role(this)? => Ok(early),
+        Some(early) => Ok(after(early, reset_if_dirty(this, &rules, Scope::Session, may_return_early)?)),
+    });
+    link.cleaner.set(outer);
+    let report = report?;
+    let is_unfinished = report.cleaned != Cleaned::Wholly || (rules.resets_session && link.has_holder(this));
+    link.state().into_iter().for_each(|state| state.needs_second_look.set(is_unfinished));
+    Ok(report)
+}
+
+/// `None` if the application has none, or if they must wait until a result has been read.
+fn run_hooks(this: &Stock, rules: &SessionRules) -> Outcome<Option<Report>> {
+    let link = Link::of(this);
+    let is_blocked = |open: Open| rules.resets_session && open.is_held && open.session().is_blocked_by_result();
+    if (this.is_stock(&RESET) && rules.on_reset.is_none()) || link.current(this).is_some_and(is_blocked) {
+        return Ok(None);
+    }
+    link.early_report.take();
+    if this.is_stock(&RESET) { reset(this) } else { this.run(&RESET, &[]) }?;
+    // `reset()` may have forked.
+    if let Some(on_reset) = &rules.on_reset
+        && link.early_report.get().cleaned != Cleaned::Impossible
+        && rules_of(this)?.is_some()
+    {
+        on_reset.call_closure(&[this.into()])?;
+    }
+    Ok(Some(link.early_report.take()))
+}
+
+/// Even a session that is to keep its state must not keep the rights that a `DISCARD ALL` has given it.
+fn has_lost_role(this: &Stock) -> Outcome<bool> {
+    let open = Link::of(this).current(this).filter(|open| open.state.cleanliness.get() == Cleanliness::Dirty);
+    open.map_or(Ok(false), |open| open.session().has_changed_role(&open.handle))
+}
+
+fn reset_if_dirty(this: &Stock, rules: &SessionRules, scope: Scope, may_return_early: bool) -> Outcome<Report> {
+    let link = Link::of(this);
+    let Some(open) = link.current(this) else { return Ok(Report::default()) };
+    link.generation.update(|generation| generation + 1);
+    if !finish_pending(&open)? {
+        return Ok(Report::of(Cleaned::Impossible));
+    }
+    if !open.is_dirty()? {
+        return Ok(Report::default());
+    }
+    open.refuse_if_out_of_reach()?;
+    open.state.cleanliness.set(Cleanliness::Dirty);
+    let setup = open.state.setup.get();
+    let must_repeat = scope == Scope::Session
+        && setup == Setup::Known { has_on_connect: true }
+        && open.session().forgets_late_setup();
+    let on_connect = rules.on_connect.as_ref().filter(|_| must_repeat);
+    let may_return_early = may_return_early && on_connect.is_none() && !open.is_held;
+    let reset = Reset { scope, is_held: open.is_held, may_return_early };
+    let mut report = Report { was_used: true, ..open.session().reset(&open.handle, reset).map_err(unmasked)? };
+    if scope == Scope::Session && setup == Setup::Unknown {
+        report.cleaned = Cleaned::Impossible;
+    }
+    // Even a session that is only partly clean has lost its role, and its holder can still use it.
+    if let Some(on_connect) = on_connect.filter(|_| report.has_asked_server && report.cleaned != Cleaned::Impossible) {
+        on_connect.call_closure(&[this.into()])?;
+    }
+    match report.cleaned {
+        Cleaned::Wholly if scope != Scope::Transaction => open.mark_clean(),
+        Cleaned::Pending => open.state.cleanliness.set(Cleanliness::Pending),
+        _ => {}
+    }
+    Ok(report)
+}
+
+/// False if the reset has not worked.
+pub fn finish_pending(open: &Open) -> Outcome<bool> {
+    if open.state.cleanliness.get() != Cleanliness::Pending {
+        return Ok(true);
+    }
+    open.refuse_if_out_of_reach()?;
+    open.state.cleanliness.set(Cleanliness::Dirty);
+    let is_clean = open.session().finish_reset(&open.handle).map_err(unmasked)? == Cleaned::Wholly;
+    if is_clean {
+        open.mark_clean();
+    }
+    Ok(is_clean)
+}
+
+pub fn finish(this: &Stock) -> Outcome<bool> {
+    let link = Link::of(this);
+    let Some(open) = link.current(this).filter(|open| open.state.needs_second_look.take()) else { return Ok(true) };
+    if !finish_pending(&open)? {
+        return Ok(false);
+    }
+    if open.is_held {
+        open.refuse_if_out_of_reach()?;
+        open.session().abandon_results(&open.handle)?;
+    }
+    if !open.is_dirty()? {
+        return Ok(true);
+    }
+    drop(open);
+    let report = clean(this, false)?;
+    link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
+    Ok(report.cleaned == Cleaned::Wholly)
+}

@@ -1,0 +1,158 @@
+//! What a ready-made connection keeps: `$open`, and the session that it has opened.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use crate::classes::connection::Stock;
+use crate::drivers::coroutines::is_in_coroutine;
+use crate::drivers::{Report, Session};
+use crate::exceptions::POOL_EXCEPTION;
+use crate::zend::frames::TaskId;
+use crate::zend::{Object, Outcome, PerProcess, traces};
+
+#[derive(Default)]
+pub struct Link {
+    /// Not a property, because a dump of a closure shows the password that it captures.
+    pub open: RefCell<Option<Object>>,
+    current: RefCell<Option<Current>>,
+    /// Rises whenever the session is reset or closed.
+    pub generation: Cell<u64>,
+    /// Whoever has called `connect()` will run the set-up when that returns.
+    pub is_opening: Cell<bool>,
+    pub is_closing: Cell<bool>,
+    /// The task in which the pool is cleaning the session.
+    pub cleaner: Cell<Option<TaskId>>,
+    /// What `reset()` did during that.
+    pub early_report: Cell<Report>,
+}
+
+struct Current {
+    handle: PerProcess,
+    state: Rc<State>,
+}
+
+traces!(Link { open, current });
+traces!(Current { handle });
+
+/// What is known of one session.
+pub struct State {
+    pub session: Rc<dyn Session>,
+    needs_coroutine: bool,
+    pub setup: Cell<Setup>,
+    pub cleanliness: Cell<Cleanliness>,
+    /// It was held, or not wholly clean, when the pool last cleaned it.
+    pub needs_second_look: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    NotRun,
+    Known {
+        has_on_connect: bool,
+    },
+    /// An override of `connect()` went on after it was learnt, and may have lowered the session's rights.
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cleanliness {
+    Clean,
+    Dirty,
+    /// The server's answer to a reset is unread.
+    Pending,
+}
+
+/// An open session, for the length of one call.
+pub struct Open {
+    pub handle: Object,
+    pub state: Rc<State>,
+    /// Whether anything but the connection held the handle, or a statement of it, when the call began.
+    pub is_held: bool,
+}
+
+impl Open {
+    pub fn session(&self) -> &dyn Session {
+        &*self.state.session
+    }
+
+    pub fn is_in_reach(&self) -> Outcome<bool> {
+        Ok(!self.state.needs_coroutine || is_in_coroutine()?)
+    }
+
+    pub fn refuse_if_out_of_reach(&self) -> Outcome {
+        match self.is_in_reach()? {
+            true => Ok(()),
+            false => Err(POOL_EXCEPTION.throw("This connection was opened in a coroutine, and works only in one.")),
+        }
+    }
+
+    /// A handle that was kept from an earlier loan can be used without `get()`.
+    pub fn is_dirty(&self) -> Outcome<bool> {
+        Ok(self.state.cleanliness.get() == Cleanliness::Dirty || self.session().was_used(&self.handle)?)
+    }
+
+    pub fn mark_clean(&self) {
+        self.state.cleanliness.set(Cleanliness::Clean);
+        self.session().forget_use();
+    }
+}
+
+impl Link {
+    pub fn of(this: &Stock) -> &Self {
+        let link: &dyn Any = &**this.data().ready_made.get_or_init(|| Box::<Self>::default());
+        link.downcast_ref().expect("only this file sets it")
+    }
+
+    pub fn install(&self, this: &Stock, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) -> Outcome {
+        let (setup, cleanliness) = (Cell::new(Setup::NotRun), Cell::new(Cleanliness::Dirty));
+        let state =
+            Rc::new(State { session, needs_coroutine, setup, cleanliness, needs_second_look: Cell::new(false) });
+        self.replace(this, Some(Current { handle: PerProcess::new(handle)?, state }));
+        Ok(())
+    }
+
+    /// Takes the session from the connection. The flag says whether anything at all still refers to its handle.
+    pub fn take(&self, this: &Stock) -> Option<(Open, bool)> {
+        let is_referenced = self.current.borrow().as_ref()?.handle.get().is_some_and(|it| it.other_references() > 0);
+        let open = self.current(this);
+        self.replace(this, None);
+        open.map(|open| (open, is_referenced))
+    }
+
+    fn replace(&self, this: &Stock, current: Option<Current>) {
+        this.data().is_open.set(current.is_some());
+        self.generation.update(|generation| generation + 1);
+        let _earlier = self.current.replace(current);
+    }
+
+    /// A session that came through a fork is forgotten here.
+    pub fn is_connected(&self, this: &Stock) -> bool {
+        let is_ours = self.current.borrow().as_ref().map(|current| current.handle.get().is_some());
+        if is_ours == Some(false) {
+            self.replace(this, None);
+        }
+        this.data().is_open.get()
+    }
+
+    pub fn current(&self, this: &Stock) -> Option<Open> {
+        let is_held = self.is_connected(this) && self.has_holder(this);
+        let current = self.current.borrow();
+        let current = current.as_ref()?;
+        Some(Open { handle: current.handle.get()?.clone(), state: Rc::clone(&current.state), is_held })
+    }
+
+    pub fn state(&self) -> Option<Rc<State>> {
+        self.current.borrow().as_ref().map(|current| Rc::clone(&current.state))
+    }
+
+    /// A subclass may keep the handle in a property of its own. Runs no PHP code.
+    pub fn has_holder(&self, this: &Stock) -> bool {
+        let current = self.current.borrow();
+        let Some((handle, state)) = current.as_ref().and_then(|it| Some((it.handle.get()?, &it.state))) else {
+            return false;
+        };
+        let references = handle.other_references();
+        state.session.is_held(if references == 0 { 0 } else { references - this.properties_holding(handle) })
+    }
+}

@@ -1,0 +1,239 @@
+//! Opening a ready-made connection's session, setting it up, and closing it.
+
+use std::rc::Rc;
+
+use super::cleaning;
+use super::link::{Cleanliness, Link, Open, Setup};
+use super::{MYSQLI_CONNECTION, PDO_CONNECTION};
+use crate::classes::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, Stock};
+use crate::classes::pool::{Pool, SessionRules};
+use crate::drivers::coroutines::{is_in_coroutine, needs_coroutine};
+use crate::drivers::errors::{forgive, unmasked, without_arguments};
+use crate::drivers::{self, Reset, Scope, Session};
+use crate::engine::Phase;
+use crate::exceptions::POOL_EXCEPTION;
+use crate::peers::{MYSQLI, PDO, REDIS};
+use crate::zend::clock::Moment;
+use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
+use crate::zend::frames::current_task;
+use crate::zend::{Object, Outcome, Value, check, finally, request, without_notices};
+
+pub fn construct(this: &Stock, open: &Object) -> Outcome {
+    let earlier = Link::of(this).open.replace(Some(open.clone()));
+    drop(earlier);
+    check()?;
+    this.set(&CREATED_TIME, Moment::now().unix)
+}
+
+/// `None` for a connection without a pool.
+pub fn rules_of(this: &Stock) -> Outcome<Option<SessionRules>> {
+    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| pool.session_rules()).transpose()
+}
+
+/// The session for `get()` and `transaction()`. An override of `connect()` sees it being opened.
+pub fn borrow(this: &Stock) -> Outcome<Open> {
+    let link = Link::of(this);
+    refuse_unless_usable(this)?;
+    if let Some(open) = hand_out(this)? {
+        return Ok(open);
+    }
+    connect_and_set_up(this)?;
+    refuse_unless_usable(this)?;
+    link.current(this).inspect(|open| open.state.cleanliness.set(Cleanliness::Dirty)).ok_or_else(|| {
+        ERROR.throw(format_args!("{}::connect() opened nothing. It must call parent::connect().", this.class()))
+    })
+}
+
+/// The pool finishes cleaning before it lends, but a subclass can take a connection past its checks.
+fn hand_out(this: &Stock) -> Outcome<Option<Open>> {
+    let link = Link::of(this);
+    if link.state().is_some_and(|state| state.needs_second_look.get()) && !cleaning::finish(this)? {
+        disconnect(this)?;
+    }
+    Ok(link.current(this).inspect(|open| open.state.cleanliness.set(Cleanliness::Dirty)))
+}
+
+/// What an override of `connect()` does is part of the set-up.
+pub fn connect_and_set_up(this: &Stock) -> Outcome<Value> {
+    let link = Link::of(this);
+    let was_opening = link.is_opening.replace(true);
+    let connected = if this.is_stock(&CONNECT) { connect(this).map(Value::from) } else { this.call(&CONNECT, &[]) };
+    link.is_opening.set(was_opening);
+    if was_opening {
+        return connected;
+    }
+    match connected {
+        Ok(result) => set_up(this).map(|()| result),
+        failed if link.state().is_some_and(|it| it.setup.get() == Setup::NotRun) => {
+            finally(failed, || disconnect(this))
+        }
+        failed => failed,
+    }
+}
+
+/// `connect()`.
+pub fn connect(this: &Stock) -> Outcome<Object> {
+    let link = Link::of(this);
+    refuse_unless_usable(this)?;
+    if let Some(open) = hand_out(this)? {
+        return Ok(open.handle);
+    }
+    let open = link.open.borrow().clone().ok_or_else(|| {
+        ERROR.throw(format_args!(
+            "This {} has no $open. Its constructor must call parent::__construct($open), and a clone or an \
+             unserialized copy does not get one.",
+            this.class()
+        ))
+    })?;
+    let (handle, session) = adopt(this, open.call_closure(&[]).map_err(without_arguments)?)?;
+    let needs_coroutine = session.has_socket() && needs_coroutine()?;
+    // While `$open` ran, the pool may have dropped the connection, or another task opened it.
+    refuse_unless_usable(this)?;
+    if let Some(open) = link.current(this) {
+        return Ok(open.handle);
+    }
+    link.install(this, handle.clone(), session, needs_coroutine)?;
+    if !link.is_opening.get() {
+        set_up(this)?;
+        if let Some(state) = link.state() {
+            state.cleanliness.set(Cleanliness::Dirty);
+            if !this.is_stock(&CONNECT) && !state.session.is_in_memory() {
+                state.setup.set(Setup::Unknown);
+            }
+        }
+    }
+    Ok(handle)
+}
+
+pub fn reconnect(this: &Stock) -> Outcome<Value> {
+    refuse_unless_usable(this)?;
+    this.call(&DISCONNECT, &[])?;
+    let result = connect_and_set_up(this)?;
+    Link::of(this).state().into_iter().for_each(|state| state.cleanliness.set(Cleanliness::Dirty));
+    Ok(result)
+}
+
+/// Checks what `$open` returned.
+fn adopt(this: &Stock, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
+    let (class, adopt): (&Class, fn(&Object) -> _) = if this.is_a(&PDO_CONNECTION) {
+        (&PDO, drivers::adopt_pdo)
+    } else if this.is_a(&MYSQLI_CONNECTION) {
+        (&MYSQLI, drivers::adopt_mysqli)
+    } else {
+        (&REDIS, drivers::adopt_redis)
+    };
+    let Some(handle) = opened.as_object().filter(|handle| handle.is_a(class)) else {
+        let (owner, wanted, found) = (this.class(), class.name(), opened.type_name());
+        return Err(TYPE_ERROR.throw(format_args!("The $open of {owner} must return a {wanted}, {found} returned")));
+    };
+    if request::attachment(handle).is_some() {
+        return Err(POOL_EXCEPTION.throw(
+            "$open returned a handle that it has returned before, so two connections would share one session. It must \
+             open a new one each time.",
+        ));
+    }
+    let session = adopt(handle).map_err(unmasked)?;
+    if session.is_real() {
+        request::attach(handle, true.into())?;
+    }
+    Ok((handle.clone(), session))
+}
+
+/// A session whose set-up fails is closed, because it may have more rights than it should.
+fn set_up(this: &Stock) -> Outcome {
+    let Some(open) = Link::of(this).current(this).filter(|open| open.state.setup.get() == Setup::NotRun) else {
+        return Ok(());
+    };
+    let run = |open: Open| {
+        let rules = rules_of(this)?;
+        let must_clean = rules.as_ref().is_some_and(|rules| rules.resets_session);
+        let on_connect = rules.and_then(|rules| rules.on_connect);
+        open.state.setup.set(Setup::Known { has_on_connect: on_connect.is_some() });
+        open.session().learn_setup(&open.handle, must_clean).map_err(unmasked)?;
+        // `onConnect` may fork or reconnect, and then the session is no longer this call's.
+        let is_current = || Link::of(this).current(this).is_some_and(|current| current.handle == open.handle);
+        on_connect.filter(|_| is_current()).map(|on_connect| on_connect.call_closure(&[this.into()])).transpose()?;
+        if is_current() {
+            open.session().seal_setup(&open.handle, must_clean).map_err(unmasked)?;
+            open.mark_clean();
+        }
+        Ok(())
+    };
+    run(open).or_else(|thrown| finally(Err(thrown), || disconnect(this)))
+}
+
+fn refuse_unless_usable(this: &Stock) -> Outcome {
+    let (link, membership) = (Link::of(this), &this.data().membership);
+    let home = Pool::home_of(membership.get(), this.id());
+    home.iter().try_for_each(|(pool, _)| pool.notice_fork())?;
+    let cause = match (membership.get(), home.and_then(|(pool, key)| pool.phase(key))) {
+        (Membership::Dropped, _) => "was dropped from its pool",
+        (Membership::Disowned, _) => "is a clone, or was inherited through a fork",
+        (_, Some(Phase::Closing)) => "is being closed",
+        _ if link.is_closing.get() => "is being closed",
+        (_, Some(Phase::Idle | Phase::Held)) => "has been released",
+        _ if link.cleaner.get().is_some_and(|cleaner| cleaner != current_task()) => "has been released",
+        _ => return Ok(()),
+    };
+    Err(POOL_EXCEPTION.throw(format_args!("This connection {cause}. Borrow another one.")))
+}
+
+pub fn disconnect(this: &Stock) -> Outcome {
+    let link = Link::of(this);
+    let Some((open, is_referenced)) = link.take(this) else { return Ok(()) };
+    link.is_closing.set(true);
+    let closed = rules_of(this).and_then(|rules| {
+        // A pool's limit counts sessions. Closing a SQLite file would only take its results from a reader.
+        let is_counted = rules.is_some_and(|rules| rules.resets_session || open.session().has_socket());
+        if open.is_in_reach()? { close(&open, is_counted && (is_referenced || open.is_held)) } else { Ok(()) }
+    });
+    let outcome = finally(closed, || {
+        drop(open);
+        check()
+    });
+    link.is_closing.set(false);
+    outcome
+}
+
+/// Does what it can, since the server may be gone. A clean session has nothing to end, and asking would
+/// block if a firewall had forgotten it.
+fn close(open: &Open, must_hang_up: bool) -> Outcome {
+    let (session, handle) = (open.session(), &open.handle);
+    let end_transactions = || match open.state.cleanliness.get() {
+        Cleanliness::Pending => session.finish_reset(handle).map(drop),
+        // Its holder may be in the middle of a query.
+        _ if open.state.needs_second_look.get() => Ok(()),
+        _ if session.transactions().is_none() || !open.is_dirty()? => Ok(()),
+        _ => session
+            .reset(handle, Reset { scope: Scope::Transactions, is_held: false, may_return_early: false })
+            .map(drop),
+    };
+    let ended = forgive(end_transactions());
+    finally(ended, || forgive(if must_hang_up { session.hang_up(handle) } else { session.close(handle) }).map(drop))
+        .map(drop)
+}
+
+pub fn ping(this: &Stock) -> Outcome<bool> {
+    ask_server(this, |open| open.session().ping(&open.handle).map(|()| true))
+}
+
+/// True while unopened, and false if the question throws.
+pub fn ask_server(this: &Stock, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
+    let Some(open) = Link::of(this).current(this) else { return Ok(true) };
+    let mut answer = false;
+    let mut ask = || {
+        let was_used = open.session().was_used(&open.handle);
+        let asked = open.refuse_if_out_of_reach().and(was_used).and_then(|was_used| {
+            let was_pending = open.state.cleanliness.get() == Cleanliness::Pending;
+            answer = cleaning::finish_pending(&open)? && question(&open)?;
+            // The question itself leaves nothing to clean.
+            if was_pending || !was_used {
+                open.session().forget_use();
+            }
+            Ok(())
+        });
+        forgive(asked)
+    };
+    // A failed write raises a notice. Hiding it in a coroutine would hide those of the others too.
+    Ok(if is_in_coroutine()? { ask() } else { without_notices(ask) }? && answer)
+}

@@ -1,0 +1,53 @@
+//! What becomes of a driver's exceptions.
+
+use crate::exceptions::{catch_error, is_cancellation};
+use crate::zend::declare::{ERROR, EXCEPTION};
+use crate::zend::{Array, Object, Outcome, Text, Thrown, Value, catch, rethrow};
+
+/// The exception and those before it. Reflection can tie them into a ring.
+fn chain(exception: &Object) -> Outcome<Vec<Object>> {
+    let (mut chain, mut next) = (Vec::new(), Some(exception.clone()));
+    while let Some(exception) = next.filter(|next| !chain.contains(next)) {
+        next = exception.call_named(c"getprevious", &[])?.into_object();
+        chain.push(exception);
+    }
+    Ok(chain)
+}
+
+/// As `catch_error`. A driver that is cancelled throws an error of its own on top of the cancellation.
+pub fn catch_failure(thrown: Thrown) -> Outcome<Object> {
+    let error = catch_error(thrown)?;
+    let cancellation = chain(&error)?.into_iter().find(is_cancellation);
+    cancellation.map_or(Ok(error), |cancellation| Err(rethrow(cancellation)))
+}
+
+/// Throws again, and a cancellation as itself.
+pub fn unmasked(thrown: Thrown) -> Thrown {
+    catch_failure(thrown).map_or_else(|thrown| thrown, rethrow)
+}
+
+/// Whether it succeeded.
+pub fn forgive(outcome: Outcome) -> Outcome<bool> {
+    outcome.map(|()| true).or_else(|thrown| catch_failure(thrown).map(|_| false))
+}
+
+/// For what `$open` throws. PHP shows a DSN in a trace, and phpredis 5 the argument of `auth()`.
+pub fn without_arguments(thrown: Thrown) -> Thrown {
+    let stripped = catch(thrown).and_then(|error| chain(&error)?.iter().try_for_each(strip_trace).map(|()| error));
+    unmasked(stripped.map_or_else(|thrown| thrown, rethrow))
+}
+
+fn strip_trace(exception: &Object) -> Outcome {
+    let base = if exception.is_a(&ERROR) { &ERROR } else { &EXCEPTION };
+    let strip = |(_, frame): (Value, Value)| {
+        let mut kept = Array::default();
+        for (key, value) in frame.entries() {
+            if let Some(key) = key.as_text().filter(|key| key.as_bytes() != b"args") {
+                kept.insert(key, value);
+            }
+        }
+        kept
+    };
+    let trace: Array = exception.call_named(c"gettrace", &[])?.entries().map(strip).collect();
+    exception.field_from(base.require()?, Text::new("trace")).write(trace.into())
+}

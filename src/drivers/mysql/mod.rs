@@ -1,0 +1,23 @@
+//! MySQL and MariaDB, through PDO and through mysqli.
+
+#[cfg(all(pdo, mysqlnd))]
+mod mysqli;
+mod pdo;
+#[cfg(all(pdo, mysqlnd))]
+mod session;
+#[cfg(all(pdo, mysqlnd))]
+mod setup;
+mod sql;
+#[cfg(all(pdo, mysqlnd))]
+mod wire;
+
+pub use pdo::PdoTransactions;
+#[cfg(all(pdo, mysqlnd))]
+pub use session::{adopt_mysqli, adopt_pdo};
+
+#[cfg(not(all(pdo, mysqlnd)))]
+pub fn adopt_mysqli(_handle: &crate::zend::Object) -> crate::zend::Outcome<std::rc::Rc<dyn super::Session>> {
+    Err(crate::exceptions::POOL_EXCEPTION.throw(
+        "MysqliConnection needs a windwalker_pool that was built with PHP's headers for mysqlnd and PDO. Build it again.",
+    ))
+}

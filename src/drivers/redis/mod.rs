@@ -1,0 +1,247 @@
+//! Redis, through phpredis. A reset undoes only what the borrower did, so it usually sends nothing, and
+//! needs no right that the borrower has not used.
+
+mod commands;
+mod options;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use commands::Leftovers;
+use options::Options;
+
+use super::errors::catch_failure;
+use super::transaction::Transactional;
+use super::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
+use crate::exceptions::{POOL_EXCEPTION, message_of};
+use crate::zend::redis::RedisWatch;
+use crate::zend::{Object, Outcome, Text, Value, rethrow};
+
+/// `Redis::ATOMIC`: neither `multi()` nor `pipeline()` is open.
+const ATOMIC: i64 = 0;
+
+/// phpredis takes `QUEUED` for success. Only an echo shows that a command ran, and that the reply is its own.
+const ECHO: &str = "windwalker_pool";
+
+struct Redis {
+    /// Empty until the set-up has ended.
+    setup: RefCell<Option<Rc<Setup>>>,
+    leftovers: Rc<Cell<Leftovers>>,
+    is_mock: bool,
+}
+
+struct Setup {
+    watch: RedisWatch,
+    options: Options,
+    database: i64,
+    /// As `getAuth()` gives them.
+    credentials: Value,
+    /// Whether logging in with those gives the same user again.
+    can_log_in: bool,
+    /// `None` if the server would not say.
+    name: Option<String>,
+}
+
+pub fn adopt(handle: &Object) -> Outcome<Rc<dyn Session>> {
+    if handle.call_strictly(c"getdbnum", &[])?.as_int().is_none() {
+        return Err(POOL_EXCEPTION.throw("$open returned a Redis that is not connected."));
+    }
+    match RedisWatch::is_persistent(handle) {
+        Some(true) => Err(refuse_persistent()),
+        found => Ok(Rc::new(Redis { setup: RefCell::default(), leftovers: Rc::default(), is_mock: found.is_none() })),
+    }
+}
+
+fn is_atomic(redis: &Object) -> Outcome<bool> {
+    Ok(redis.call_named(c"getmode", &[])?.as_int() == Some(ATOMIC))
+}
+
+fn ping(redis: &Object) -> Outcome {
+    // A ping would only be queued, and add to the borrower's replies.
+    let reply = is_atomic(redis)?.then(|| redis.call_strictly(c"ping", &[ECHO.into()]));
+    match reply.transpose() {
+        Ok(Some(reply)) if reply.as_text().is_some_and(|text| text.as_bytes() == ECHO.as_bytes()) => Ok(()),
+        Ok(_) => Err(POOL_EXCEPTION.throw("Redis did not answer a PING.")),
+        Err(thrown) => match catch_failure(thrown)? {
+            // To a user who may not ping, the refusal is an answer too.
+            error if message_of(&error)?.as_bytes().starts_with(b"NOPERM") => forget_error(redis),
+            error => Err(rethrow(error)),
+        },
+    }
+}
+
+fn forget_error(redis: &Object) -> Outcome {
+    redis.call_named(c"clearlasterror", &[]).map(drop)
+}
+
+/// Null if the server, a proxy or the user's rights refuse the command.
+fn ask(redis: &Object, words: &[&str]) -> Outcome<Value> {
+    let words: Vec<_> = words.iter().copied().map(Value::from).collect();
+    let reply =
+        redis.call_strictly(c"rawcommand", &words).or_else(|thrown| catch_failure(thrown).map(|_| Value::NULL))?;
+    forget_error(redis).map(|()| reply)
+}
+
+impl Redis {
+    /// `None` once phpredis has lost its socket. It opens another by itself, with only part of the set-up.
+    fn setup(&self) -> Option<Rc<Setup>> {
+        self.setup.borrow().clone().filter(|setup| setup.watch.is_attached())
+    }
+
+    /// A discarded pipeline sends nothing, but phpredis would use its database and password to reconnect.
+    fn leftovers(&self, redis: &Object, setup: &Setup) -> Outcome<Leftovers> {
+        let mut leftovers = self.leftovers.get();
+        leftovers.database |= redis.call_named(c"getdbnum", &[])?.as_int() != Some(setup.database);
+        leftovers.user |= !redis.call_named(c"getauth", &[])?.is_identical(&setup.credentials);
+        Ok(leftovers)
+    }
+
+    /// Sends what undoes these leftovers, in one round trip.
+    fn undo(&self, redis: &Object, setup: &Setup, leftovers: Leftovers) -> Outcome {
+        let name = Value::from(setup.name.clone());
+        let steps: [(bool, &'static std::ffi::CStr, &[Value]); 5] = [
+            (leftovers.multi, c"rawcommand", &["DISCARD".into()]),
+            (leftovers.user, c"auth", std::slice::from_ref(&setup.credentials)),
+            (leftovers.watch, c"unwatch", &[]),
+            (leftovers.database, c"select", &[setup.database.into()]),
+            (leftovers.name, c"rawcommand", &["CLIENT".into(), "SETNAME".into(), name]),
+        ];
+        let steps: Vec<_> = steps.into_iter().filter(|(is_needed, ..)| *is_needed).collect();
+        redis.call_strictly(c"pipeline", &[])?;
+        steps.iter().try_for_each(|(_, method, arguments)| redis.call_strictly(method, arguments).map(drop))?;
+        let is_ok = |(_, reply): &(Value, Value)| reply.as_bool() == Some(true) || reply.is_identical(&"OK".into());
+        match redis.call_strictly(c"exec", &[])?.entries().filter(is_ok).count() == steps.len() {
+            true => Ok(()),
+            false => Err(POOL_EXCEPTION.throw("Redis refused to undo what the borrower did to the connection.")),
+        }
+    }
+}
+
+impl Session for Redis {
+    /// All of the set-up stays or can be restored, so it is learnt at its end.
+    fn learn_setup(&self, _handle: &Object, _must_clean: bool) -> Outcome {
+        Ok(())
+    }
+
+    fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
+        if self.is_mock {
+            return Ok(());
+        }
+        // phpredis does not know what a raw command has chosen.
+        let info = ask(handle, &["CLIENT", "INFO"])?.as_text().map(Text::to_string);
+        let field = |name: &str| {
+            let mut fields = info.as_deref()?.split_whitespace().filter_map(|field| field.split_once('='));
+            fields.find(|(other, _)| *other == name).map(|(_, value)| value.to_owned())
+        };
+        if info.is_none() {
+            ping(handle)?;
+        }
+        let known = handle.call_named(c"getdbnum", &[])?.as_int().unwrap_or_default();
+        let database = field("db").and_then(|database| database.parse().ok()).unwrap_or(known);
+        if database != known {
+            handle.call_strictly(c"select", &[database.into()])?;
+        }
+        let credentials = handle.call_named(c"getauth", &[])?;
+        let user = credentials.entries().next().map_or(Ok(Text::new("default")), |(_, user)| Text::cast(&user))?;
+        let can_log_in = !credentials.is_null() && field("user").is_none_or(|actual| actual == user.to_string());
+        let (options, noted) = (Options::of(handle)?, Rc::clone(&self.leftovers));
+        let watch = RedisWatch::start(handle, move |bytes| {
+            let mut leftovers = noted.get();
+            leftovers.note(bytes);
+            noted.set(leftovers);
+        });
+        let setup = watch.map(|watch| Setup { watch, options, database, credentials, can_log_in, name: field("name") });
+        let _none = self.setup.replace(setup.map(Rc::new));
+        Ok(())
+    }
+
+    fn ping(&self, handle: &Object) -> Outcome {
+        let is_same_session = || self.setup.borrow().is_none() || self.setup().is_some();
+        match is_same_session() && ping(handle).map(|()| is_same_session())? {
+            true => Ok(()),
+            false => Err(POOL_EXCEPTION.throw("Redis has lost its connection.")),
+        }
+    }
+
+    fn is_writable(&self, handle: &Object) -> Outcome<bool> {
+        let role = ask(handle, &["ROLE"])?.entries().next();
+        Ok(role.is_some_and(|(_, role)| role.is_identical(&"master".into())) && self.setup().is_some())
+    }
+
+    fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report> {
+        let Some(setup) = self.setup().filter(|_| !self.leftovers.get().protocol) else {
+            return Ok(Report::of(if self.is_mock { Cleaned::Wholly } else { Cleaned::Impossible }));
+        };
+        let was_in_multi = self.leftovers.get().multi;
+        // `pipeline()` inside a `MULTI` is a fatal error, so this cannot go along with the rest.
+        let has_discarded = !is_atomic(handle)? && handle.call_strictly(c"discard", &[]).map(|_| true)?;
+        if has_discarded && !is_atomic(handle)? {
+            return Err(POOL_EXCEPTION.throw("Redis did not discard an open MULTI."));
+        }
+        let all = self.leftovers(handle, &setup)?;
+        let due = match reset.scope {
+            Scope::Transaction => Leftovers { multi: all.multi, ..Leftovers::default() },
+            Scope::Transactions => Leftovers { user: false, name: false, mode: false, ..all },
+            Scope::Session => all,
+        };
+        let mut report = Report { has_rolled_back: has_discarded || was_in_multi, ..Report::default() };
+        if due.mode || (due.user && !setup.can_log_in) || (due.name && setup.name.is_none()) {
+            return Ok(Report { cleaned: Cleaned::Impossible, ..report });
+        }
+        if due != Leftovers::default() {
+            self.undo(handle, &setup, due)?;
+            report.has_asked_server = true;
+        }
+        match reset.scope {
+            Scope::Transaction => {}
+            Scope::Transactions => self.leftovers.set(Leftovers { multi: false, watch: false, database: false, ..all }),
+            Scope::Session => {
+                self.leftovers.take();
+                setup.options.restore(handle, &setup.watch)?;
+                forget_error(handle)?;
+            }
+        }
+        Ok(if setup.watch.is_attached() { report } else { Report { cleaned: Cleaned::Impossible, ..report } })
+    }
+
+    fn was_used(&self, handle: &Object) -> Outcome<bool> {
+        let Some(setup) = self.setup() else { return Ok(!self.is_mock) };
+        Ok(!is_atomic(handle)?
+            || self.leftovers(handle, &setup)? != Leftovers::default()
+            || setup.options.have_changed(handle)?)
+    }
+
+    fn is_held(&self, references: usize) -> bool {
+        references > 0 && !self.is_mock
+    }
+
+    fn trouble(&self, handle: &Object) -> Outcome<Option<Trouble>> {
+        if self.setup().is_none() {
+            return Ok(self.setup.borrow().is_some().then_some(Trouble::Dead));
+        }
+        let error = handle.call_named(c"getlasterror", &[])?;
+        Ok(error.as_text().is_some_and(|error| error.to_string().contains("READONLY")).then_some(Trouble::ReadOnly))
+    }
+
+    fn is_real(&self) -> bool {
+        !self.is_mock
+    }
+
+    /// After `close()`, phpredis would connect again at its holder's next command.
+    fn hang_up(&self, handle: &Object) -> Outcome {
+        let Some(setup) = self.setup() else { return handle.call_strictly(c"close", &[]).map(drop) };
+        setup.watch.hang_up();
+        options::write(handle, options::MAX_RETRIES, 0.into())
+    }
+
+    /// The server forgets a `MULTI` and a `WATCH` along with the socket.
+    fn close(&self, handle: &Object) -> Outcome {
+        // phpredis 5 would first connect again.
+        let is_open = self.setup.borrow().is_none() || self.setup().is_some();
+        if is_open { handle.call_strictly(c"close", &[]).map(drop) } else { Ok(()) }
+    }
+
+    fn transactions(&self) -> Option<&dyn Transactional> {
+        None
+    }
+}

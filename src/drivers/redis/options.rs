@@ -1,0 +1,58 @@
+//! The options of a phpredis object.
+
+use crate::zend::redis::RedisWatch;
+use crate::zend::{Object, Outcome, Value, module};
+
+const READ_TIMEOUT: i64 = 3;
+const SCAN: i64 = 4;
+/// Only a cluster has this one, and asking another object for it crashes phpredis.
+const FAILOVER: i64 = 5;
+pub const MAX_RETRIES: i64 = 11;
+const LAST: i64 = 15;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    values: Vec<(i64, Value)>,
+    /// PHP's own time-out, if phpredis has none and so leaves that in force.
+    default_read_timeout: Option<i64>,
+}
+
+fn read(redis: &Object, option: i64) -> Outcome<Value> {
+    redis.call_named(c"getoption", &[option.into()])
+}
+
+pub fn write(redis: &Object, option: i64, value: Value) -> Outcome {
+    redis.call_strictly(c"setoption", &[option.into(), value]).map(drop)
+}
+
+impl Options {
+    pub fn of(redis: &Object) -> Outcome<Self> {
+        let all = (1..=LAST).filter(|option| *option != FAILOVER).map(|option| Ok((option, read(redis, option)?)));
+        // False stands for an option that this version lacks.
+        let mut values = all.collect::<Outcome<Vec<_>>>()?;
+        values.retain(|(_, value)| value.as_bool() != Some(false));
+        let default = || String::from_utf8_lossy(&module::setting(c"default_socket_timeout")).trim().parse().ok();
+        let has_no_timeout = read(redis, READ_TIMEOUT)?.as_number() == Some(0.0);
+        Ok(Self { values, default_read_timeout: has_no_timeout.then(default).flatten() })
+    }
+
+    pub fn have_changed(&self, redis: &Object) -> Outcome<bool> {
+        self.values.iter().try_fold(false, |has, (option, value)| Ok(has || !read(redis, *option)?.is_identical(value)))
+    }
+
+    pub fn restore(&self, redis: &Object, watch: &RedisWatch) -> Outcome {
+        for (option, value) in &self.values {
+            match value.as_int().filter(|_| *option == SCAN) {
+                _ if read(redis, *option)?.is_identical(value) => {}
+                // It reads as two flags, and each is written by a pair of values.
+                Some(flags) => {
+                    [flags & 1, 3 - (flags >> 1 & 1)].into_iter().try_for_each(|it| write(redis, SCAN, it.into()))?
+                }
+                None => write(redis, *option, value.clone())?,
+            }
+        }
+        // Writing zero makes every read time out at once, though it reads as the default.
+        self.default_read_timeout.into_iter().for_each(|seconds| watch.set_read_timeout(seconds));
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+//! SQLite, through PDO.
+
+mod session;
+mod setup;
+mod transactions;
+
+pub use session::adopt;

@@ -1,0 +1,179 @@
+//! What a SQLite connection has besides its database: pragmas, attached databases and temporary objects.
+
+use crate::drivers::errors::{catch_failure, forgive};
+use crate::drivers::pdo::{exec, first_value, rows};
+use crate::zend::{Object, Outcome, Text, finally};
+
+/// Those that belong to the connection, and not to the file.
+const PRAGMAS: [&str; 30] = [
+    "analysis_limit",
+    "automatic_index",
+    "cache_size",
+    "cell_size_check",
+    "checkpoint_fullfsync",
+    "count_changes",
+    "defer_foreign_keys",
+    "empty_result_callbacks",
+    "foreign_keys",
+    "full_column_names",
+    "fullfsync",
+    "ignore_check_constraints",
+    "journal_mode",
+    "journal_size_limit",
+    "legacy_alter_table",
+    "locking_mode",
+    "max_page_count",
+    "mmap_size",
+    "read_uncommitted",
+    "recursive_triggers",
+    "reverse_unordered_selects",
+    "secure_delete",
+    "short_column_names",
+    "synchronous",
+    "temp_store",
+    "threads",
+    "trusted_schema",
+    "wal_autocheckpoint",
+    "writable_schema",
+    CASE_SENSITIVE_LIKE,
+];
+const CASE_SENSITIVE_LIKE: &str = "case_sensitive_like";
+
+const LIST_TEMPORARY: &str =
+    "SELECT type, name, sql FROM sqlite_temp_master WHERE name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY rowid";
+
+#[derive(Clone, Default)]
+pub struct Setup {
+    pragmas: Vec<(&'static str, String)>,
+    /// These two are changed during a restore, and so come last.
+    query_only: String,
+    busy_timeout: String,
+    /// Names and files, with `main` first.
+    databases: Vec<(Vec<u8>, Vec<u8>)>,
+    /// The SQL that makes the temporary objects and their rows again.
+    temporary: Vec<u8>,
+}
+
+fn quoted(name: &[u8], mark: u8) -> Vec<u8> {
+    let doubled = name.iter().flat_map(|byte| std::iter::repeat_n(*byte, 1 + usize::from(*byte == mark)));
+    [mark].into_iter().chain(doubled).chain([mark]).collect()
+}
+
+/// Empty if this SQLite lacks it, or if another connection has locked the file.
+fn read_pragma(pdo: &Object, name: &str) -> Outcome<String> {
+    let sql = if name == CASE_SENSITIVE_LIKE { "SELECT 'a' NOT LIKE 'A'".into() } else { format!("PRAGMA {name}") };
+    first_value(pdo, sql).or_else(|thrown| catch_failure(thrown).map(|_| String::new()))
+}
+
+fn databases(pdo: &Object) -> Outcome<Vec<(Vec<u8>, Vec<u8>)>> {
+    let listed = rows(pdo, "PRAGMA database_list")?.into_iter().filter(|[_, name, _]| name.as_bytes() != b"temp");
+    Ok(listed.map(|[_, name, file]| (name.as_bytes().into(), file.as_bytes().into())).collect())
+}
+
+impl Setup {
+    pub fn learn(pdo: &Object) -> Outcome<Self> {
+        let busy_timeout = read_pragma(pdo, "busy_timeout")?;
+        // Opening must not wait for a lock. If the schema cannot be read, the set-up has not used it either.
+        exec(pdo, "PRAGMA busy_timeout = 0")?;
+        let mut setup = Self { busy_timeout, query_only: read_pragma(pdo, "query_only")?, ..Self::default() };
+        let learnt = PRAGMAS.into_iter().try_for_each(|name| {
+            setup.pragmas.extend(Some((name, read_pragma(pdo, name)?)).filter(|(_, value)| !value.is_empty()));
+            Ok(())
+        });
+        let learnt = learnt.and_then(|()| forgive(databases(pdo).map(|found| setup.databases = found)));
+        let learnt = learnt.and_then(|_| forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql)));
+        finally(learnt, || exec(pdo, format!("PRAGMA busy_timeout = {}", setup.busy_timeout))).map(|_| setup)
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.databases.first().is_some_and(|(_, file)| file.is_empty())
+    }
+
+    /// Their rows can then change with no word in the SQL to show it.
+    pub fn has_temporary_objects(&self) -> bool {
+        !self.temporary.is_empty()
+    }
+
+    /// False if an attached database in memory has been detached, and so is lost.
+    pub fn restore(&self, pdo: &Object) -> Outcome<bool> {
+        exec(pdo, "PRAGMA query_only = 0; PRAGMA foreign_keys = 0; PRAGMA busy_timeout = 0")?;
+        // Triggers go first, so that none fires. A virtual table takes its own tables along.
+        let mut objects = rows::<3>(pdo, LIST_TEMPORARY)?;
+        objects.sort_by_key(|[kind, ..]| kind.as_bytes() != b"trigger");
+        for [kind, name, _] in objects {
+            exec(pdo, [b"DROP ", kind.as_bytes(), b" IF EXISTS temp.", &quoted(name.as_bytes(), b'"')].concat())?;
+        }
+        let is_whole = self.restore_databases(pdo)?;
+        self.restore_pragmas(pdo)?;
+        if self.has_temporary_objects() {
+            // Rows come table by table, whatever refers to what.
+            exec(pdo, [b"BEGIN; PRAGMA defer_foreign_keys = 1;", &self.temporary[..], b"COMMIT"].concat())?;
+        }
+        let Self { query_only, busy_timeout, .. } = self;
+        exec(pdo, format!("PRAGMA query_only = {query_only}; PRAGMA busy_timeout = {busy_timeout}")).map(|()| is_whole)
+    }
+
+    fn restore_databases(&self, pdo: &Object) -> Outcome<bool> {
+        let present = databases(pdo)?;
+        for (name, _) in present.iter().skip(1).filter(|database| !self.databases.contains(database)) {
+            exec(pdo, [b"DETACH ", &quoted(name, b'"')[..]].concat())?;
+        }
+        let mut is_whole = true;
+        for (name, file) in self.databases.iter().skip(1).filter(|database| !present.contains(database)) {
+            exec(pdo, [b"ATTACH ", &quoted(file, b'\'')[..], b" AS ", &quoted(name, b'"')].concat())?;
+            is_whole &= !file.is_empty();
+        }
+        Ok(is_whole)
+    }
+
+    fn restore_pragmas(&self, pdo: &Object) -> Outcome {
+        for (name, value) in &self.pragmas {
+            let present = read_pragma(pdo, name)?;
+            // Write-ahead logging is the file's, and so a change to the database like any other.
+            if present != *value && present != "wal" && value != "wal" {
+                exec(pdo, format!("PRAGMA {name} = {value}"))?;
+            }
+            if *name == "locking_mode" && present != *value {
+                // The lock goes only at the next use of the file.
+                exec(pdo, "SELECT count(*) FROM sqlite_master")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn dump_temporary(pdo: &Object) -> Outcome<Vec<u8>> {
+    let (mut script, mut virtual_tables) = (Vec::new(), Vec::<Vec<u8>>::new());
+    let mut objects = rows::<3>(pdo, LIST_TEMPORARY)?;
+    objects.sort_by_key(|[kind, ..]| kind.as_bytes() == b"trigger");
+    for [kind, name, sql] in objects {
+        if virtual_tables.iter().any(|prefix| name.as_bytes().starts_with(prefix)) {
+            continue;
+        }
+        // SQLite stores each statement without its `TEMP`.
+        let definition = sql.as_bytes().strip_prefix(b"CREATE ").unwrap_or_default();
+        script.extend(match definition.strip_prefix(b"VIRTUAL TABLE ") {
+            Some(rest) => {
+                virtual_tables.push([name.as_bytes(), b"_"].concat());
+                [b"CREATE VIRTUAL TABLE temp.", rest, b"\n;"].concat()
+            }
+            None if kind.as_bytes() == b"index" => [sql.as_bytes(), b"\n;"].concat(),
+            None => [b"CREATE TEMP ", definition, b"\n;"].concat(),
+        });
+        if kind.as_bytes() == b"table" {
+            script.extend(dump_rows(pdo, &name)?);
+        }
+    }
+    Ok(script)
+}
+
+fn dump_rows(pdo: &Object, table: &Text) -> Outcome<Vec<u8>> {
+    let table = quoted(table.as_bytes(), b'"');
+    let columns = rows::<2>(pdo, [b"PRAGMA temp.table_info(", &table[..], b")"].concat())?;
+    let columns: Vec<_> = columns.iter().map(|[_, name]| quoted(name.as_bytes(), b'"')).collect();
+    let literals: Vec<_> = columns.iter().map(|column| [b"quote(", &column[..], b")"].concat()).collect();
+    let values =
+        rows::<1>(pdo, [b"SELECT ", &literals.join(&b" || ',' || "[..])[..], b" FROM temp.", &table].concat())?;
+    let insert = [b"INSERT INTO temp.", &table[..], b"(", &columns.join(&b","[..]), b") VALUES ("].concat();
+    Ok(values.iter().flat_map(|[row]| [&insert[..], row.as_bytes(), b");"].concat()).collect())
+}

@@ -1,0 +1,130 @@
+//! Watches what one phpredis object sends, through a filter on its stream.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ptr;
+use std::rc::Rc;
+
+use super::entry::contain_panic;
+use super::generated::*;
+use super::{Object, sys};
+
+/// Keeps nothing alive.
+pub struct RedisWatch(Rc<Shared>);
+
+struct Shared {
+    /// Null once it is closed. phpredis opens another whenever it reconnects.
+    stream: Cell<*mut php_stream>,
+    observer: Box<dyn Fn(&[u8])>,
+}
+
+static FILTER: Operations =
+    Operations(php_stream_filter_ops { filter: Some(pass_on), dtor: Some(detach), label: c"windwalker_pool".as_ptr() });
+
+struct Operations(php_stream_filter_ops);
+
+// SAFETY: it points only to functions and a constant.
+unsafe impl Sync for Operations {}
+
+/// phpredis has no header. Its object follows a pointer to its state, which begins with the stream.
+/// So what stands there is believed only if PHP knows a stream at that address.
+fn stream_of(redis: &Object) -> Option<*mut php_stream> {
+    if !redis.class().extends_builtin("Redis") || redis.handlers().offset as usize != size_of::<usize>() {
+        return None;
+    }
+    // SAFETY: the offset shows that one word precedes the object, which in every release of phpredis
+    // is null or points to its state. The executor's list holds live resources.
+    unsafe {
+        let state = redis.as_ptr().cast::<*const *mut php_stream>().sub(1).read();
+        let candidate = *state.as_ref()?;
+        let (resources, mut position) = (&raw mut (*sys::executor()).regular_list, 0);
+        sys::zend_hash_internal_pointer_end_ex(resources, &raw mut position);
+        while let Some(entry) =
+            sys::zend_hash_get_current_data_ex(resources, &raw mut position).cast::<sys::Raw>().as_ref()
+        {
+            let resource = &*entry.payload.counted.cast::<sys::zend_resource>();
+            if resource.ptr == candidate.cast()
+                && [php_file_le_stream(), php_file_le_pstream()].contains(&resource.type_)
+            {
+                return Some(candidate);
+            }
+            sys::zend_hash_move_backwards_ex(resources, &raw mut position);
+        }
+        None
+    }
+}
+
+impl RedisWatch {
+    /// `None` if it has no stream, as a mock has none.
+    pub fn is_persistent(redis: &Object) -> Option<bool> {
+        // SAFETY: the stream is live.
+        stream_of(redis).map(|stream| unsafe { (*stream).is_persistent() } != 0)
+    }
+
+    /// `observer` gets each write, which is whole commands, and must not call PHP.
+    pub fn start(redis: &Object, observer: impl Fn(&[u8]) + 'static) -> Option<Self> {
+        // SAFETY: the stream is live, and ends with the request. It frees its filters with PHP's
+        // allocator, after `detach` has given back the filter's count of the state.
+        unsafe {
+            let stream = stream_of(redis).filter(|stream| (**stream).is_persistent() == 0)?;
+            let shared = Rc::new(Shared { stream: Cell::new(stream), observer: Box::new(observer) });
+            let filter =
+                ext_php_rs::alloc::emalloc(std::alloc::Layout::new::<php_stream_filter>()).cast::<php_stream_filter>();
+            filter.write_bytes(0, 1);
+            (*filter).fops = &raw const FILTER.0;
+            (*filter).abstract_.value.ptr = Rc::into_raw(Rc::clone(&shared)).cast_mut().cast();
+            php_stream_filter_append_ex(&raw mut (*stream).writefilters, filter);
+            Some(Self(shared))
+        }
+    }
+
+    /// False once the stream that it watches has been closed.
+    pub fn is_attached(&self) -> bool {
+        !self.0.stream.get().is_null()
+    }
+
+    /// Negative seconds are no limit.
+    pub fn set_read_timeout(&self, seconds: i64) {
+        const READ_TIMEOUT: c_int = 4;
+        let mut timeout = libc::timeval { tv_sec: seconds, tv_usec: 0 };
+        if self.is_attached() {
+            // SAFETY: the stream is live, and this option takes a time.
+            unsafe { _php_stream_set_option(self.0.stream.get(), READ_TIMEOUT, 0, (&raw mut timeout).cast()) };
+        }
+    }
+
+    /// Ends the session, and leaves the stream for phpredis to find dead.
+    pub fn hang_up(&self) {
+        if self.is_attached() {
+            // SAFETY: the stream is live.
+            unsafe { php_stream_xport_shutdown(self.0.stream.get(), STREAM_SHUT_RDWR) };
+        }
+    }
+}
+
+unsafe extern "C" fn pass_on(
+    _stream: *mut php_stream,
+    filter: *mut php_stream_filter,
+    incoming: *mut php_stream_bucket_brigade,
+    outgoing: *mut php_stream_bucket_brigade,
+    consumed: *mut usize,
+    _flags: c_int,
+) -> php_stream_filter_status_t {
+    // SAFETY: PHP passes live lists of buckets, and the filter that `start` made.
+    unsafe {
+        let shared = &*(*filter).abstract_.value.ptr.cast::<Shared>();
+        while let Some(bucket) = ptr::NonNull::new((*incoming).head).map(|bucket| bucket.as_ptr()) {
+            let bytes = std::slice::from_raw_parts((*bucket).buf.cast::<u8>(), (*bucket).buflen);
+            contain_panic(|| (shared.observer)(bytes));
+            consumed.as_mut().into_iter().for_each(|consumed| *consumed += bytes.len());
+            php_stream_bucket_unlink(bucket);
+            php_stream_bucket_append(outgoing, bucket);
+        }
+    }
+    PSFS_PASS_ON
+}
+
+unsafe extern "C" fn detach(filter: *mut php_stream_filter) {
+    // SAFETY: PHP calls this once, for the filter that `start` made.
+    unsafe { Rc::from_raw((*filter).abstract_.value.ptr.cast::<Shared>()) }.stream.set(ptr::null_mut());
+}

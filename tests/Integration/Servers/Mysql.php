@@ -1,0 +1,24 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Servers;
+
+/** Oracle's MySQL, which Debian lacks. MYSQLD names its server program. */
+final class Mysql extends MariaDb
+{
+    public static function program(): ?string
+    {
+        return getenv('MYSQLD') ?: null;
+    }
+
+    protected function prepare(): void
+    {
+        $this->runToEnd([self::program(), ...$this->storage(), '--initialize-insecure']);
+    }
+
+    protected function storage(): array
+    {
+        return ['--no-defaults', "--datadir={$this->folder->path}/data", '--mysqlx=OFF', '--skip-log-bin'];
+    }
+}
