@@ -33,7 +33,9 @@ final class Contest
     /** Connections that the pools have closed, which a steady load should never need. */
     public function reconnects(): int
     {
-        return array_sum(array_map(static fn (ConnectionPool $it): int => array_sum($it->stats()->dropped), $this->pools));
+        $dropped = static fn (ConnectionPool $pool): int => array_sum($pool->stats()->dropped);
+
+        return array_sum(array_map($dropped, $this->pools));
     }
 
     /** @return list<Closure> */

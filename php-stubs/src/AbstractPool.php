@@ -126,7 +126,8 @@ abstract class AbstractPool implements PoolInterface
 
     /**
      * Borrows a connection, connects it if need be, and passes it to the callback. It is released when
-     * the callback returns, and dropped when it throws, unless dropOnError is off.
+     * the callback returns, and dropped when it throws, unless dropOnError is off. A generator that
+     * it returns keeps the connection until it finishes or is destroyed.
      *
      * @template T
      * @param callable(TConnection): T $callback

@@ -55,7 +55,9 @@ pub use native::{Handle, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
 pub use plain::Plain;
-pub use strict::{call_function_strictly, without_notices};
+#[cfg(all(pdo, mysqlnd))]
+pub use strict::call_function_strictly;
+pub use strict::without_notices;
 pub use text::Text;
 pub(crate) use trace::traces;
 pub use trace::{Trace, Tracer};

@@ -15,8 +15,10 @@ pub struct RedisWatch(Rc<Shared>);
 struct Shared {
     /// Null once it is closed. phpredis opens another whenever it reconnects.
     stream: Cell<*mut php_stream>,
-    observer: Box<dyn Fn(&[u8])>,
+    observer: Box<Observer>,
 }
+
+type Observer = dyn Fn(&[u8]);
 
 static FILTER: Operations =
     Operations(php_stream_filter_ops { filter: Some(pass_on), dtor: Some(detach), label: c"windwalker_pool".as_ptr() });

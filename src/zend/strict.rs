@@ -19,6 +19,7 @@ impl Object {
     }
 }
 
+#[cfg(all(pdo, mysqlnd))]
 pub fn call_function_strictly(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
     throwing(|| call_function(name, arguments))
 }

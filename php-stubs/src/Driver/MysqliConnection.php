@@ -32,7 +32,7 @@ class MysqliConnection extends AbstractConnection implements ResettableInterface
     ): ConnectionPool {
     }
 
-    /** The handle, opened if need be. Throws once the pool has dropped the connection. */
+    /** The handle, opened if need be. Throws once the connection has been released or dropped. */
     public function get(): \mysqli
     {
     }
@@ -68,7 +68,7 @@ class MysqliConnection extends AbstractConnection implements ResettableInterface
     {
     }
 
-    /** Rolls back, unlocks tables and restores autocommit. Throws if it cannot be sure. */
+    /** Returns the session and the handle to their set-up. Throws if it cannot be sure. */
     public function reset(): void
     {
     }

@@ -32,7 +32,7 @@ class RedisConnection extends AbstractConnection implements ResettableInterface
     ): ConnectionPool {
     }
 
-    /** The handle, opened if need be. Throws once the pool has dropped the connection. */
+    /** The handle, opened if need be. Throws once the connection has been released or dropped. */
     public function get(): \Redis
     {
     }
@@ -57,7 +57,7 @@ class RedisConnection extends AbstractConnection implements ResettableInterface
     {
     }
 
-    /** Ends a MULTI, a pipeline and a WATCH, and restores the database. Throws if it cannot be sure. */
+    /** Returns the session and the handle to their set-up. Throws if it cannot be sure. */
     public function reset(): void
     {
     }

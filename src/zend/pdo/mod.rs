@@ -3,6 +3,8 @@
 //! PDO calls its driver through a table of functions that each handle and each statement points to.
 //! A watched one gets a copy of its table, so that no other handle is affected.
 
+#![allow(clippy::useless_conversion, reason = "PHP 8.5 has turned bit fields from numbers into booleans")]
+
 mod libpq;
 mod sqlite;
 mod statements;
@@ -70,6 +72,7 @@ fn handle_of(pdo: &Object) -> Option<*mut pdo_dbh_t> {
     }
 }
 
+#[cfg(mysqlnd)]
 pub fn is_unconnected_pdo(object: &Object) -> bool {
     object.class().extends_builtin("PDO") && handle_of(object).is_none()
 }
@@ -144,6 +147,7 @@ impl PdoWatch {
     }
 
     /// Changes PDO's own idea of autocommit, and tells the server nothing.
+    #[cfg(mysqlnd)]
     pub fn set_autocommit_flag(&self, is_on: bool) {
         // SAFETY: the pointer is null or a live handle.
         if let Some(handle) = unsafe { self.0.handle.get().as_mut() } {
@@ -160,7 +164,9 @@ impl Shared {
     /// Reports the SQL. False, having thrown, if the handle is closed.
     fn admits(&self, sql: &[u8]) -> bool {
         if self.is_closed.get() {
-            contain_panic(|| drop(self.refusal.throw("The pool has closed this connection. Borrow another one.")));
+            contain_panic(|| {
+                self.refusal.throw("The pool has closed this connection. Borrow another one.");
+            });
             return false;
         }
         self.tell(Event::Sql(sql));

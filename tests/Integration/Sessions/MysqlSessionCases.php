@@ -15,7 +15,7 @@ abstract class MysqlSessionCases extends ServerSessionCases
     protected const EXTENSIONS = ['pdo_mysql', 'mysqli'];
 
     /** These describe the session itself, or its last statement. */
-    private const OWN_VARIABLES = "'pseudo_thread_id', 'timestamp', 'rand_seed1', 'rand_seed2', 'statement_id', 'last_gtid'";
+    private const OWN_VARIABLES = 'thread_id|timestamp|rand_seed|statement_id|last_gtid|warning_count';
 
     abstract protected function connect(string $database, bool $isCompressed = false): object;
 
@@ -71,7 +71,7 @@ abstract class MysqlSessionCases extends ServerSessionCases
     protected function probes(): array
     {
         return [
-            'variables' => 'SHOW SESSION VARIABLES WHERE Variable_name NOT IN (' . self::OWN_VARIABLES . ", 'warning_count')",
+            'variables' => "SHOW SESSION VARIABLES WHERE Variable_name NOT REGEXP '" . self::OWN_VARIABLES . "'",
             'state' => "SELECT @tenant, @region, DATABASE(), CURRENT_ROLE(), LAST_INSERT_ID(), IS_FREE_LOCK('job')",
             'clock' => 'SELECT UNIX_TIMESTAMP() > 1000',
             'rows' => 'SELECT * FROM shop.u',

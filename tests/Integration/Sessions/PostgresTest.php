@@ -91,7 +91,8 @@ class PostgresTest extends ServerSessionCases
     public function testDiscardAllInOnResetDoesNotMakeTheNextBorrowerASuperuser(): void
     {
         foreach ([true, false] as $resetSession) {
-            $pool = $this->newPool(['onReset' => fn ($db) => $db->get()->exec('DISCARD ALL'), ...compact('resetSession')]);
+            $onReset = fn ($db) => $db->get()->exec('DISCARD ALL');
+            $pool = $this->newPool(compact('onReset', 'resetSession'));
             $user = fn () => $pool->withConnection(fn ($db) => self::apply('SELECT current_user', $db->get()));
 
             self::assertSame([[['app']], [['app']], 1], [$user(), $user(), $pool->stats()->created]);

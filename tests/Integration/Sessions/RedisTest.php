@@ -65,11 +65,11 @@ final class RedisTest extends ServerSessionCases
 
         return [
             'client' => fn (Redis $it) => [$it->getLastError(), $it->getMode(), $it->getDbNum(), $it->getAuth()],
-            'options' => fn (Redis $redis) => array_map($redis->getOption(...), [...$options, Redis::OPT_REPLY_LITERAL]),
+            'options' => fn (Redis $it) => array_map($it->getOption(...), [...$options, Redis::OPT_REPLY_LITERAL]),
             'server' => function (Redis $redis) {
-                $info = $redis->rawCommand('CLIENT', 'INFO');
+                $fields = is_string($info = $redis->rawCommand('CLIENT', 'INFO')) ? explode(' ', $info) : [];
 
-                return is_string($info) ? preg_grep('/^(name|flags|db|multi|user|resp)=/', explode(' ', $info)) : 'queued';
+                return preg_grep('/^(name|flags|db|multi|user|resp)=/', $fields);
             },
         ];
     }
