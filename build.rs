@@ -56,9 +56,7 @@ fn generate_bindings() -> Result<()> {
         .clang_arg("-D_GNU_SOURCE")
         .allowlist_type("zend_generator|php_stream_filter|stream_shutdown_t")
         .allowlist_type("pdo_dbh_object_t|pdo_attribute_type|pdo_cursor_type|MYSQLND|mysqlnd_collected_stats")
-        .allowlist_function(
-            "zend_rebuild_symbol_table|php_file_le_p?stream|php_stream_xport_shutdown|_php_stream_set_option",
-        )
+        .allowlist_function("php_file_le_p?stream|php_stream_xport_shutdown|_php_stream_set_option")
         .allowlist_function("php_stream_filter_append_ex|php_stream_bucket_(append|unlink)")
         .prepend_enum_name(false)
         .layout_tests(false)

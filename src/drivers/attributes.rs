@@ -23,13 +23,12 @@ pub struct WatchedPdo {
     seen: Rc<Seen>,
     saved: RefCell<Vec<(i64, Value)>>,
     fingerprint: Cell<Fingerprint>,
-    /// A statement class often gets the handle as an argument, and so the handle holds itself.
-    own_references: Cell<usize>,
 }
 
 #[derive(Default)]
 struct Seen {
     has_run_sql: Cell<bool>,
+    has_failed: Cell<bool>,
     /// The driver's own attributes that have been set.
     changed: RefCell<Vec<i64>>,
 }
@@ -42,6 +41,7 @@ impl WatchedPdo {
         let watch = PdoWatch::start(pdo, &POOL_EXCEPTION, move |event| {
             match event {
                 Event::Sql(_) => noted.has_run_sql.set(true),
+                Event::Failure(_) => noted.has_failed.set(true),
                 Event::Attribute(attribute) if !noted.changed.borrow().contains(&attribute) => {
                     noted.changed.borrow_mut().push(attribute);
                 }
@@ -49,8 +49,7 @@ impl WatchedPdo {
             }
             observer(event);
         })?;
-        let (saved, fingerprint, own_references) = Default::default();
-        Some(Self { watch, seen, saved, fingerprint, own_references })
+        Some(Self { watch, seen, saved: RefCell::default(), fingerprint: Cell::default() })
     }
 
     /// `readable` are the driver's attributes that some version of it can report. `probed` are the
@@ -66,9 +65,6 @@ impl WatchedPdo {
                 Err(thrown) => drop(catch_failure(thrown)?),
             }
         }
-        let class = saved.iter().find(|(id, _)| *id == ATTR_STATEMENT_CLASS).map(|(_, class)| class);
-        let arguments = Value::from(class.and_then(|class| class.entries().nth(1)).map(|(_, arguments)| arguments));
-        self.own_references.set(arguments.entries().filter(|(_, argument)| argument.as_object() == Some(pdo)).count());
         self.fingerprint.set(self.watch.fingerprint());
         self.seen.changed.take();
         let _earlier = self.saved.replace(saved);
@@ -84,6 +80,10 @@ impl WatchedPdo {
             is_restored &= saved.map(|value| step(pdo, c"setattribute", &[(*id).into(), value])).transpose()?.is_some();
         }
         self.seen.changed.take();
+        // `errorInfo()` would report a failed query until PDO's next call.
+        if self.seen.has_failed.take() {
+            attribute(pdo, ATTR_ERRMODE)?;
+        }
         self.watch.forget_error();
         Ok(is_restored)
     }
@@ -102,7 +102,8 @@ impl WatchedPdo {
         self.seen.has_run_sql.set(false);
     }
 
+    /// A statement class often gets the handle as an argument, and so the handle holds itself.
     pub fn is_held(&self, references: usize) -> bool {
-        references > self.own_references.get()
+        references > 0 && references > self.watch.references_to_itself()
     }
 }

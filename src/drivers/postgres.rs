@@ -205,6 +205,10 @@ impl Session for Postgres {
         Ok(throwing(handle, || pdo::first_value(handle, READ_ROLE))? != role)
     }
 
+    fn is_out_of_step(&self) -> bool {
+        !self.pdo.watch.is_attached()
+    }
+
     fn is_blocked_by_result(&self) -> bool {
         self.status() == Status::Active
     }

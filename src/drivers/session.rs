@@ -100,6 +100,16 @@ pub trait Session {
         Ok(false)
     }
 
+    /// Whether the handle can no longer be followed: it has connected again by itself, or missed a reply.
+    fn is_out_of_step(&self) -> bool {
+        false
+    }
+
+    /// Whether a result that is still held would keep other sessions from writing, but not this one.
+    fn locks_others_out(&self) -> bool {
+        false
+    }
+
     /// Whether the server takes no command until a result has been read.
     fn is_blocked_by_result(&self) -> bool {
         false

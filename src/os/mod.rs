@@ -2,7 +2,7 @@
 
 pub mod clock;
 pub mod fork;
-mod library;
+pub mod library;
 pub mod locks;
 pub mod mapping;
 pub mod signals;

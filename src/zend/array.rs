@@ -80,6 +80,21 @@ impl Value {
         })
     }
 
+    /// How many of an array's values are that object. It takes no count, so it cannot start the collector.
+    #[cfg(pdo)]
+    pub(super) fn count_of(&self, object: super::ObjectId) -> usize {
+        let (Some(table), mut position, mut count) = (self.pointer::<HashTable>(sys::IS_ARRAY), 0, 0) else { return 0 };
+        // SAFETY: as in `entries`, and nothing runs while a value is borrowed.
+        unsafe {
+            while let Some(value) = sys::zend_hash_get_current_data_ex(table, &raw mut position).cast::<Self>().as_ref()
+            {
+                count += usize::from(value.as_object().is_some_and(|other| other.id() == object));
+                sys::zend_hash_move_forward_ex(table, &raw mut position);
+            }
+        }
+        count
+    }
+
     pub fn entry(&self, key: &str) -> Option<Self> {
         let table = self.pointer::<HashTable>(sys::IS_ARRAY)?;
         // SAFETY: `self` keeps the array alive, and the value is copied at once.

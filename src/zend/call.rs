@@ -87,6 +87,14 @@ impl ClassRef {
         found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, name))
     }
 
+    pub fn has_userland_method(self, name: &CStr) -> bool {
+        // SAFETY: the class is live, and the table holds its functions.
+        unsafe {
+            let found = function_in(&raw const (*self.as_ptr()).function_table, name);
+            found.is_some_and(|function| u32::from((*function).type_) != sys::ZEND_INTERNAL_FUNCTION)
+        }
+    }
+
     /// Calls a static method. `name` is in lower case.
     pub fn call_named(self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
         let function = self.method_named(name)?;

@@ -1,8 +1,10 @@
 //! Ties an object's life to a generator's run.
 
+use std::mem::ManuallyDrop;
+
 use super::declare::GENERATOR;
-use super::generated::{zend_generator, zend_rebuild_symbol_table};
-use super::{Object, Text, Value, sys};
+use super::generated::zend_generator;
+use super::{Array, Object, Text, Value, sys};
 
 impl Object {
     /// The frame of a generator that has not finished.
@@ -16,20 +18,36 @@ impl Object {
         self.generator_frame().is_some()
     }
 
-    /// Makes `kept` a hidden local variable of this generator, which PHP frees when the generator
-    /// finishes or is destroyed. Any other object does not keep it.
+    /// Has the destructor of `kept` run when this generator finishes or is destroyed, after its variables
+    /// have gone. It stands among the generator's named arguments, which PHP frees then.
     pub fn keep_while_generating(&self, kept: Object) {
         let Some(frame) = self.generator_frame() else { return };
-        let name = Text::new(format!("\0windwalker_pool {}", kept.id().0));
-        let mut kept = Value::from(kept).into_raw();
-        // SAFETY: the engine builds the table of variables for the running frame, and runs no code
-        // while this frame poses as that. The table takes over the count. The name holds the id of
-        // a live object, so it replaces nothing.
+        let mut arguments = Array::default();
+        // SAFETY: the frame is live, and with this flag owns a count of a table with string keys. Nobody
+        // else has the new table, so its destructor can be replaced.
         unsafe {
-            let running = std::mem::replace(&mut (*sys::executor()).current_execute_data, frame);
-            let variables = zend_rebuild_symbol_table();
-            (*sys::executor()).current_execute_data = running;
-            sys::zend_hash_update(variables.cast(), name.as_ptr(), (&raw mut kept).cast());
+            let flags = &raw mut (*(&raw mut (*frame).This).cast::<sys::Raw>()).type_info;
+            if *flags & sys::CALL_HAS_EXTRA_NAMED_PARAMS != 0 {
+                arguments
+                    .insert(&Text::new("named"), Value::from_counted(sys::IS_ARRAY_EX, (*frame).extra_named_params));
+            }
+            arguments.insert(&Text::new("lease"), kept.into());
+            (*arguments.as_ptr()).pDestructor = Some(destruct_and_release);
+            (*frame).extra_named_params = ManuallyDrop::new(arguments).as_ptr();
+            *flags |= sys::CALL_HAS_EXTRA_NAMED_PARAMS;
+        }
+    }
+}
+
+/// An exception's trace may hold the object too, as it does any argument.
+unsafe extern "C" fn destruct_and_release(element: *mut sys::zval) {
+    // SAFETY: the table gives up a live value. The flag keeps the destructor from running twice, and
+    // the collector has set it on whatever it has begun to free.
+    unsafe {
+        let value = Value::from_raw(element.cast::<sys::Raw>().read());
+        if let Some(object) = value.as_object().filter(|object| !object.is_destructed()) {
+            (*object.as_ptr().cast::<sys::Header>()).flags |= sys::OBJ_DESTRUCTOR_CALLED;
+            object.handlers().dtor_obj.into_iter().for_each(|destruct| destruct(object.as_ptr()));
         }
     }
 }

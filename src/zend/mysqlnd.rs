@@ -136,7 +136,7 @@ impl Mysqlnd {
         }
     }
 
-    /// Whether a statement or an unbuffered result has a count of the connection. One is the handle's.
+    /// Whether a statement or a result has a count of the connection. One is the handle's.
     pub fn has_statements(&self) -> bool {
         self.look(|connection| connection.refcount > 2 + u32::from(!connection.current_result.is_null()))
     }

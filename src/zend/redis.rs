@@ -1,9 +1,11 @@
 //! Watches what one phpredis object sends, through a filter on its stream.
 
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 use std::ptr;
 use std::rc::Rc;
+
+use parking_lot::Mutex;
 
 use super::entry::contain_panic;
 use super::generated::*;
@@ -16,6 +18,7 @@ struct Shared {
     /// Null once it is closed. phpredis opens another whenever it reconnects.
     stream: Cell<*mut php_stream>,
     observer: Box<Observer>,
+    has_failed_read: Cell<bool>,
 }
 
 type Observer = dyn Fn(&[u8]);
@@ -69,13 +72,18 @@ impl RedisWatch {
         // allocator, after `detach` has given back the filter's count of the state.
         unsafe {
             let stream = stream_of(redis).filter(|stream| (**stream).is_persistent() == 0)?;
-            let shared = Rc::new(Shared { stream: Cell::new(stream), observer: Box::new(observer) });
+            let shared = Rc::new(Shared {
+                stream: Cell::new(stream),
+                observer: Box::new(observer),
+                has_failed_read: Cell::new(false),
+            });
             let filter =
                 ext_php_rs::alloc::emalloc(std::alloc::Layout::new::<php_stream_filter>()).cast::<php_stream_filter>();
             filter.write_bytes(0, 1);
             (*filter).fops = &raw const FILTER.0;
             (*filter).abstract_.value.ptr = Rc::into_raw(Rc::clone(&shared)).cast_mut().cast();
             php_stream_filter_append_ex(&raw mut (*stream).writefilters, filter);
+            (*stream).ops = noting_failed_reads(&*(*stream).ops);
             Some(Self(shared))
         }
     }
@@ -83,6 +91,11 @@ impl RedisWatch {
     /// False once the stream that it watches has been closed.
     pub fn is_attached(&self) -> bool {
         !self.0.stream.get().is_null()
+    }
+
+    /// After a time-out phpredis may keep the stream, on which the late reply would pass for the next.
+    pub fn has_failed_read(&self) -> bool {
+        self.0.has_failed_read.get()
     }
 
     /// Negative seconds are no limit.
@@ -129,4 +142,43 @@ unsafe extern "C" fn pass_on(
 unsafe extern "C" fn detach(filter: *mut php_stream_filter) {
     // SAFETY: PHP calls this once, for the filter that `start` made.
     unsafe { Rc::from_raw((*filter).abstract_.value.ptr.cast::<Shared>()) }.stream.set(ptr::null_mut());
+}
+
+/// What a watched stream's `ops` points to.
+#[repr(C)]
+struct Transport {
+    operations: php_stream_ops,
+    own: &'static php_stream_ops,
+}
+
+// SAFETY: it points only to functions and constants.
+unsafe impl Sync for Transport {}
+
+/// PHP has a few kinds of socket, and the copy for each lasts as long as the process.
+fn noting_failed_reads(own: &'static php_stream_ops) -> &'static php_stream_ops {
+    static COPIES: Mutex<Vec<&'static Transport>> = Mutex::new(Vec::new());
+    let mut copies = COPIES.lock();
+    let known = copies.iter().copied().find(|copy| ptr::eq(copy.own, own) || ptr::eq(&copy.operations, own));
+    let copy = known.unwrap_or_else(|| {
+        crate::os::library::stay_loaded();
+        copies.push(Box::leak(Box::new(Transport { operations: php_stream_ops { read: Some(read), ..*own }, own })));
+        copies[copies.len() - 1]
+    });
+    &copy.operations
+}
+
+unsafe extern "C" fn read(stream: *mut php_stream, buffer: *mut c_char, length: usize) -> isize {
+    // SAFETY: PHP calls this through a `Transport`, with a live stream whose filters are live too. The
+    // count keeps the state, even if another coroutine closes the stream during the read.
+    unsafe {
+        let mut filters = std::iter::successors((*stream).writefilters.head.as_ref(), |filter| filter.next.as_ref());
+        let shared = filters.find(|filter| ptr::eq(filter.fops, &FILTER.0)).map(|filter| {
+            let shared = filter.abstract_.value.ptr.cast::<Shared>();
+            Rc::increment_strong_count(shared);
+            Rc::from_raw(shared)
+        });
+        let read = (*(*stream).ops.cast::<Transport>()).own.read.map_or(-1, |read| read(stream, buffer, length));
+        shared.into_iter().for_each(|shared| shared.has_failed_read.update(|has| has || read <= 0));
+        read
+    }
 }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::declare::RUNTIME_EXCEPTION;
-use super::{Object, Outcome, Value, call_function, request, sys};
+use super::{Object, Outcome, Value, request, sys};
 
 const E_NOTICE: i32 = 1 << 3;
 
@@ -21,7 +21,7 @@ impl Object {
 
 #[cfg(all(pdo, mysqlnd))]
 pub fn call_function_strictly(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
-    throwing(|| call_function(name, arguments))
+    throwing(|| super::call_function(name, arguments))
 }
 
 /// Uses the mode that PHP's own constructors use. Swoole keeps one for each coroutine.

@@ -10,14 +10,18 @@ pub struct ObjectId(pub(super) u32);
 
 impl ObjectId {
     pub fn object(self) -> Option<Object> {
+        // SAFETY: the store has only objects whose memory is there.
+        unsafe { revive(self.address()?) }
+    }
+
+    /// It takes no count, and so cannot start the collector.
+    #[inline]
+    pub(super) fn address(self) -> Option<*mut zend_object> {
         // SAFETY: ids from 1 to below `top` have a bucket. A set low bit marks it as vacant.
         unsafe {
             let store = &raw const (*sys::executor()).objects_store;
-            if self.0 == 0 || self.0 >= (*store).top {
-                return None;
-            }
-            let object = *(*store).object_buckets.add(self.0 as usize);
-            if object.addr() & 1 == 0 { revive(object) } else { None }
+            let object = (1..(*store).top).contains(&self.0).then(|| *(*store).object_buckets.add(self.0 as usize));
+            object.filter(|object| object.addr() & 1 == 0)
         }
     }
 

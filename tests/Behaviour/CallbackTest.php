@@ -13,6 +13,7 @@ use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Enum\ConnectionState;
 use WindwalkerPool\Tests\Support\FakeConnection;
 use WindwalkerPool\Tests\Support\ResettableConnection;
+use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
 
 /** withConnection() with a callback that throws, or that is a generator. */
@@ -134,6 +135,29 @@ final class CallbackTest extends TestCase
 
         self::assertSame(0, $idle);
         self::assertCounts(1, 1, $pool);
+    }
+
+    public function testAGeneratorsVariablesGoBeforeItsLoanEndsAndNoTraceProlongsIt(): void
+    {
+        self::assertPrints('0 1', Process::code(<<<'PHP'
+            ini_set('zend.exception_ignore_args', '0');
+            ($pool = new ConnectionPool())->setConnectionBuilder(fn () => new FakeConnection());
+            $rows = function (...$named) use ($pool) {
+                $guard = new class ($pool) {
+                    public function __construct(private $pool)
+                    {
+                    }
+
+                    public function __destruct()
+                    {
+                        echo count($this->pool);
+                    }
+                };
+                yield new Exception();
+            };
+            [$exception] = [...$pool->withConnection(fn () => $rows(key: new stdClass()))];
+            echo ' ', count($pool);
+            PHP));
     }
 
     public function testAGeneratorThatThrowsEndsTheLoanAsACallbackWould(): void

@@ -77,6 +77,7 @@ abstract class CleanSessionCases extends TestCase
     /** The attributes that PDO has for any driver, and those of the driver that are given with a new value. */
     protected static function attributeDirt(array $own = []): array
     {
+        $dirt['failed query'] = fn (PDO $pdo) => self::attempt(fn () => $pdo->query('SELECT * FROM missing'));
         $values = $own + [
             PDO::ATTR_ERRMODE => PDO::ERRMODE_SILENT,
             PDO::ATTR_CASE => PDO::CASE_UPPER,

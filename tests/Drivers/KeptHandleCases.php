@@ -84,6 +84,7 @@ trait KeptHandleCases
 
         $this->pool->withConnection(fn ($next) => self::send($next->get(), 'INSERT INTO t VALUES (2)'));
         $this->assertCommitted([2]);
+        self::assertStringContainsString('open transaction', implode($this->log->messages['warning']));
     }
 
     /** @dataProvider modes */

@@ -256,6 +256,33 @@ abstract class SqlCases extends TestCase
         $this->assertCommitted([]);
     }
 
+    public function testASubclassOfPdoThatConnectsAgainOrCountsTransactionsIsReplaced(): void
+    {
+        $open = fn () => new class ($this->dsn()) extends PDO {
+            private int $depth = 0;
+
+            public function beginTransaction(): bool
+            {
+                return $this->depth++ > 0 || parent::beginTransaction();
+            }
+
+            public function rollBack(): bool
+            {
+                return --$this->depth > 0 || parent::rollBack();
+            }
+        };
+        $pool = PdoConnection::pool($open, [], new PhpStack())->setLogger($this->log);
+        $pool->withConnection(fn ($db) => [$db->get()->beginTransaction(), $db->get()->beginTransaction()]);
+        self::assertCounts(0, 0, $pool);
+
+        // PDO itself never frees the first session.
+        self::assertPrints('0', Process::code('$dsn = ' . var_export($this->dsn(), true) . ';' . <<<'PHP'
+            $pool = Windwalker\Pool\Driver\PdoConnection::pool(fn () => new PDO($dsn));
+            $pool->withConnection(fn ($db) => $db->get()->__construct($dsn));
+            echo $pool->totalCount();
+            PHP, env: Process::UNFREED));
+    }
+
     public function testAGeneratorCannotBeTheWorkOfATransaction(): void
     {
         $db = $this->connection(self::firstMode());

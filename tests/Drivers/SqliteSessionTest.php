@@ -78,12 +78,23 @@ final class SqliteSessionTest extends CleanSessionCases
         ];
     }
 
+    public function testAHandleThatOnlyItsOwnStatementClassHoldsIsNotHeldBack(): void
+    {
+        $onConnect = function ($db) {
+            $db->get()->setAttribute(PDO::ATTR_STATEMENT_CLASS, [OwnStatement::class, [$db->get()]]);
+        };
+        $pool = $this->newPool(compact('onConnect'));
+        $pool->withConnection(fn ($db) => $db->get()->query('SELECT 1')->fetch());
+
+        self::assertCounts(1, 1, $pool);
+    }
+
     public function testAFunctionOfABorrowersCostsTheConnectionUnlessItIsTheDatabase(): void
     {
         self::skipUnless(!defined('SWOOLE_HOOK_PDO_SQLITE'), "Swoole's SQLite driver has no functions");
         foreach (["{$this->folder->path}/test.db" => 2, ':memory:' => 1] as $file => $created) {
             $pool = PdoConnection::pool(fn () => new PDO("sqlite:$file"), [], new PhpStack());
-            $pool->withConnection(fn ($db) => @$db->get()->sqliteCreateFunction('tenant', fn () => 'first'));
+            $pool->withConnection(fn ($db) => @$db->get()->sqliteCreateFunction('lower', 'strrev'));
             $pool->withConnection(fn ($db) => $db->get());
 
             self::assertSame($created, $pool->stats()->created);

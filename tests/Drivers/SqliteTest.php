@@ -10,6 +10,7 @@ use PDOStatement;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Exception\ConnectionPoolException;
+use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Support\Scratch;
 
 final class SqliteTest extends SqlCases
@@ -87,9 +88,33 @@ final class SqliteTest extends SqlCases
         self::assertSame([1, 2], $statement->fetchAll(PDO::FETCH_COLUMN));
     }
 
-    public function testAReaderLosesItsRowsAndItsLockWhenTheConnectionIsLentAgain(): void
+    public function testATaskThatIsStillReadingIsNotLockedOutByItself(): void
     {
-        $this->other->exec('INSERT INTO t VALUES (7), (8), (9)');
+        $this->other->exec('INSERT INTO t VALUES (7), (8)');
+        $neverWait = fn ($pdo) => $pdo->exec('PRAGMA busy_timeout = 0');
+        $db = $this->connection(PDO::ERRMODE_EXCEPTION, $neverWait, ['maxSize' => 2]);
+        $statement = $db->get()->query('SELECT id FROM t');
+        $db->release();
+
+        $this->pool->withConnection(fn ($next) => $next->get()->exec('CREATE TABLE u AS SELECT 1'));
+        self::assertSame([7, 8], $statement->fetchAll(PDO::FETCH_COLUMN));
+    }
+
+    public function testAWriteThatIsStillSteppingInMemoryIsNotUndoneByTheNextBorrower(): void
+    {
+        $pool = PdoConnection::pool(fn () => new PDO('sqlite::memory:'), ['maxSize' => 1], new PhpStack());
+        $run = fn (string $sql) => $pool->withConnection(fn ($db) => $db->get()->query($sql));
+        $run('CREATE TABLE t (id)');
+        $stepping = $run('INSERT INTO t VALUES (1) RETURNING id');
+        self::assertSame(1, $stepping->fetchColumn());
+        $pool->withConnection(fn ($db) => $db->transaction(fn ($pdo) => $pdo->exec('INSERT INTO t VALUES (2)')));
+
+        self::assertSame(2, $run('SELECT count(*) FROM t')->fetchColumn());
+    }
+
+    public function testAReaderOfAnOldSnapshotLosesItsRowsWhenTheConnectionIsLentAgain(): void
+    {
+        $this->other->exec('PRAGMA journal_mode = WAL; INSERT INTO t VALUES (7), (8), (9)');
         $db = $this->connection(PDO::ERRMODE_EXCEPTION);
         $statement = $db->get()->query('SELECT id FROM t');
         $db->release();
@@ -119,9 +144,9 @@ final class SqliteTest extends SqlCases
     {
         $this->other->exec('INSERT INTO t VALUES (1), (2)');
         $db = new PdoConnection(fn () => new class ($this->dsn()) extends PDO {
-            public function query(string $query, ?int $fetchMode = null, mixed ...$arguments): PDOStatement|false
+            public function prepare(string $query, array $options = []): PDOStatement|false
             {
-                return parent::query(str_replace('sqlite_stmt', 'missing', $query));
+                return parent::prepare(str_replace('sqlite_stmt', 'missing', $query));
             }
         });
         foreach (['DELETE', 'WAL'] as $journal) {

@@ -24,6 +24,8 @@ pub trait ReadyMade: Trace + Any {
 
     fn is_in_memory(&self) -> bool;
 
+    fn locks_others_out(&self) -> bool;
+
     fn trouble(&self, this: &Stock) -> Outcome<Option<Trouble>>;
 
     fn is_writable(&self, this: &Stock) -> Outcome<bool>;
@@ -37,6 +39,10 @@ impl Connection {
 
     pub fn is_held(&self) -> bool {
         self.ready_made().is_some_and(|(link, this)| link.is_held(this))
+    }
+
+    pub fn locks_others_out(&self) -> bool {
+        self.ready_made().is_some_and(|(link, _)| link.locks_others_out())
     }
 
     /// Whether closing it would destroy its database.

@@ -16,6 +16,10 @@ impl Pool {
     /// A waiter takes these steps too, each time that it is woken.
     pub(super) fn borrow_without_waiting(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
         self.do_chores(borrower)?;
+        // On another connection it would wait for a lock of its own.
+        if let Some(connection) = self.borrow_own_held(borrower, Connection::locks_others_out)? {
+            return Ok(Some(connection));
+        }
         // 1. Below minSize, build a new one. Or wait, if earlier callers are owed all that is free.
         match self.admit(borrower, false)? {
             Step::Build(_) => return self.build_or_fall_back(borrower),

@@ -20,8 +20,9 @@ impl Pool {
             return Err(thrown);
         }
         let error = catch_error(thrown)?;
-        let lent =
-            self.lend_connected(borrower)?.map_or_else(|| self.borrow_own_held(borrower), |lent| Ok(Some(lent)))?;
+        let lent = self
+            .lend_connected(borrower)?
+            .map_or_else(|| self.borrow_own_held(borrower, |_| true), |lent| Ok(Some(lent)))?;
         if lent.is_none() && !self.is_in_grace()? && !self.can_wait_for_borrowed(borrower)? {
             return Err(rethrow(error));
         }

@@ -177,13 +177,18 @@ impl Pool {
         self.lend_unless(self.find_fault(borrower, &connection, key)?, borrower, connection, key)
     }
 
-    /// For a caller whose build has failed.
-    pub(super) fn borrow_own_held(&self, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
-        if self.data().held.is_empty() {
+    /// For a caller that no other connection would serve as well.
+    pub(super) fn borrow_own_held(
+        &self,
+        borrower: &mut Borrower,
+        is_wanted: fn(&Connection) -> bool,
+    ) -> Outcome<Option<Connection>> {
+        let held = &self.data().held;
+        if held.is_empty() || held.select(|hold| is_wanted(&hold.connection)).is_empty() {
             return Ok(None);
         }
         let task = TaskMark::current()?;
-        let own = self.data().held.select(|hold| hold.releaser.is(&task)).pop();
+        let own = held.select(|hold| hold.releaser.is(&task) && is_wanted(&hold.connection)).pop();
         own.map_or(Ok(None), |(key, connection)| self.lend_held(borrower, connection, key, false))
     }
 

@@ -105,11 +105,15 @@ impl Pool {
             Cleaned::Wholly => {}
         }
         if report.has_rolled_back && end == LoanEnd::Released && !frames::is_in_finally_with_exception() {
-            let serial = self.slot(key, |slot| slot.details.serial).unwrap_or_default();
-            let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
-            *complaint = Some(self.borrow_site(key).appended_to(message));
+            *complaint = Some(self.lost_write(key));
         }
         Ok(None)
+    }
+
+    pub fn lost_write(&self, key: Key) -> String {
+        let serial = self.slot(key, |slot| slot.details.serial).unwrap_or_default();
+        let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
+        self.borrow_site(key).appended_to(message)
     }
 
     fn can_wait_here(&self) -> Outcome<bool> {

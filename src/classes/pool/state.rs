@@ -239,7 +239,7 @@ impl Pool {
         self.get_or_null(&LOGGER).map(Logger::of)
     }
 
-    pub(super) fn warn(&self, message: String, context: Array) -> Outcome {
+    pub fn warn(&self, message: String, context: Array) -> Outcome {
         self.logger()?.map_or(Ok(()), |logger| logger.warning_with(message, context))
     }
 

@@ -6,12 +6,12 @@
 use super::link::{Cleanliness, Link, Open, Setup};
 use super::opening::{self, rules_of};
 use crate::classes::connection::{RESET, ReadyMade, Stock};
-use crate::classes::pool::SessionRules;
+use crate::classes::pool::{Pool, SessionRules};
 use crate::drivers::errors::unmasked;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::zend::frames::current_task;
-use crate::zend::{Outcome, Value};
+use crate::zend::{Array, Outcome, Value};
 
 impl ReadyMade for Link {
     fn connect(&self, this: &Stock) -> Outcome<Value> {
@@ -36,6 +36,10 @@ impl ReadyMade for Link {
 
     fn is_in_memory(&self) -> bool {
         self.state().is_some_and(|state| state.session.is_in_memory())
+    }
+
+    fn locks_others_out(&self) -> bool {
+        self.state().is_some_and(|state| state.session.locks_others_out())
     }
 
     fn trouble(&self, this: &Stock) -> Outcome<Option<Trouble>> {
@@ -129,7 +133,7 @@ fn reset_if_dirty(this: &Stock, rules: &SessionRules, scope: Scope, may_return_e
     let link = Link::of(this);
     let Some(open) = link.current(this) else { return Ok(Report::default()) };
     link.generation.update(|generation| generation + 1);
-    if !finish_pending(&open)? {
+    if open.session().is_out_of_step() || !finish_pending(&open)? {
         return Ok(Report::of(Cleaned::Impossible));
     }
     if !open.is_dirty()? {
@@ -145,7 +149,9 @@ fn reset_if_dirty(this: &Stock, rules: &SessionRules, scope: Scope, may_return_e
     let may_return_early = may_return_early && on_connect.is_none() && !open.is_held;
     let reset = Reset { scope, is_held: open.is_held, may_return_early };
     let mut report = Report { was_used: true, ..open.session().reset(&open.handle, reset).map_err(unmasked)? };
-    if scope == Scope::Session && setup == Setup::Unknown {
+    // A subclass that counts nested transactions would stay inside one.
+    let may_miscount = rules.resets_session && report.has_rolled_back && open.overrides_rollback();
+    if may_miscount || (scope == Scope::Session && setup == Setup::Unknown) {
         report.cleaned = Cleaned::Impossible;
     }
     // Even a session that is only partly clean has lost its role, and its holder can still use it.
@@ -177,7 +183,7 @@ pub fn finish_pending(open: &Open) -> Outcome<bool> {
 pub fn finish(this: &Stock) -> Outcome<bool> {
     let link = Link::of(this);
     let Some(open) = link.current(this).filter(|open| open.state.needs_second_look.take()) else { return Ok(true) };
-    if !finish_pending(&open)? {
+    if open.session().is_out_of_step() || !finish_pending(&open)? {
         return Ok(false);
     }
     if open.is_held {
@@ -190,5 +196,9 @@ pub fn finish(this: &Stock) -> Outcome<bool> {
     drop(open);
     let report = clean(this, false)?;
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
+    if let Some((pool, key)) = Pool::home_of(this.data().membership.get(), this.id()).filter(|_| report.has_rolled_back)
+    {
+        pool.warn(pool.lost_write(key), Array::default())?;
+    }
     Ok(report.cleaned == Cleaned::Wholly)
 }

@@ -92,6 +92,12 @@ impl Open {
         Ok(self.state.cleanliness.get() == Cleanliness::Dirty || self.session().was_used(&self.handle)?)
     }
 
+    pub fn overrides_rollback(&self) -> bool {
+        self.session().is_real()
+            && !self.session().is_in_memory()
+            && self.handle.class().has_userland_method(c"rollback")
+    }
+
     pub fn mark_clean(&self) {
         self.state.cleanliness.set(Cleanliness::Clean);
         self.session().forget_use();

@@ -258,6 +258,10 @@ impl Session for Mysql {
         self.pdo.iter().for_each(WatchedPdo::forget_use);
     }
 
+    fn is_out_of_step(&self) -> bool {
+        self.pdo.as_ref().is_some_and(|pdo| !pdo.watch.is_attached())
+    }
+
     fn is_blocked_by_result(&self) -> bool {
         self.link.is_open() && !self.link.is_ready()
     }

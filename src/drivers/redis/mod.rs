@@ -223,6 +223,10 @@ impl Session for Redis {
         Ok(error.as_text().is_some_and(|error| error.to_string().contains("READONLY")).then_some(Trouble::ReadOnly))
     }
 
+    fn is_out_of_step(&self) -> bool {
+        self.setup().is_some_and(|setup| setup.watch.has_failed_read())
+    }
+
     fn is_real(&self) -> bool {
         !self.is_mock
     }

@@ -1,14 +1,15 @@
 //! The options of a phpredis object.
 
 use crate::zend::redis::RedisWatch;
-use crate::zend::{Object, Outcome, Value, module};
+use crate::zend::{Object, Outcome, Value, call_function, module};
 
 const READ_TIMEOUT: i64 = 3;
 const SCAN: i64 = 4;
 /// Only a cluster has this one, and asking another object for it crashes phpredis.
 const FAILOVER: i64 = 5;
 pub const MAX_RETRIES: i64 = 11;
-const LAST: i64 = 15;
+/// This one is a switch, and came with phpredis 6.2.
+const PACK_IGNORE_NUMBERS: i64 = 15;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -27,10 +28,14 @@ pub fn write(redis: &Object, option: i64, value: Value) -> Outcome {
 
 impl Options {
     pub fn of(redis: &Object) -> Outcome<Self> {
-        let all = (1..=LAST).filter(|option| *option != FAILOVER).map(|option| Ok((option, read(redis, option)?)));
+        let all = (1..=PACK_IGNORE_NUMBERS)
+            .filter(|option| *option != FAILOVER)
+            .map(|option| Ok((option, read(redis, option)?)));
         // False stands for an option that this version lacks.
         let mut values = all.collect::<Outcome<Vec<_>>>()?;
-        values.retain(|(_, value)| value.as_bool() != Some(false));
+        let has_switch = call_function(c"defined", &["Redis::OPT_PACK_IGNORE_NUMBERS".into()])?.as_bool() == Some(true);
+        values
+            .retain(|(option, value)| value.as_bool() != Some(false) || (has_switch && *option == PACK_IGNORE_NUMBERS));
         let default = || String::from_utf8_lossy(&module::setting(c"default_socket_timeout")).trim().parse().ok();
         let has_no_timeout = read(redis, READ_TIMEOUT)?.as_number() == Some(0.0);
         Ok(Self { values, default_read_timeout: has_no_timeout.then(default).flatten() })

@@ -19,32 +19,31 @@ const ATTR_EXTENDED_RESULT_CODES: i64 = 1002;
 const ATTR_TRANSACTION_MODE: i64 = 1005;
 
 /// SQLite has no stored code that could change a connection, so SQL that does contains one of these.
-const LASTING_WORDS: [&[u8]; 4] = [b"pragma", b"attach", b"detach", b"temp"];
+const LASTING_WORDS: [&[u8]; 5] = [b"pragma", b"attach", b"detach", b"temp", b"temporary"];
 
 struct Sqlite {
     pdo: WatchedPdo,
     setup: RefCell<Rc<Setup>>,
-    callbacks: Cell<usize>,
+    callbacks: Cell<[usize; 2]>,
+    locks_others_out: Cell<bool>,
     may_have_changed: Rc<Cell<bool>>,
+    /// Only a write with `RETURNING` can be left half done.
+    may_be_writing: Rc<Cell<bool>>,
 }
 
 pub fn adopt(handle: &Object) -> Option<Rc<dyn Session>> {
-    let may_have_changed = Rc::new(Cell::new(false));
-    let noted = Rc::clone(&may_have_changed);
+    let (may_have_changed, may_be_writing) = (Rc::new(Cell::new(false)), Rc::new(Cell::new(false)));
+    let (changed, writing) = (Rc::clone(&may_have_changed), Rc::clone(&may_be_writing));
     let pdo = WatchedPdo::start(handle, move |event| match event {
-        Event::Sql(sql) if has_lasting_word(sql) => noted.set(true),
-        Event::Attribute(ATTR_TIMEOUT) => noted.set(true),
+        Event::Sql(sql) => sql.split(|byte| !byte.is_ascii_alphabetic()).for_each(|word| {
+            changed.update(|has| has || LASTING_WORDS.iter().any(|lasting| word.eq_ignore_ascii_case(lasting)));
+            writing.update(|is| is || word.eq_ignore_ascii_case(b"returning"));
+        }),
+        Event::Attribute(ATTR_TIMEOUT) => changed.set(true),
         _ => {}
     })?;
-    Some(Rc::new(Sqlite { pdo, setup: RefCell::default(), callbacks: Cell::new(0), may_have_changed }))
-}
-
-fn has_lasting_word(sql: &[u8]) -> bool {
-    let is_lasting = |word: &[u8]| {
-        word.eq_ignore_ascii_case(b"temporary")
-            || LASTING_WORDS.iter().any(|lasting| word.eq_ignore_ascii_case(lasting))
-    };
-    sql.split(|byte| !byte.is_ascii_alphabetic()).any(is_lasting)
+    let (setup, callbacks, locks_others_out) = Default::default();
+    Some(Rc::new(Sqlite { pdo, setup, callbacks, locks_others_out, may_have_changed, may_be_writing }))
 }
 
 /// A statement with rows left holds its lock and its snapshot, even after a rollback.
@@ -80,19 +79,29 @@ impl Sqlite {
         self.may_have_changed.get() || (self.pdo.has_run_sql() && self.setup.borrow().has_temporary_objects())
     }
 
-    /// A reader locks a file, and keeps a table from being dropped.
-    fn has_harmful_reader(&self, handle: &Object) -> Outcome<bool> {
-        Ok((self.needs_restoring() || !self.is_in_memory()) && is_stepping(handle)?)
+    /// A statement with rows left keeps its write uncommitted, and tables from being dropped. With
+    /// write-ahead logging it keeps an old snapshot too. Any other reader may go on beside the next borrower.
+    fn has_harmful_statement(&self, handle: &Object) -> Outcome<bool> {
+        let (is_writing, needs_restoring) = (self.may_be_writing.get(), self.needs_restoring());
+        // The questions here contain a lasting word.
+        let had_changed = self.may_have_changed.get();
+        let journal = is_stepping(handle)?.then(|| throwing(handle, || first_value(handle, "PRAGMA journal_mode")));
+        self.may_have_changed.set(had_changed);
+        let Some(is_wal) = journal.transpose()?.map(|journal| journal == "wal") else { return Ok(false) };
+        self.locks_others_out.set(!self.is_in_memory() && (is_writing || !is_wal));
+        Ok(is_writing || is_wal || needs_restoring)
     }
 
     fn clean(&self, handle: &Object, is_held: bool) -> Outcome<Cleaned> {
         self.pdo.watch.expire_statements();
-        // A closure that has become an SQL function cannot be taken out again.
+        self.locks_others_out.set(false);
+        // An SQL function or a collation cannot be taken out again.
         let mut is_whole = self.pdo.watch.callbacks() == self.callbacks.get();
         is_whole &= self.pdo.restore_attributes(handle, &[ATTR_TIMEOUT])?;
-        if is_held && self.has_harmful_reader(handle)? {
+        if is_held && self.has_harmful_statement(handle)? {
             return Ok(Cleaned::Partly);
         }
+        self.may_be_writing.set(false);
         if self.needs_restoring() {
             is_whole &= throwing(handle, || self.setup().restore(handle))?;
             self.may_have_changed.set(false);
@@ -145,7 +154,7 @@ impl Session for Sqlite {
     }
 
     fn abandon_results(&self, handle: &Object) -> Outcome {
-        if self.has_harmful_reader(handle)? {
+        if self.has_harmful_statement(handle)? {
             self.pdo.watch.abandon_statements();
         }
         Ok(())
@@ -153,6 +162,14 @@ impl Session for Sqlite {
 
     fn is_held(&self, references: usize) -> bool {
         self.pdo.is_held(references)
+    }
+
+    fn is_out_of_step(&self) -> bool {
+        !self.pdo.watch.is_attached()
+    }
+
+    fn locks_others_out(&self) -> bool {
+        self.locks_others_out.get()
     }
 
     fn is_in_memory(&self) -> bool {
@@ -166,7 +183,10 @@ impl Session for Sqlite {
     /// The file stays open until the handle is freed, but without a lock.
     fn hang_up(&self, handle: &Object) -> Outcome {
         let reset = Reset { scope: Scope::Session, is_held: false, may_return_early: false };
-        let unlocked = self.abandon_results(handle).and_then(|()| self.reset(handle, reset));
+        if !self.is_in_memory() && is_stepping(handle)? {
+            self.pdo.watch.abandon_statements();
+        }
+        let unlocked = self.reset(handle, reset);
         self.pdo.watch.close();
         unlocked.map(drop)
     }

@@ -12,6 +12,7 @@ mod statements;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
@@ -22,7 +23,7 @@ use super::entry::contain_panic;
 use super::generated::{
     PDO_ATTR_STRINGIFY_FETCHES, pdo_dbh_methods, pdo_dbh_object_t, pdo_dbh_t, pdo_stmt_t, zend_long, zend_string, zval,
 };
-use super::{Object, Text};
+use super::{Object, ObjectId, Text, Value};
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -42,8 +43,9 @@ pub struct Fingerprint([usize; 6]);
 pub struct PdoWatch(Rc<Shared>);
 
 struct Shared {
-    /// Null once the handle is freed.
-    handle: Cell<*mut pdo_dbh_t>,
+    pdo: ObjectId,
+    /// Null once the handle has given it up.
+    table: Cell<*const Table>,
     driver: &'static pdo_dbh_methods,
     observer: Box<dyn Fn(Event)>,
     /// What a refused call throws.
@@ -91,10 +93,10 @@ impl PdoWatch {
             if is_watched || u32::from((*handle).is_persistent()) != 0 {
                 return None;
             }
-            let (statements, calls, is_closed) = Default::default();
+            let (table, statements, calls, is_closed) = Default::default();
             let observer = Box::new(observer);
             let shared =
-                Rc::new(Shared { handle: Cell::new(handle), driver, observer, refusal, statements, calls, is_closed });
+                Rc::new(Shared { pdo: pdo.id(), table, driver, observer, refusal, statements, calls, is_closed });
             let methods = pdo_dbh_methods {
                 closer: Some(close),
                 preparer: driver.preparer.and(Some(statements::prepare)),
@@ -103,9 +105,23 @@ impl PdoWatch {
                 set_attribute: driver.set_attribute.and(Some(set_attribute)),
                 ..*driver
             };
-            (*handle).methods = Box::into_raw(Box::new(Table { methods, shared: Rc::clone(&shared) })).cast();
+            shared.table.set(Box::into_raw(Box::new(Table { methods, shared: Rc::clone(&shared) })));
+            (*handle).methods = shared.table.get().cast();
             Some(Self(shared))
         }
+    }
+
+    /// False once the object has connected again, to a session that is not watched.
+    pub fn is_attached(&self) -> bool {
+        !self.0.handle().is_null()
+    }
+
+    /// How often the handle is among the arguments for its own class of statements.
+    pub fn references_to_itself(&self) -> usize {
+        // SAFETY: the pointer is null or a live handle, which keeps a valid value there.
+        let arguments =
+            unsafe { self.0.handle().as_ref().map(|it| &*(&raw const it.def_stmt_ctor_args).cast::<Value>()) };
+        arguments.map_or(0, |arguments| arguments.count_of(self.0.pdo))
     }
 
     /// Whether some task is inside the driver, waiting for the server.
@@ -121,13 +137,13 @@ impl PdoWatch {
 
     pub fn fingerprint(&self) -> Fingerprint {
         // SAFETY: the pointer is null or a live handle. Every bit pattern is a valid address.
-        let Some(handle) = (unsafe { self.0.handle.get().as_ref() }) else { return Fingerprint::default() };
+        let Some(handle) = (unsafe { self.0.handle().as_ref() }) else { return Fingerprint::default() };
         #[cfg(php85)]
         let nulls = handle.oracle_nulls;
         #[cfg(not(php85))]
         let nulls = handle.oracle_nulls();
         // SAFETY: the handle keeps a valid value there.
-        let arguments = unsafe { &*(&raw const handle.def_stmt_ctor_args).cast::<super::Value>() };
+        let arguments = unsafe { &*(&raw const handle.def_stmt_ctor_args).cast::<Value>() };
         Fingerprint([
             handle.error_mode as usize,
             handle.desired_case as usize,
@@ -141,7 +157,7 @@ impl PdoWatch {
     /// Makes `errorCode()` and `errorInfo()` report no error.
     pub fn forget_error(&self) {
         // SAFETY: the pointer is null or a live handle.
-        if let Some(handle) = unsafe { self.0.handle.get().as_mut() } {
+        if let Some(handle) = unsafe { self.0.handle().as_mut() } {
             handle.error_code = b"00000\0".map(|byte| byte as std::ffi::c_char);
         }
     }
@@ -150,13 +166,22 @@ impl PdoWatch {
     #[cfg(mysqlnd)]
     pub fn set_autocommit_flag(&self, is_on: bool) {
         // SAFETY: the pointer is null or a live handle.
-        if let Some(handle) = unsafe { self.0.handle.get().as_mut() } {
+        if let Some(handle) = unsafe { self.0.handle().as_mut() } {
             handle.set_auto_commit(is_on.into());
         }
     }
 }
 
 impl Shared {
+    /// Null once the handle is freed, or once PDO's constructor has run again and put another in its place.
+    fn handle(&self) -> *mut pdo_dbh_t {
+        // SAFETY: the store's object is live, and no count is taken or given back.
+        let pdo = self.pdo.address().map(|pdo| ManuallyDrop::new(unsafe { Object::from_owned(pdo) }));
+        // SAFETY: the handle of a PDO that is not being freed is live.
+        let is_watched = |handle: &*mut pdo_dbh_t| unsafe { (**handle).methods == self.table.get().cast() };
+        pdo.and_then(|pdo| handle_of(&pdo)).filter(is_watched).unwrap_or_default()
+    }
+
     fn tell(&self, event: Event) {
         contain_panic(|| (self.observer)(event));
     }
@@ -189,7 +214,7 @@ impl Shared {
     fn client_slot(&self, driver: &CStr) -> Option<NonNull<*mut std::ffi::c_void>> {
         // SAFETY: the pointer is null or a live handle, whose driver is a static with a name.
         unsafe {
-            let handle = self.handle.get().as_ref()?;
+            let handle = self.handle().as_ref()?;
             NonNull::new(handle.driver_data.cast()).filter(|_| CStr::from_ptr((*handle.driver).driver_name) == driver)
         }
     }
@@ -207,7 +232,7 @@ unsafe extern "C" fn close(handle: *mut pdo_dbh_t) {
     unsafe {
         let shared = Box::from_raw((*handle).methods.cast::<Table>().cast_mut()).shared;
         (*handle).methods = shared.driver;
-        shared.handle.set(ptr::null_mut());
+        shared.table.set(ptr::null());
         shared.driver.closer.into_iter().for_each(|close| close(handle));
     }
 }

@@ -1,11 +1,11 @@
 //! What SQL cannot reach below a watched SQLite handle.
 
 use std::ffi::c_void;
+use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use super::PdoWatch;
 use crate::os::symbols;
-use crate::zend::sys;
 
 type SetRowId = unsafe extern "C" fn(*mut c_void, i64);
 
@@ -25,18 +25,16 @@ impl PdoWatch {
         }
     }
 
-    /// Rises with each closure that becomes an SQL function or a collation.
-    pub fn callbacks(&self) -> usize {
-        let (handle, Some(list)) = (self.0.handle.get(), self.0.driver.get_gc) else { return 0 };
-        if handle.is_null() {
-            return 0;
+    /// Changes with each SQL function or collation that is added.
+    pub fn callbacks(&self) -> [usize; 2] {
+        /// The driver's data, which has no installed header. Two lists follow the database and the last error.
+        #[repr(C)]
+        struct Data {
+            database_and_error: [usize; 4],
+            functions_and_collations: [usize; 2],
         }
-        // SAFETY: the handle is live. The buffer only borrows values, and the collector is not using it,
-        // because that runs no code of ours but `Trace` while it does.
-        unsafe {
-            let buffer = sys::zend_get_gc_buffer_create();
-            list(handle, buffer.cast());
-            ((*buffer).cursor.addr() - (*buffer).start.addr()) / size_of::<sys::Raw>()
-        }
+        // SAFETY: the slot is the start of the driver's data, which is at least this long.
+        let read = |slot: NonNull<_>| unsafe { slot.cast::<Data>().as_ref().functions_and_collations };
+        self.0.client_slot(c"sqlite").map(read).unwrap_or_default()
     }
 }

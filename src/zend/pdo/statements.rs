@@ -62,7 +62,7 @@ impl PdoWatch {
     pub fn abandon_statements(&self) {
         let statements = self.0.statements.borrow().clone();
         for statement in statements {
-            if !self.0.statements.borrow().contains(&statement) || self.0.handle.get().is_null() || self.is_busy() {
+            if !self.0.statements.borrow().contains(&statement) || self.0.handle().is_null() || self.is_busy() {
                 continue;
             }
             // SAFETY: the statement is still in the set, so it is live, and so is its handle. The

@@ -89,6 +89,18 @@ final class RedisTest extends TestCase
         self::assertSame([[1, 2, 3], 1], [$counts, $pool->stats()->created]);
     }
 
+    public function testAReplyThatCameTooLateIsNotTheNextBorrowers(): void
+    {
+        $open = fn () => ($redis = $this->open(0))->setOption(Redis::OPT_READ_TIMEOUT, 0.2) ? $redis : null;
+        $pool = RedisConnection::pool($open, ['pingAfter' => 600], new PhpStack());
+        $pool->withConnection(function ($db) {
+            self::assertThrows(RedisException::class, fn () => $db->get()->rawCommand('BLPOP', 'secrets', '0'));
+        });
+        $this->open(0)->lPush('secrets', 'first');
+
+        self::assertSame('second', $pool->withConnection(fn ($db) => $db->get()->echo('second')));
+    }
+
     public function testAKeptHandleIsHeldBackAndCutOffByADrop(): void
     {
         $pool = RedisConnection::pool(fn () => $this->open(0), [], new PhpStack());

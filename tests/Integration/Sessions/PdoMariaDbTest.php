@@ -29,7 +29,8 @@ class PdoMariaDbTest extends MysqlSessionCases
     {
         $attributes = [PDO::ATTR_EMULATE_PREPARES, PDO::MYSQL_ATTR_USE_BUFFERED_QUERY, PDO::ATTR_AUTOCOMMIT];
 
-        return ['last id' => fn (PDO $pdo) => $pdo->lastInsertId(), 'quoting' => fn (PDO $pdo) => $pdo->quote('\\')]
+        // The first call forgets the last error, and the first query the last id.
+        return ['first' => fn (PDO $pdo) => [$pdo->errorInfo()[1], $pdo->lastInsertId(), $pdo->quote('\\')]]
             + self::attributeProbes(...$attributes)
             + parent::probes();
     }
