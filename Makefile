@@ -7,8 +7,11 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)" $(ARGS)
 FIND_LIBRARY = bash -c '. scripts/php.sh && echo "$$library"'
 GENERAL = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/no-warm-path
+OVERFLOW_CHECKS = --config profile.release.package.windwalker_pool.overflow-checks=true
+LAST_RELEASE = 9da706d
+RELEASED = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/released
 
-.PHONY: build showcase test test-paths test-integration test-memory test-packaging bench
+.PHONY: build showcase test test-paths test-upgrade test-integration test-memory test-packaging bench
 .PHONY: bench-outage bench-host bench-sessions lint install uninstall dist package clean
 
 build:
@@ -23,14 +26,22 @@ showcase:
 test:
 	@scripts/prerequisites build examples tests
 	@$(MAKE) --no-print-directory build
-	scripts/cargo test --release --locked --quiet --config profile.release.package.windwalker_pool.overflow-checks=true
+	scripts/cargo test --release --locked --quiet $(OVERFLOW_CHECKS)
 	$(PHPUNIT)
 
-# The suite without the warm path, and seeded programs compared with it and without.
+# The suite without the warm path and with overflow checks, and seeded programs compared with it and without.
 test-paths: build
 	@scripts/prerequisites examples tests
-	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --release --locked --features no-warm-path
+	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --release --locked --features no-warm-path $(OVERFLOW_CHECKS)
 	OTHER_PATH_LIBRARY=$$($(FIND_LIBRARY)) LIBRARY=$$(CARGO_TARGET_DIR=$(GENERAL) $(FIND_LIBRARY)) $(PHPUNIT)
+
+# Workers of the last release beside those of this one. It needs the git history.
+test-upgrade: build
+	@scripts/prerequisites examples tests
+	mkdir -p $(RELEASED)
+	git archive $(LAST_RELEASE) | tar -x -C $(RELEASED)
+	cd $(RELEASED) && CARGO_TARGET_DIR=$(RELEASED)/target scripts/cargo build --release --locked
+	RELEASED_LIBRARY=$$(CARGO_TARGET_DIR=$(RELEASED)/target $(FIND_LIBRARY)) $(PHPUNIT) --filter EarlierReleaseTest
 
 test-integration: build
 	@scripts/prerequisites tests servers

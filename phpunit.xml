@@ -23,6 +23,9 @@
         </testsuite>
     </testsuites>
     <php>
+        <!-- A pool without a logger warns there. -->
+        <ini name="error_log" value="/dev/null"/>
+        <ini name="display_errors" value="stderr"/>
         <ini name="memory_limit" value="1G"/>
         <!-- Dumping an exception would otherwise dump the whole suite, through its trace. -->
         <ini name="zend.exception_ignore_args" value="1"/>

@@ -1,10 +1,11 @@
 //! The pool's exceptions, and telling an error from the end of a task.
 
 use crate::engine::{Refusal, seconds_between};
+use crate::error_log;
 use crate::zend::declare::{
     Access, Class, FLOAT, Initial, Interned, Kind, Property, RUNTIME_EXCEPTION, class, property,
 };
-use crate::zend::{Object, Outcome, Text, Thrown, call_function, catch, finally, rethrow};
+use crate::zend::{Object, Outcome, Text, Thrown, catch, finally, rethrow};
 
 pub static POOL_EXCEPTION: Class = Class {
     parent: Some(&RUNTIME_EXCEPTION),
@@ -36,9 +37,11 @@ pub fn refuse(refusal: Refusal) -> Thrown {
 /// `last_failure` is for an open breaker's refusal.
 pub fn refuse_after(refusal: Refusal, last_failure: Option<Object>) -> Thrown {
     match refusal {
-        Refusal::TimedOut | Refusal::DriverTimedOut | Refusal::NoneFree | Refusal::Cancelled => {
-            WAIT_TIMEOUT_EXCEPTION.throw(refusal)
-        }
+        Refusal::TimedOut
+        | Refusal::DriverTimedOut
+        | Refusal::NoneFree
+        | Refusal::NestedOnHost
+        | Refusal::Cancelled => WAIT_TIMEOUT_EXCEPTION.throw(refusal),
         Refusal::Unavailable { retry_after } => {
             let made = UNAVAILABLE_EXCEPTION.construct(&[refusal.to_string().into(), 0.into(), last_failure.into()]);
             let seconds = seconds_between(0, retry_after).into();
@@ -93,10 +96,8 @@ pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: 
 /// For a task of the extension's own, where nobody could catch an error: it goes to PHP's error log.
 pub fn report_uncaught(thrown: Thrown) -> Outcome {
     let error = catch_error(thrown)?;
-    let logged = message_of(&error).and_then(|message| {
-        let line = format!("windwalker_pool: {} in a background task: {:?}", error.class(), message.to_string());
-        call_function(c"error_log", &[line.into()]).map(drop)
-    });
+    let logged = message_of(&error)
+        .map(|message| error_log::write(&format!("Error in a background task: {}: {message}", error.class())));
     finally(logged, || {
         drop(error);
         Ok(())

@@ -8,6 +8,7 @@
 mod classes;
 mod drivers;
 mod engine;
+mod error_log;
 mod exceptions;
 mod line;
 mod os;

@@ -7,7 +7,9 @@ use super::pool::{ABSTRACT_POOL, LoanEnd, Pool, Terms};
 use crate::engine::{Loan, Refusal};
 use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse};
 use crate::zend::declare::*;
-use crate::zend::{Args, ClassRef, Instance, Native, Outcome, own_handlers, pending_exception, rethrow, traces};
+use crate::zend::{
+    Args, Borrowed, ClassRef, Instance, Native, Object, Outcome, own_handlers, pending_exception, rethrow, traces,
+};
 
 const POOL: Param = param(c"pool", instance_of(&ABSTRACT_POOL));
 
@@ -38,13 +40,15 @@ pub static LEASE: Class = Class {
 #[derive(Default)]
 pub struct LeaseData {
     pool: RefCell<Option<Pool>>,
-    connection: RefCell<Option<Connection>>,
+    connection: RefCell<Option<Borrowed<Connection>>>,
     /// `None` for a connection that an override has made up.
     loan: Cell<Option<Loan>>,
     /// It stands for a call of `withConnection()`, so an exception counts as its callback's.
     is_for_generator: Cell<bool>,
     /// If an exception is destroying it: whether that is a cancellation.
     unwinding: Cell<Option<bool>>,
+    /// The collector is destroying it, and its connection too.
+    is_connection_garbage: Cell<bool>,
 }
 
 traces!(LeaseData { pool, connection });
@@ -58,6 +62,8 @@ impl Native for LeaseData {
     /// PHP hides the exception from the destructor itself.
     fn needs_destructor(this: &Lease) -> bool {
         this.data().unwinding.set(pending_exception().map(|exception| is_cancellation(&exception)));
+        let shares_fate = this.data().connection.borrow().as_ref().is_some_and(Borrowed::shares_fate);
+        this.data().is_connection_garbage.set(shares_fate && !this.is_unshared());
         true
     }
 }
@@ -86,10 +92,10 @@ impl Lease {
     }
 
     fn begin(self, pool: &Pool, connection: Connection, loan: Option<Loan>) -> Self {
-        loan.into_iter().for_each(|loan| pool.begin_lease(loan, &connection));
+        loan.into_iter().for_each(|loan| pool.begin_lease(loan));
         self.data().loan.set(loan);
         self.data().pool.replace(Some(pool.clone()));
-        self.data().connection.replace(Some(connection));
+        self.data().connection.replace(Some(Borrowed::new(connection, &self)));
         self
     }
 
@@ -104,17 +110,22 @@ impl Lease {
 
     fn connection(&self) -> Outcome<Connection> {
         let data = self.data();
-        let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().clone());
+        let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
         let is_current = pool.is_some_and(|pool| data.loan.get().is_none_or(|loan| pool.is_current(loan)));
         connection.filter(|_| is_current).ok_or_else(|| refuse(Refusal::LeaseEnded))
     }
 
     fn destruct(&self) -> Outcome {
-        match self.data().unwinding.get() {
-            Some(is_cancelled) if self.data().is_for_generator.get() => self.end(LoanEnd::Failed, is_cancelled),
-            Some(_) => self.end(LoanEnd::Unwinding, false),
-            None => self.end(LoanEnd::Released, false),
-        }
+        let data = self.data();
+        let (end, must_drop) = match data.unwinding.get() {
+            Some(is_cancelled) if data.is_for_generator.get() => (LoanEnd::Failed, is_cancelled),
+            Some(_) => (LoanEnd::Unwinding, false),
+            None => (LoanEnd::Released, false),
+        };
+        let must_drop = must_drop || data.is_connection_garbage.get();
+        let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
+        let end = move |lease: &Object| lease.as_native().map_or(Ok(()), |lease: &Self| lease.end(end, must_drop));
+        pool.zip(connection).map_or(Ok(()), |(pool, it)| pool.end_destroyed_lease((self, &it, data.loan.get()), end))
     }
 
     fn end(&self, end: LoanEnd, must_drop: bool) -> Outcome {

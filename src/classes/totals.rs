@@ -12,11 +12,13 @@ use crate::zend::ObjectId;
 #[derive(Clone, Copy, Default)]
 struct Totals {
     pools: i64,
+    warm_borrows: i64,
     counters: Counters,
 }
 
 impl Totals {
-    fn add(&mut self, counters: &Counters) {
+    fn add(&mut self, counters: &Counters, general_borrows: i64) {
+        self.warm_borrows += (counters.borrows - general_borrows).max(0);
         self.pools += 1;
         self.counters.add(counters);
     }
@@ -25,15 +27,15 @@ impl Totals {
 /// A pool reports here once, when it is freed, so that a borrow takes no lock.
 static OF_FREED_POOLS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
 
-pub fn add_freed_pool(counters: &Counters) {
-    OF_FREED_POOLS.lock().add(counters);
+pub fn add_freed_pool(counters: &Counters, general_borrows: i64) {
+    OF_FREED_POOLS.lock().add(counters, general_borrows);
 }
 
 pub fn rows() -> Vec<(String, String)> {
     let mut totals = *OF_FREED_POOLS.lock();
     for object in ObjectId::all().filter_map(ObjectId::object) {
         if let Some(pool) = object.as_native::<PoolData>() {
-            totals.add(&pool.counters());
+            totals.add(&pool.counters(), pool.data().general_borrows.get());
         }
     }
     let counters = totals.counters;
@@ -43,6 +45,7 @@ pub fn rows() -> Vec<(String, String)> {
         ("Connections dropped", counters.dropped.iter().sum()),
         ("Failed builds", counters.create_failures),
         ("Borrows", counters.borrows),
+        ("Borrows on the fast path", totals.warm_borrows),
         ("Waits", counters.waits),
         ("Wait timeouts", counters.timeouts),
         ("Rejected borrows", counters.rejected),

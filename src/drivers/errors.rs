@@ -33,8 +33,12 @@ pub fn forgive(outcome: Outcome) -> Outcome<bool> {
 
 /// For what `$open` throws. PHP shows a DSN in a trace, and phpredis 5 the argument of `auth()`.
 pub fn without_arguments(thrown: Thrown) -> Thrown {
-    let stripped = catch(thrown).and_then(|error| chain(&error)?.iter().try_for_each(strip_trace).map(|()| error));
+    let stripped = catch(thrown).and_then(|error| strip_arguments(&error).map(|()| error));
     unmasked(stripped.map_or_else(|thrown| thrown, rethrow))
+}
+
+pub fn strip_arguments(error: &Object) -> Outcome {
+    chain(error)?.iter().try_for_each(strip_trace)
 }
 
 fn strip_trace(exception: &Object) -> Outcome {

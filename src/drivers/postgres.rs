@@ -179,6 +179,10 @@ impl Session for Postgres {
         }
     }
 
+    fn expire_statements(&self) {
+        self.pdo.watch.expire_statements();
+    }
+
     fn finish_reset(&self, _handle: &Object) -> Outcome<Cleaned> {
         let (libpq, mut has_worked) = (self.libpq()?, true);
         loop {

@@ -85,6 +85,9 @@ pub trait Session {
 
     fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report>;
 
+    /// Keeps the statements that exist now from sending anything, as a reset of the session does too.
+    fn expire_statements(&self) {}
+
     /// For a reset that is pending.
     fn finish_reset(&self, _handle: &Object) -> Outcome<Cleaned> {
         Ok(Cleaned::Wholly)
@@ -146,6 +149,11 @@ pub trait Session {
 
     /// Ends the session under whoever still holds it, and never waits for the server.
     fn hang_up(&self, _handle: &Object) -> Outcome {
+        Ok(())
+    }
+
+    /// Makes sure that freeing the handle waits for no answer.
+    fn abandon(&self, _handle: &Object) -> Outcome {
         Ok(())
     }
 

@@ -16,6 +16,8 @@ const FORGOTTEN_AFTER: Nanos = 10 * SECOND;
 pub struct Breaker<'a> {
     pub state: &'a AtomicU64,
     pub first_failure: &'a AtomicU64,
+    /// Where a probe is noted as it begins, so that others can tell if its process dies.
+    pub probe_notes: Option<[&'a AtomicU64; 2]>,
 }
 
 /// The right to the one build that an open breaker allows.
@@ -114,7 +116,13 @@ impl Breaker<'_> {
     pub fn try_probe(self, now: Nanos, patience: Nanos) -> Option<Probe> {
         let ends = now + patience.clamp(MILLISECOND, LONGEST_PROBE);
         let (_, new) = self.update(|old| (old.next_probe(now)? <= now).then(|| old.probing_at(ends)))?;
+        self.probe_notes.into_iter().flatten().for_each(|note| note.store(new.next_probe, SeqCst));
         Some(Probe(new.next_probe))
+    }
+
+    /// The probe of that note, if it is still under way.
+    pub(super) fn noted_probe(self, note: u64) -> Option<Probe> {
+        (note != 0 && self.read().next_probe == note).then_some(Probe(note))
     }
 
     /// For a probe that came to no verdict.

@@ -26,6 +26,10 @@ pub enum Refusal {
         "This nested borrow would wait for ever: every connection is held by a withConnection() callback that waits for another."
     )]
     Nested,
+    #[error(
+        "This nested borrow would wait for ever: every place of the host is held by a worker that waits for another."
+    )]
+    NestedOnHost,
     #[error("No connection is free, and the caller does not wait.")]
     NoneFree,
     #[error("This lease has ended.")]

@@ -46,6 +46,16 @@ impl LockableFile {
             || lock.l_type != libc::F_UNLCK as libc::c_short
     }
 
+    /// The id of the process that has the lock.
+    pub fn owner_of(&self, byte: usize) -> Option<i64> {
+        if self.holds(byte) {
+            return Some(std::process::id().into());
+        }
+        let mut lock = write_lock(byte);
+        fcntl(&self.file, FcntlArg::F_GETLK(&mut lock)).ok()?;
+        (lock.l_type != libc::F_UNLCK as libc::c_short).then_some(lock.l_pid.into())
+    }
+
     /// Takes the locks again, in case other code in this process has opened and closed the file.
     /// Those that another process has taken meanwhile are forgotten.
     pub fn renew(&self) {

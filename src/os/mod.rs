@@ -5,7 +5,6 @@ pub mod fork;
 pub mod library;
 pub mod locks;
 pub mod mapping;
-pub mod signals;
 pub mod symbols;
 
 /// Forked workers start with the same generator, and must not act in step.

@@ -166,3 +166,9 @@ fn raise(level: u32, message: String) -> Outcome {
     unsafe { sys::zend_error(level as i32, c"%s".as_ptr(), message.as_bytes().as_ptr()) };
     check()
 }
+
+/// Goes where `error_log()` does, which may be disabled.
+pub fn write_to_error_log(line: &str) {
+    // SAFETY: the line is a C string, which PHP only reads.
+    unsafe { sys::php_log_err_with_severity(c_string(line).as_ptr(), libc::LOG_NOTICE) };
+}

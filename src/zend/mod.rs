@@ -5,6 +5,7 @@
 
 mod arguments;
 mod array;
+mod borrowed;
 mod call;
 mod callback;
 mod class;
@@ -42,12 +43,14 @@ mod weak;
 
 pub use arguments::Args;
 pub use array::Array;
+pub use borrowed::Borrowed;
 pub use call::call_function;
 pub use callback::{CALLBACK, Callback};
 pub use class::ClassRef;
 pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;
+pub use error::write_to_error_log;
 pub use error::{Outcome, Thrown, catch, check, deprecate, finally, for_all, pending_exception, rethrow, warn};
 pub use handlers::Handlers;
 pub(crate) use native::own_handlers;

@@ -1,17 +1,18 @@
 //! The module's hooks.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use ext_php_rs::builders::ModuleBuilder;
+use ext_php_rs::flags::IniEntryPermission;
 use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
 use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
-use super::{CALLBACK, register, request, strict, sys};
+use super::{CALLBACK, Text, register, request, strict, sys};
 
 pub trait Extension {
     /// Each class comes after those that it extends or implements.
@@ -68,6 +69,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     MODULE_NUMBER.store(number, Relaxed);
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
+        crate::os::clock::follow_time_namespace();
         IniEntryDef::register(E::settings(), number);
         for class in
             BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())
@@ -100,6 +102,30 @@ extern "C" fn stop<E: Extension>(kind: c_int, number: c_int) -> c_int {
     // SAFETY: this is the module's shutdown, with the type and the number that PHP gave it.
     unsafe { sys::zend_unregister_ini_entries_ex(number, kind) };
     catch_unwind(E::end_process).map_or(FAILURE, |()| SUCCESS)
+}
+
+/// A php.ini setting that is empty or a path. A script can set it only within `open_basedir`.
+pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
+    unsafe extern "C" fn check(
+        _entry: *mut sys::zend_ini_entry,
+        value: *mut sys::zend_string,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        stage: c_int,
+    ) -> c_int {
+        const BY_SCRIPT_OR_USER_FILE: c_int = 1 << 4 | 1 << 5;
+        if stage & BY_SCRIPT_OR_USER_FILE == 0 || value.is_null() {
+            return SUCCESS;
+        }
+        // SAFETY: the engine passes a live string, and the check takes a C string. It warns if it refuses.
+        let is_allowed = unsafe {
+            let path = CString::new(Text::share(value).as_bytes().trim_ascii());
+            path.is_ok_and(|path| path.is_empty() || sys::php_check_open_basedir(path.as_ptr()) == 0)
+        };
+        if is_allowed { SUCCESS } else { FAILURE }
+    }
+    IniEntryDef { on_modify: Some(check), ..IniEntryDef::new(name, c"", IniEntryPermission::All) }
 }
 
 /// The present value of a php.ini setting.

@@ -1,12 +1,11 @@
 //! Objects that only the process that made them may use or free, such as a driver's connection.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 
-use super::declare::STD_CLASS;
 use super::sys::{self, Header};
-use super::{Callback, Object, ObjectId, Outcome, Trace, Tracer, call_function, request};
+use super::{Object, ObjectId, Trace, Tracer, request};
 use crate::os::fork;
 
 /// A forked child cannot get at the object, and never frees it: that would end the parent's session.
@@ -16,14 +15,11 @@ pub struct PerProcess {
 }
 
 impl PerProcess {
-    pub fn new(object: Object) -> Outcome<Self> {
-        // SAFETY: the object keeps its class alive.
-        if !unsafe { (*object.class().as_ptr()).destructor }.is_null() {
-            request::state().per_process.guard_destructors()?;
-        }
+    pub fn new(object: Object) -> Self {
+        fork::call_in_child(skip_inherited_destructors);
         let this = Self { object: ManuallyDrop::new(object), fork: fork::count() };
         request::state().per_process.entries.borrow_mut().insert(this.entry());
-        Ok(this)
+        this
     }
 
     /// `None` in a forked child.
@@ -55,33 +51,25 @@ unsafe impl Trace for PerProcess {
     }
 }
 
+/// A script's end runs every destructor, and no hook is sure to come before that.
+fn skip_inherited_destructors() {
+    request::state().per_process.mark_inherited(sys::OBJ_DESTRUCTOR_CALLED);
+}
+
 #[derive(Default)]
 pub(super) struct Register {
     /// The id of each such object, with the fork that it belongs to.
     entries: RefCell<BTreeSet<(u32, u32)>>,
-    guards_destructors: Cell<bool>,
 }
 
 impl Register {
-    /// A script's end runs every destructor, and only a shutdown function comes before that.
-    fn guard_destructors(&self) -> Outcome {
-        if self.guards_destructors.get() {
-            return Ok(());
-        }
-        let guard = Callback::new(&STD_CLASS.construct(&[])?, |_, _| {
-            request::state().per_process.mark_inherited(sys::OBJ_DESTRUCTOR_CALLED);
-            Ok(())
-        })?;
-        call_function(c"register_shutdown_function", &[guard.into()]).map(|_| self.guards_destructors.set(true))
-    }
-
     /// At the end of a request PHP frees every object, whoever holds it, unless it is marked as freed.
     pub fn abandon_inherited(&self) {
         self.mark_inherited(sys::OBJ_DESTRUCTOR_CALLED | sys::OBJ_FREE_CALLED);
     }
 
     fn mark_inherited(&self, flags: u32) {
-        let entries = self.entries.borrow();
+        let Ok(entries) = self.entries.try_borrow() else { return };
         let inherited = entries.iter().filter(|(_, fork)| *fork != fork::count());
         for object in inherited.filter_map(|(id, _)| ObjectId(*id).object()) {
             // SAFETY: the object is live, and stays whole, because this count is never given back.
@@ -91,6 +79,5 @@ impl Register {
 
     pub fn clear(&self) {
         self.entries.take();
-        self.guards_destructors.set(false);
     }
 }

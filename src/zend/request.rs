@@ -1,7 +1,7 @@
 //! State that lasts one request, in one thread.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 
@@ -18,8 +18,9 @@ pub(super) struct State {
     pub last_reading: LastReading,
     pub memo: Memo,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
-    enlisted: RefCell<Vec<ObjectId>>,
-    own_timers: Cell<i64>,
+    enlisted: RefCell<BTreeSet<ObjectId>>,
+    pub is_searching_for_cycle: Cell<bool>,
+    resting_watchers: RefCell<Vec<ObjectId>>,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
     pub per_process: per_process::Register,
@@ -55,20 +56,20 @@ pub fn next_serial(class: ClassRef) -> i64 {
 
 /// Adds an object to a list that keeps none alive.
 pub fn enlist(object: ObjectId) {
-    state().enlisted.borrow_mut().push(object);
+    state().enlisted.borrow_mut().insert(object);
 }
 
 pub fn delist(object: ObjectId) {
-    state().enlisted.borrow_mut().retain(|other| *other != object);
+    state().enlisted.borrow_mut().remove(&object);
 }
 
 pub fn enlisted() -> Vec<ObjectId> {
-    state().enlisted.borrow().clone()
+    state().enlisted.borrow().iter().copied().collect()
 }
 
-/// How many of the event loop's timers are this library's, and are no reason for it to go on.
-pub fn own_timers() -> &'static Cell<i64> {
-    &state().own_timers
+/// The stacks that will set their timers again if the event loop goes on.
+pub fn resting_watchers() -> &'static RefCell<Vec<ObjectId>> {
+    &state().resting_watchers
 }
 
 /// Keeps an object from being destroyed before the request ends.
@@ -121,7 +122,7 @@ pub(super) fn reset() {
     state.memo.clear();
     state.serials.take();
     state.enlisted.take();
-    state.own_timers.set(0);
+    state.resting_watchers.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls.set(0);
 }

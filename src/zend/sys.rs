@@ -82,6 +82,8 @@ unsafe extern "C" {
     pub fn zend_verify_scalar_type_hint(mask: u32, value: *mut Raw, strict: bool, is_internal: bool) -> bool;
     pub fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
     pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
+    pub fn php_log_err_with_severity(line: *const c_char, severity: c_int);
+    pub fn php_check_open_basedir(path: *const c_char) -> c_int;
     pub fn zend_fiber_switch_blocked() -> bool;
     pub fn zend_hash_internal_pointer_end_ex(table: *const HashTable, position: *mut u32);
     pub fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;

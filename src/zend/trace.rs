@@ -35,6 +35,21 @@ macro_rules! traces {
 pub(crate) use traces;
 
 impl Tracer {
+    /// For `work` that asks other objects what they hold, which they write into this same buffer.
+    pub(super) fn preserved<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the buffer is the engine's, and has values from its start to its cursor.
+        let so_far: Vec<_> = unsafe {
+            (0..((*self.0).cursor.addr() - (*self.0).start.addr()) / size_of::<Raw>())
+                .map(|at| *(*self.0).start.add(at))
+                .collect()
+        };
+        let result = work();
+        // SAFETY: this only empties the buffer.
+        self.0 = unsafe { sys::zend_get_gc_buffer_create() };
+        so_far.into_iter().for_each(|raw| self.add(raw));
+        result
+    }
+
     pub(super) fn add(&mut self, raw: Raw) {
         // SAFETY: the buffer is the engine's, and has room after it has grown.
         unsafe {
@@ -70,6 +85,7 @@ macro_rules! containers {
 
 containers! {
     [] Option<T> => Option::iter;
+    [] Vec<T> => <[T]>::iter;
     [] Line<T> => Line::iter;
     [K] BTreeMap<K, T> => BTreeMap::values;
 }

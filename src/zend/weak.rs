@@ -5,7 +5,7 @@ use super::sys::{self, Header, zend_object};
 use super::{Object, Outcome, Thrown, Value, check};
 
 /// An object's `spl_object_id`. PHP reuses ids, so check that what comes back is what was meant.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectId(pub(super) u32);
 
 impl ObjectId {

@@ -6,6 +6,7 @@ namespace WindwalkerPool\Tests\Behaviour;
 
 use ArrayObject;
 use Closure;
+use Fiber;
 use Mockery;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\AbstractConnection;
@@ -257,5 +258,35 @@ final class ExtendingTest extends TestCase
         self::assertSame($only, $this->equip($pool)->getConnection());
         self::assertThrows(ConnectionPoolException::class, $pool->getConnection(...), 'not idle');
         $pool->dropConnection($only);
+    }
+
+    public function testWakingAWaiterNeverOverwritesTheConnectionInASingleStack(): void
+    {
+        $pool = $this->pool(['minSize' => 0], new class extends SingleStack {
+            public function push(ConnectionInterface $connection): void
+            {
+                Fiber::getCurrent() && Fiber::suspend();
+                parent::push($connection);
+            }
+
+            public function pop(?int $timeout = null): ConnectionInterface
+            {
+                Fiber::getCurrent() && Fiber::suspend();
+
+                return parent::pop($timeout);
+            }
+        });
+        $first = $pool->getConnection();
+        $steps = [fn () => $pool->getConnection()->release(), fn () => $pool->dropConnection($first)];
+        $fibers = array_map(static fn ($step) => new Fiber($step), $steps);
+        array_map(static fn ($fiber) => $fiber->start(), $fibers);
+        foreach ($fibers as $fiber) {
+            while (!$fiber->isTerminated()) {
+                $fiber->resume();
+            }
+        }
+
+        self::assertCounts(1, 1, $pool);
+        self::assertSame([2, 0], [$pool->stats()->created, $pool->stats()->busy]);
     }
 }

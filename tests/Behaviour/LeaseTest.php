@@ -150,6 +150,21 @@ final class LeaseTest extends TestCase
         self::assertSame([1, []], [count($disconnects), $this->log->messages['warning']]);
     }
 
+    public function testACycleThroughItsOwnConnectionIsCollected(): void
+    {
+        // The search for a way back gives up on a large connection.
+        foreach ([[], array_map(static fn () => new ArrayObject(), range(1, 1000))] as $ballast) {
+            $lease = Lease::from($pool = $this->pool());
+            $lease->connection()->before = [$ballast, new ArrayObject([static fn () => $lease])];
+
+            unset($lease);
+            gc_collect_cycles();
+
+            self::assertCounts(0, 0, $pool);
+            self::assertSame([], $this->log->messages['warning']);
+        }
+    }
+
     public function testItKeepsItsPoolAlive(): void
     {
         $lease = Lease::from($this->pool(builder: static fn () => new ResettableConnection()));

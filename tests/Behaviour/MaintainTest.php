@@ -94,7 +94,7 @@ final class MaintainTest extends TestCase
         $logged = self::errorLogOf(static fn () => ($stack->tick)(42));
 
         self::assertSame(['Error while maintaining the pool: refused'], $this->log->messages['warning']);
-        self::assertStringEndsWith("LogicException in a background task: \"The logger is down too\"\n", $logged);
+        self::assertStringEndsWith("in a background task: LogicException: The logger is down too\n", $logged);
     }
 
     public function testATickThatIsTheLastToHoldThePoolContainsItsDestructorsError(): void
@@ -106,7 +106,7 @@ final class MaintainTest extends TestCase
         $pool->init();
         $this->log->listener = static fn () => throw new LogicException('while closing');
 
-        self::assertStringContainsString('in a background task: "while closing"', self::errorLogOf($stack->tick));
+        self::assertStringContainsString('LogicException: while closing', self::errorLogOf($stack->tick));
     }
 
     public function testWithoutAnIntervalNoTimerStarts(): void

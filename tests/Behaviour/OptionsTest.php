@@ -63,7 +63,7 @@ final class OptionsTest extends TestCase
             ['heartbeat', 'Lazy', Heartbeat::LAZY], ['heartbeat', 'INTERVALS', Heartbeat::INTERVALS],
             ['reclaimLeaks', 'on', true], ['reclaimLeaks', 'false', false], ['reclaimLeaks', 1, true],
             ['pingAfter', -1, 0], ['lifetimeJitter', '-1', 0.0], ['borrowTraceDepth', -1, 0], ['maxUses', 'none', -1],
-            ['heartbeat', '', Heartbeat::NONE], ['name', 7, '7'], ['name', ' as typed ', ' as typed '],
+            ['heartbeat', '', Heartbeat::NONE], ['name', 7, '7'], ['name', "\u{a0} as typed\t\u{200b}\r", 'as typed'],
             ['name', "orders\r", 'orders'], ['closeTimeout', 'none', -1], ['driverTimeout', 'NULL', -1],
             ['breakerThreshold', 'off', 0], ['outageGrace', '-1', 0], ['onReset', 'none', null],
         ];

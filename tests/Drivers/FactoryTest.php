@@ -7,6 +7,7 @@ namespace WindwalkerPool\Tests\Drivers;
 use PDO;
 use ReflectionProperty;
 use Revolt\EventLoop;
+use ValueError;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Driver\RedisConnection;
 use Windwalker\Pool\Enum\Heartbeat;
@@ -61,11 +62,11 @@ final class FactoryTest extends TestCase
         }
     }
 
-    public function testAnUnknownKeyIsReportedOnce(): void
+    public function testAnUnknownKeyIsRefused(): void
     {
-        $errors = self::errorsFrom(fn () => PdoConnection::pool(time(...), ['pool_size' => 3]), E_DEPRECATED);
+        $make = fn () => PdoConnection::pool(time(...), ['name' => 'main', 'pool_size' => 3]);
 
-        self::assertSame(['Unknown pool option "pool_size". Did you mean "maxSize"?'], $errors);
+        self::assertThrows(ValueError::class, $make, 'Unknown pool option "pool_size". Did you mean "maxSize"?');
     }
 
     public function testPoolOptionsAreTakenAsTheyAre(): void

@@ -41,7 +41,7 @@ final class GrowthTest extends TestCase
 
     public static function scaled(): array
     {
-        return [['connections'], ['connections in a custom stack'], ['waiters']];
+        return [['connections'], ['connections in a custom stack'], ['waiters'], ['orphans'], ['namesakes']];
     }
 
     /** @dataProvider scaled */

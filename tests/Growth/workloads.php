@@ -10,6 +10,7 @@ use Windwalker\Pool\Stack\FiberStack;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Growth\NestingScheduler;
 use WindwalkerPool\Tests\Support\FakeConnection;
+use WindwalkerPool\Tests\Support\Scratch;
 use WindwalkerPool\Tests\Support\ScratchConnection;
 
 require dirname(__DIR__) . '/autoload.php';
@@ -83,12 +84,37 @@ $waiters = static function () use ($pool, $size): void {
     count($GLOBALS['served'] ?? []) === intdiv($size, 2) || exit(1);
 };
 
+$onHost = static function (array $options) use ($pool): ConnectionPool {
+    static $folder;
+    ini_set('windwalker_pool.host_dir', ($folder ??= new Scratch())->path);
+
+    return $pool($options + ['name' => 'main', 'hostWide' => true], new PhpStack());
+};
+
+$orphans = static function () use ($onHost, $size): void {
+    gc_disable();
+    $pool = $onHost(['maxSize' => $size]);
+    $all = array_map(static fn () => $pool->getConnection(), range(1, $size));
+    array_map(static fn ($connection) => $connection->leakWarning = false, $all);
+    $pool = null;
+    $all = null;
+};
+
+// A name has room for 4,096 pools. Each checks its file once a second.
+$namesakes = static function () use ($onHost, $size): void {
+    $all = array_map(static fn () => $onHost([]), range(0, intdiv($size, 50)));
+    usleep(1_100_000);
+    array_map(static fn ($pool) => $pool->getConnection()->release(), $all);
+};
+
 match ($workload) {
     'borrows' => $borrows(),
     'pools' => $pools(),
     'connections' => $connections(new PhpStack()),
     'connections in a custom stack' => $connections(new PhpStack(new SplStack())),
     'waiters' => $waiters(),
+    'orphans' => $orphans(),
+    'namesakes' => $namesakes(),
 };
 
 preg_match('/VmHWM:\s+(\d+)/', file_get_contents('/proc/self/status'), $peak);

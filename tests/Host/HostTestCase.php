@@ -67,7 +67,9 @@ abstract class HostTestCase extends TestCase
     /** Runs statements in a new process on this test's host. */
     protected function script(string $code, array $env = []): Process
     {
-        return Process::code("ini_set('windwalker_pool.host_dir', '$this->folder'); $code", env: $env);
+        $log = "ini_set('error_log', '{$this->scratch->path}/log');";
+
+        return Process::code("ini_set('windwalker_pool.host_dir', '$this->folder'); $log $code", env: $env);
     }
 
     protected static function assertHost(array $expected): void

@@ -59,7 +59,7 @@ final class LimitTest extends HostTestCase
         $pool->dropConnection($pool->getConnection());
 
         $held = $rival->getConnection();
-        self::assertHost(['timeouts' => 2, 'total' => 1]);
+        self::assertHost(['rejected' => 2, 'total' => 1]);
     }
 
     public function testAFailedBuildAndAPoolsEndGiveThePlaceBack(): void

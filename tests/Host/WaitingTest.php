@@ -40,7 +40,7 @@ final class WaitingTest extends HostTestCase
 
     public function testSignalsRunWhileTheProcessIsBlocked(): void
     {
-        $worker = self::worker(1)->borrow();
+        [$this->kept[], $worker] = [self::worker(1)->borrow(), self::worker(1)];
         $worker->ask('pcntl_async_signals(true); pcntl_signal(SIGUSR1, fn () => throw new Exception("signalled"));');
         self::startWaiting($worker);
 
@@ -53,7 +53,7 @@ final class WaitingTest extends HostTestCase
     public function testMaxWaitCountsTheWaitersOfTheHost(): void
     {
         $pool = $this->member(1, ['maxWait' => 1]);
-        $held = $pool->getConnection();
+        $this->kept[] = self::worker(1)->borrow();
         self::assertNoPlace($pool);
         $waiter = self::waiter(1);
 

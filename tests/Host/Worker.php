@@ -12,10 +12,12 @@ final class Worker
     private $process;
     private array $pipes = [];
 
-    public function __construct(array $options)
+    /** `$library` is another build of the extension. */
+    public function __construct(array $options, ?string $library = null)
     {
         $folder = '-dwindwalker_pool.host_dir=' . ini_get('windwalker_pool.host_dir');
-        $command = [PHP_BINARY, $folder, __DIR__ . '/evaluate.php', json_encode($options)];
+        $settings = $library ? ['-n', "-dextension=$library", '-dinclude_path=' . get_include_path()] : [];
+        $command = [PHP_BINARY, ...$settings, $folder, __DIR__ . '/evaluate.php', json_encode($options)];
         $this->process = proc_open($command, [['pipe', 'r'], ['pipe', 'w'], ['redirect', 1]], $this->pipes);
         $this->ask('');
     }

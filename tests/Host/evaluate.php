@@ -4,6 +4,7 @@
 
 declare(strict_types=1);
 
+use Psr\Log\NullLogger;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Support\FakeConnection;
@@ -11,7 +12,7 @@ use WindwalkerPool\Tests\Support\FakeConnection;
 require dirname(__DIR__) . '/autoload.php';
 
 $newPool = static function (array $more = []) use ($argv): ConnectionPool {
-    $pool = new ConnectionPool($more + json_decode($argv[1], true), new PhpStack());
+    $pool = new ConnectionPool($more + json_decode($argv[1], true), new PhpStack(), new NullLogger());
     $pool->setConnectionBuilder(static fn () => new FakeConnection());
 
     return $pool;

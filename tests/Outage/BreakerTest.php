@@ -6,6 +6,8 @@ namespace WindwalkerPool\Tests\Outage;
 
 use DomainException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use stdClass;
+use WeakReference;
 use Windwalker\Pool\ConnectionInterface;
 use Windwalker\Pool\Exception\ConnectionPoolException;
 use Windwalker\Pool\Exception\PoolUnavailableException;
@@ -236,5 +238,52 @@ final class BreakerTest extends OutageTestCase
             $this->until(static fn () => $answers() === 2);
             self::assertInstanceOf(PoolUnavailableException::class, $outcomes[1]);
         });
+    }
+
+    /** @dataProvider runtimes */
+    #[DataProvider('runtimes')]
+    public function testACallerWhoseBuildFailsWaitsForAnotherTasksConnection(string $loop): void
+    {
+        $this->on($loop);
+        $pool = $this->connecting(['maxSize' => 2, 'breakerThreshold' => 600]);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->database->fail('connect');
+            self::assertInstanceOf(DomainException::class, self::tryBorrow($pool));
+            $this->attempt('other', static fn () => $pool->getConnection()->release());
+            $this->until(static fn () => $pool->stats()->createFailures > 1);
+            $held->release();
+        });
+
+        self::assertSame(['other' => 'returned'], $this->events);
+    }
+
+    public function testTheLastFailureKeepsNothingOfItsCallersAlive(): void
+    {
+        $earlier = ini_set('zend.exception_ignore_args', '0');
+        $pool = $this->pool(['breakerThreshold' => 5], builder: static fn () => throw new DomainException());
+        $watched = WeakReference::create($argument = new stdClass());
+        (static fn (object $argument) => self::tryBorrow($pool))($argument);
+        ini_set('zend.exception_ignore_args', $earlier);
+        unset($argument);
+
+        self::assertNull($watched->get());
+    }
+
+    public function testALoggerCanBorrowWhenTheBreakerOfAFullPoolCloses(): void
+    {
+        foreach ([static fn ($pool) => $pool->withConnection('is_null'), Lease::from(...)] as $borrow) {
+            $pool = $this->connecting(['breakerThreshold' => 1, 'autoConnect' => false]);
+            $this->database->fail('connect');
+            self::assertThrows(DomainException::class, static fn () => $borrow($pool));
+            $this->database->mend();
+            [$this->events, $this->log->listener] = [[], function (string $message) use ($pool) {
+                str_contains($message, 'breaker closed') && $this->events[] = $pool->withConnection('is_object');
+            }];
+            usleep(60_000);
+            $borrow($pool);
+
+            self::assertSame([true], $this->events);
+        }
     }
 }

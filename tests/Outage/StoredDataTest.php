@@ -52,6 +52,14 @@ final class StoredDataTest extends TestCase
         self::assertSame($expected, unserialize(serialize($stats))->jsonSerialize());
     }
 
+    public function testStatsOfTheSecondFormatOpenWhole(): void
+    {
+        $stats = self::open('stats-format-2.txt');
+
+        self::assertSame(['shop', 2, ['requested' => 1]], [$stats->name, $stats->borrows, $stats->dropped]);
+        self::assertSame(file_get_contents(dirname(__DIR__) . '/fixtures/stats-format-2.txt'), serialize($stats));
+    }
+
     public function testTheirWaitsAreInTheHistogramsLastBucket(): void
     {
         $lines = explode("\n", PoolStats::toPrometheus(self::open('stats-0.1.txt')));

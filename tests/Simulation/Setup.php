@@ -18,6 +18,8 @@ final class Setup
 {
     public const STACKS = ['stock', 'subclass', 'from scratch', 'cannot wait'];
 
+    private static int $count = 0;
+
     public readonly string $connectionClass;
     public ?StackInterface $scratchStack = null;
 
@@ -38,14 +40,21 @@ final class Setup
             minSize: $pick(0, 1, 3),
             maxWait: $pick(-1, -1, -1, 3),
             maxUses: $pick(-1, -1, 1, 3),
+            maxLifetime: $pick(-1, -1, 3600),
             waitTimeout: $pick(-1, -1, -1, 2 * $unit, 4 * $unit),
             heartbeat: $pick(...Heartbeat::cases()),
+            name: 'simulation ' . self::$count++,
             reclaimLeaks: true,
+            pingAfter: $pick(0, 0, 3600),
+            lifetimeJitter: $pick(0.0, 0.1),
             autoConnect: $pick(false, false, true),
             onConnect: $pick(null, null, fn () => $this->simulation->reach('onConnect')),
             driverTimeout: $pick(-1, -1, -1, 1.5 * $unit),
             breakerThreshold: $hasOutages ? $pick(1, 3) : 0,
             outageGrace: $hasOutages && $this->stack !== 'from scratch' ? $pick(0, 0.001) : 0,
+            hostWide: $pick(false, false, false, true),
+            // The host's waits go by the real clock, so its limit is never what binds.
+            hostMaxSize: $pick(-1, -1, -1, 1000),
             dropOnError: $pick(true, false),
             onReset: $pick(null, null, null, fn () => $this->simulation->reach('onReset')),
             lifo: $pick(false, true),

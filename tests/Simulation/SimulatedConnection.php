@@ -52,7 +52,7 @@ class SimulatedConnection extends AbstractConnection
 
     public function expire(): void
     {
-        $this->lastTime = 0;
+        $this->{$this->simulation->pick('lastTime', 'createdTime')} = 0;
     }
 
     public function __destruct()

@@ -55,8 +55,11 @@ final class SimulationTest extends TestCase
 
         $ours = Process::php($arguments[0], array_slice($arguments, 1));
         $theirs = Process::run([dirname(__DIR__, 2) . '/scripts/php', ...$arguments], env: ['LIBRARY' => $other]);
+        [$ours, $theirs] = [explode("\n", trim($ours->output)), explode("\n", trim($theirs->output))];
 
-        self::assertSame(3000, substr_count($ours->output, "\n"), $ours->output);
-        self::assertPrints($ours->output, $theirs);
+        self::assertSame('0 warm', array_pop($ours));
+        self::assertGreaterThan(1000, (int) array_pop($theirs), 'The warm path has hardly run');
+        self::assertCount(3000, $ours);
+        self::assertSame($ours, $theirs);
     }
 }

@@ -8,6 +8,7 @@ declare(strict_types=1);
 use WindwalkerPool\Tests\Simulation\FiberLoop;
 use WindwalkerPool\Tests\Simulation\Simulation;
 use WindwalkerPool\Tests\Simulation\SwooleLoop;
+use WindwalkerPool\Tests\Support\Scratch;
 
 require dirname(__DIR__) . '/autoload.php';
 
@@ -19,6 +20,7 @@ ini_set('error_log', '/dev/null');
 // Collecting at a random moment would run destructors in any task.
 gc_disable();
 [, $mode, $stack, $first, $last] = $argv;
+ini_set('windwalker_pool.host_dir', ($folder = new Scratch())->path);
 
 foreach (array_chunk(range((int) $first, (int) $last), $mode === 'swoole' ? 25 : 1) as $seeds) {
     $loop = $mode === 'swoole' ? new SwooleLoop() : new FiberLoop($seeds[0], $mode === 'trace' ? 0.5 : 0.001);
@@ -38,4 +40,11 @@ foreach (array_chunk(range((int) $first, (int) $last), $mode === 'swoole' ? 25 :
     }
     $loop = $simulation = $simulations = null;
     gc_collect_cycles();
+}
+
+if ($mode === 'trace') {
+    ob_start();
+    (new ReflectionExtension('windwalker_pool'))->info();
+    preg_match('/fast path => (\d+)/', ob_get_clean(), $count);
+    echo "$count[1] warm\n";
 }

@@ -109,12 +109,28 @@ final class LeaseWaitTest extends LoopTestCase
     {
         $this->onBothPools($loop, ['onReset' => $this->pause(...)], function (ConnectionPool $pool) {
             $lease = Lease::from($pool);
-            // Before 8.4 PHP lets no destructor switch Fibers, so there the reset fails.
             $this->queue($pool, 'next');
             unset($lease);
             $this->until(fn () => $this->events === ['next'] && count($pool) === 1);
 
             self::assertSame([1, 0], [$pool->totalCount(), $pool->stats()->leaks]);
+        });
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
+    public function testItsDestructorLeavesAResetThatWaitsToATask(string $loop): void
+    {
+        $onReset = function (): void {
+            $this->pause();
+            $this->events[] = 'reset';
+        };
+        $this->onBothPools($loop, compact('onReset'), function (ConnectionPool $pool) {
+            Lease::from($pool);
+            $this->events[] = 'destroyed';
+            $this->until(fn () => count($this->events) === 2 && count($pool) === 1);
+
+            self::assertSame([['destroyed', 'reset'], 1], [$this->events, $pool->stats()->created]);
         });
     }
 }

@@ -8,7 +8,6 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use SplStack;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Exception\ConnectionPoolException;
-use Windwalker\Pool\Exception\WaitTimeoutException;
 use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Support\FakeConnection;
@@ -134,12 +133,12 @@ final class NestingTest extends LoopTestCase
 
     /** @dataProvider loopsWithShortTimeOuts */
     #[DataProvider('loopsWithShortTimeOuts')]
-    public function testWithATimeOutItIsAnOrdinaryWait(string $loop): void
+    public function testATimeOutDoesNotPutOffTheRefusal(string $loop): void
     {
         $this->on($loop);
-        $pool = $this->pool(['waitTimeout' => self::MOMENT], $this->stack);
+        $pool = $this->pool(['waitTimeout' => 600], $this->stack);
 
-        $this->inLoop(static fn () => self::assertThrows(WaitTimeoutException::class, fn () => self::nest($pool)));
+        $this->inLoop(fn () => self::assertThrows(ConnectionPoolException::class, fn () => self::nest($pool)));
     }
 
     /** @dataProvider waitingStacks */

@@ -99,7 +99,7 @@ final class SwoolePeerTest extends TestCase
             });
             PHP);
 
-        self::assertPrints("served, windwalker_pool: ErrorException in a background task: \"a leak\"\n", $process);
+        self::assertPrints("served, windwalker_pool: Error in a background task: ErrorException: a leak\n", $process);
     }
 
     /** @dataProvider swooleStacks */

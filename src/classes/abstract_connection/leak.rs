@@ -4,6 +4,8 @@ use crate::classes::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER,
 use crate::classes::enums::State;
 use crate::classes::logging::{Logger, local_time};
 use crate::classes::pool::{AnyPool, BorrowSite, Pool, leak_message};
+use crate::classes::stack::without_suspending;
+use crate::drivers::errors::forgive;
 use crate::zend::declare::STD_CLASS;
 use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};
 
@@ -28,7 +30,9 @@ fn will_be_reclaimed(stock: &Stock) -> Outcome<bool> {
 /// Runs after the destructor, which a subclass may have replaced.
 pub fn reclaim_if_leaked(stock: &Stock) {
     if Pool::lender_of(stock).is_some_and(|(pool, key)| pool.may_reclaim_leaks() && !pool.is_leased(key)) {
-        Callback::run_as_destructor(stock, |connection| connection.as_native().map_or(Ok(()), reclaim));
+        Callback::run_as_destructor(stock, |connection| {
+            without_suspending(connection, |connection| connection.as_native().map_or(Ok(()), reclaim))
+        });
     }
 }
 
@@ -79,11 +83,13 @@ fn draft_report(stock: &Stock) -> Outcome<Option<impl Fn() -> Outcome + use<>>> 
 /// just like the end of a shutdown function's own variables. But one more shutdown function runs only
 /// if their time is not over.
 fn unless_script_has_ended(tell: impl Fn() -> Outcome + 'static) -> Outcome {
+    let subject = STD_CLASS.construct(&[])?;
+    let tell = Callback::new(&subject, move |_, _| tell())?;
     if !(request::is_shutting_down() && frames::began_in_destructor()) {
-        return tell();
+        return without_suspending(&tell, |tell| tell.call_closure(&[]).map(drop));
     }
-    let later = Callback::new(&STD_CLASS.construct(&[])?, move |_, _| tell())?;
-    call_function(c"register_shutdown_function", &[later.into()]).map(drop)
+    // The function may be disabled.
+    forgive(call_function(c"register_shutdown_function", &[tell.into()]).map(drop)).map(drop)
 }
 
 fn context(stock: &Stock, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {

@@ -37,7 +37,14 @@ traces!(Tracker {});
 pub static TRACKER: Class =
     Class { storage: storage::<Tracker>(), ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Tracker") };
 
+pub const PLACEHOLDER_NAME: &std::ffi::CStr = c"Windwalker\\Pool\\Internal\\Placeholder";
+
 impl Connection {
+    /// What a pool pushes only to wake a waiter.
+    pub fn is_placeholder(&self) -> bool {
+        self.class().name().as_bytes() == PLACEHOLDER_NAME.to_bytes()
+    }
+
     pub fn membership(&self) -> Membership {
         match self.native() {
             Some(stock) => stock.data().membership.get(),

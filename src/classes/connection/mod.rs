@@ -7,7 +7,7 @@ mod ready_made;
 use std::cell::{Cell, OnceCell};
 
 pub use handle::Connection;
-pub use membership::{Membership, TRACKER, Tracker};
+pub use membership::{Membership, PLACEHOLDER_NAME, TRACKER, Tracker};
 pub use ready_made::ReadyMade;
 
 use super::enums::CONNECTION_STATE;

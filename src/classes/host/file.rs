@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Trouble;
 use super::folder::{self, failed};
@@ -21,6 +21,8 @@ pub struct SharedFile {
     pub identity: (u64, u64),
     pub locks: LockableFile,
     mapping: Mapping<WORDS>,
+    /// With the name that it was last set up for.
+    length: AtomicU64,
 }
 
 pub fn identity(found: &Metadata) -> (u64, u64) {
@@ -36,16 +38,24 @@ impl SharedFile {
         let found = file.metadata().map_err(|error| failed(path, &error))?;
         folder::check_private(path, &found, false)?;
         let mapping = Mapping::of(&file).map_err(|error| failed(path, &error))?;
-        Ok(Self { path: path.into(), identity: identity(&found), locks: LockableFile::new(file), mapping })
+        Ok(Self {
+            path: path.into(),
+            identity: identity(&found),
+            locks: LockableFile::new(file),
+            mapping,
+            length: AtomicU64::new(0),
+        })
     }
 
     fn file(&self) -> &File {
         &self.locks.file
     }
 
-    /// Whether its path still leads to it.
+    /// Whether its path still leads to it, and it has not been cut short.
     pub fn is_in_place(&self) -> bool {
-        self.path.symlink_metadata().is_ok_and(|found| identity(&found) == self.identity)
+        self.path
+            .symlink_metadata()
+            .is_ok_and(|found| identity(&found) == self.identity && found.len() == self.length.load(Relaxed))
     }
 
     fn format_on_disk(&self) -> Result<Format, Trouble> {
@@ -79,6 +89,7 @@ impl SharedFile {
             self.mapping.reattach(self.file())
         };
         write_name().map_err(|error| failed(&self.path, &error))?;
+        self.length.store(NAME_AT + name.len() as u64, Relaxed);
         self.accept(stamp_format(self))?;
         // The stamp went to private memory if the file had no room for it.
         match self.format_on_disk()? {
@@ -115,6 +126,10 @@ impl Memory for Arc<SharedFile> {
     #[inline(always)]
     fn word(&self, index: usize) -> &AtomicU64 {
         &self.mapping.words()[index]
+    }
+
+    fn make_room_for(&self, index: usize) -> bool {
+        self.file().write_all_at(&[0; size_of::<u64>()], (index * size_of::<u64>()) as u64).is_ok()
     }
 
     fn try_lock(&self, byte: usize) -> bool {

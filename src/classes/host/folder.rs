@@ -7,15 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use ext_php_rs::flags::IniEntryPermission;
 use ext_php_rs::zend::{IniEntryDef, IniEntryDefs};
 use nix::unistd::geteuid;
 
 use super::Trouble;
+use crate::zend::module::path_setting;
 
 pub const SETTING: &CStr = c"windwalker_pool.host_dir";
-pub static SETTINGS: IniEntryDefs<2> =
-    IniEntryDefs::new([IniEntryDef::new(SETTING, c"", IniEntryPermission::All), IniEntryDef::end()]);
+pub static SETTINGS: IniEntryDefs<2> = IniEntryDefs::new([path_setting(SETTING), IniEntryDef::end()]);
 
 const CURE: &str = "or set windwalker_pool.host_dir to a private folder";
 const EXTENSION: &str = "pool";

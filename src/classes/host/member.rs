@@ -1,16 +1,18 @@
 //! A pool's membership of its host.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, ThreadId};
 
+use nix::unistd::{Uid, geteuid};
 use parking_lot::Mutex;
 
 use super::registry::{self, CHECK_EVERY, HostSeat};
 use super::{Trouble, folder};
 use crate::engine::host::Stock;
 use crate::engine::{Counters, Nanos};
-use crate::os::fork;
+use crate::os::{clock, fork};
 use crate::zend::{ObjectId, request};
 
 pub struct Member {
@@ -20,16 +22,26 @@ pub struct Member {
     next_check: Nanos,
     /// The fork whose record the seat is. `None` once it has been given up.
     fork: Option<u32>,
-    folder: PathBuf,
+    /// The setting as it was when the pool was made, and the user whose host that means.
+    configured_folder: Vec<u8>,
+    user: Uid,
     name: Vec<u8>,
 }
 
 impl Member {
-    pub fn join(name: &[u8], now: Nanos) -> Result<Self, Trouble> {
-        let folder = folder::locate(&super::configured_folder())?;
-        let seat = registry::join(&folder, name, &Counters::default(), now, false)?;
+    pub fn join(name: &[u8]) -> Result<Self, Trouble> {
+        clock::follow_time_namespace();
+        let (configured_folder, now) = (super::configured_folder(), clock::monotonic());
+        let seat = registry::join(&folder::locate(&configured_folder)?, name, &Counters::default(), now, false)?;
         let (next_check, fork) = (now + CHECK_EVERY, Some(fork::count()));
-        Ok(Self { seat, trouble: None, next_check, fork, folder, name: name.into() })
+        Ok(Self { seat, trouble: None, next_check, fork, configured_folder, user: geteuid(), name: name.into() })
+    }
+
+    /// Has the next [`Self::keep_up`] move to the new user's host. This makes a system call.
+    pub fn notice_change_of_user(&mut self) {
+        if self.user != geteuid() {
+            self.next_check = 0;
+        }
     }
 
     /// The seat, unless it is a parent's or has been given up.
@@ -37,17 +49,24 @@ impl Member {
         (self.fork == Some(fork::count())).then_some(&self.seat)
     }
 
-    /// Joins again after a fork, or if the file has been deleted or damaged. Returns until when nobody
+    /// Joins again after a fork or a change of user, or if the file has been deleted or damaged. Returns until when nobody
     /// need ask again.
-    pub fn keep_up(&mut self, now: Nanos, counters: &Counters) -> Nanos {
+    pub fn keep_up(&mut self, counters: &Counters) -> Nanos {
+        clock::follow_time_namespace();
+        let now = clock::monotonic();
         let is_check_due = now >= self.next_check;
         if is_check_due {
             self.next_check = now + CHECK_EVERY;
         }
-        let is_sound = |seat: &HostSeat| seat.is_intact() && (!is_check_due || registry::is_still_shared(seat));
+        let is_sound = |seat: &HostSeat| {
+            seat.is_intact() && (!is_check_due || (self.user == geteuid() && registry::is_still_shared(seat)))
+        };
         if !self.own_seat().is_some_and(is_sound) {
             // The new seat comes first, so that in the same file the places are never unaccounted for.
-            let joined = registry::join(&self.folder, &self.name, counters, now, true);
+            self.user = geteuid();
+            let folder = folder::locate(&self.configured_folder);
+            let joined =
+                folder.and_then(|folder| registry::join(&folder, &self.name, counters, now, self.own_seat().is_some()));
             joined
                 .iter()
                 .zip(self.own_seat())
@@ -68,7 +87,9 @@ impl Member {
         if !connections.is_empty() && !request::is_tearing_down() {
             self.publish_orphans(connections.len());
             HAS_ORPHANS.store(true, Relaxed);
-            ORPHANS.lock().push((thread::current().id(), self, connections));
+            let (shared, thread) = (Arc::new(Mutex::new(self)), thread::current().id());
+            let entries = connections.into_iter().map(|connection| (connection, Arc::clone(&shared)));
+            ORPHANS.lock().entry(thread).or_default().extend(entries);
         }
     }
 
@@ -89,7 +110,10 @@ impl Drop for Member {
     }
 }
 
-static ORPHANS: Mutex<Vec<(ThreadId, Member, Vec<ObjectId>)>> = Mutex::new(Vec::new());
+/// For each thread, the membership that each of its connections has kept. The last of them ends that.
+type Orphans = HashMap<ThreadId, BTreeMap<ObjectId, Arc<Mutex<Member>>>>;
+
+static ORPHANS: LazyLock<Mutex<Orphans>> = LazyLock::new(Mutex::default);
 static HAS_ORPHANS: AtomicBool = AtomicBool::new(false);
 
 /// For a connection whose pool is gone.
@@ -97,17 +121,11 @@ pub fn orphan_freed(connection: ObjectId) {
     if !HAS_ORPHANS.load(Relaxed) || request::is_tearing_down() {
         return;
     }
-    let this_thread = thread::current().id();
-    ORPHANS.lock().retain_mut(|(thread, member, connections)| {
-        if *thread == this_thread {
-            connections.retain(|other| *other != connection);
-            member.publish_orphans(connections.len());
-        }
-        !connections.is_empty()
-    });
+    if let Some(member) = ORPHANS.lock().get_mut(&thread::current().id()).and_then(|own| own.remove(&connection)) {
+        member.lock().publish_orphans(Arc::strong_count(&member) - 1);
+    }
 }
 
 pub(super) fn forget_orphans() {
-    let this_thread = thread::current().id();
-    ORPHANS.lock().extract_if(.., |(thread, ..)| *thread == this_thread).for_each(|(_, mut member, _)| member.leave());
+    ORPHANS.lock().remove(&thread::current().id()).into_iter().flatten().for_each(|(_, member)| member.lock().leave());
 }

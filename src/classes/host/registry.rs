@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::file::{self, MAX_NAME_BYTES, SharedFile};
 use super::{Trouble, folder};
-use crate::engine::host::{self, MAX_RECORDS, Seat, has_format};
+use crate::engine::host::{self, MAX_RECORDS, NoRecord, Seat, has_format};
 use crate::engine::{Counters, Nanos, Reading, SECOND};
 use crate::os::{clock, fork};
 
@@ -22,13 +22,17 @@ const MAX_UNUSED: usize = 64;
 /// How often a process looks whether a file has been deleted.
 pub const CHECK_EVERY: Nanos = SECOND;
 
+/// Renewing takes a system call for each pool of the name, so those that check together share one renewal.
+const RENEWAL_LASTS: Nanos = SECOND / 2;
+
 pub type HostSeat = Seat<Arc<SharedFile>>;
 
 struct Entry {
     file: Arc<SharedFile>,
     checked_at: Option<Nanos>,
     free: Vec<usize>,
-    taken: Vec<(usize, ThreadId)>,
+    taken: BTreeMap<usize, ThreadId>,
+    renewed_at: Nanos,
 }
 
 struct Registry {
@@ -70,9 +74,7 @@ impl Registry {
             return Ok(None);
         }
         self.entries.remove(path);
-        if self.entries.values().filter(|entry| entry.is_unused()).count() >= MAX_UNUSED {
-            self.entries.retain(|_, entry| !entry.is_unused());
-        }
+        self.close_surplus();
         if may_create && self.entries.values().filter(|entry| !entry.is_unused()).count() >= MAX_NAMES {
             return Err(format!("A process can have host-wide pools of at most {MAX_NAMES} names at once."));
         }
@@ -81,8 +83,16 @@ impl Registry {
             file,
             checked_at: None,
             free: Vec::new(),
-            taken: Vec::new(),
+            taken: BTreeMap::new(),
+            renewed_at: 0,
         })))
+    }
+
+    fn close_surplus(&mut self) {
+        let has_surplus = || self.entries.values().filter(|entry| entry.is_unused()).count() >= MAX_UNUSED;
+        if self.entries.len() >= MAX_UNUSED && has_surplus() {
+            self.entries.retain(|_, entry| !entry.is_unused());
+        }
     }
 
     fn ready(&mut self, folder: &Path, name: &[u8], now: Nanos, must_check: bool) -> Result<&mut Entry, Trouble> {
@@ -116,6 +126,7 @@ impl Entry {
     }
 
     fn renew_locks(&mut self) {
+        self.renewed_at = clock::monotonic();
         self.file.locks.renew();
         self.free = self.free.iter().copied().filter(|index| self.owns(*index)).collect();
         self.free.iter().for_each(|index| host::wipe(&self.file, *index));
@@ -145,16 +156,22 @@ pub fn join(
     let mut registry = registry();
     let process = registry.process;
     let entry = registry.ready(folder, name, now, must_check)?;
-    let index = entry.free.pop().or_else(|| host::occupy(&entry.file)).ok_or_else(|| {
+    let after_own = entry.taken.last_key_value().map_or(0, |(index, _)| index + 1);
+    let index = entry.free.pop().map_or_else(|| host::occupy(&entry.file, after_own), Ok).map_err(|cause| {
         let path = entry.file.path.display();
-        format!("The host's shared state at {path} has no free record: at most {MAX_RECORDS} processes or pools can share a name.")
+        match cause {
+            NoRecord::NoRoom => entry.file.no_room(),
+            NoRecord::AllTaken => format!(
+                "The host's shared state at {path} has no free record: at most {MAX_RECORDS} processes or pools can share a name."
+            ),
+        }
     })?;
     let seat = Seat::begin(Arc::clone(&entry.file), index, process, counters);
     if !has_format(&entry.file) {
         entry.free.push(index);
         return Err(entry.file.no_room());
     }
-    entry.taken.push((index, thread::current().id()));
+    entry.taken.insert(index, thread::current().id());
     Ok(seat)
 }
 
@@ -162,7 +179,9 @@ pub fn join(
 pub fn is_still_shared(seat: &HostSeat) -> bool {
     let mut registry = registry();
     registry.entry_of(&seat.memory).is_some_and(|entry| {
-        entry.renew_locks();
+        if clock::monotonic().abs_diff(entry.renewed_at) >= RENEWAL_LASTS as u64 {
+            entry.renew_locks();
+        }
         entry.owns(seat.index()) && entry.file.is_in_place()
     })
 }
@@ -171,11 +190,11 @@ pub fn leave(seat: &HostSeat) {
     let mut registry = registry();
     let process = registry.process;
     if let Some(entry) = registry.entry_of(&seat.memory)
-        && let Some(position) = entry.taken.iter().position(|(index, _)| *index == seat.index())
+        && entry.taken.remove(&seat.index()).is_some()
     {
-        entry.taken.swap_remove(position);
         entry.vacate(seat.index(), process);
     }
+    registry.close_surplus();
 }
 
 /// Runs when the request's objects are freed and its sockets closed, even after a fatal error.
@@ -187,9 +206,10 @@ pub fn end_request() {
     let (mut registry, this_thread) = (registry(), thread::current().id());
     let process = registry.process;
     for entry in registry.entries.values_mut() {
-        let ended: Vec<_> = entry.taken.extract_if(.., |(_, thread)| *thread == this_thread).collect();
+        let ended: Vec<_> = entry.taken.extract_if(.., |_, thread| *thread == this_thread).collect();
         ended.into_iter().for_each(|(index, _)| entry.vacate(index, process));
     }
+    registry.close_surplus();
 }
 
 pub fn end_process() {

@@ -21,7 +21,7 @@ pub fn known(name: &Text) -> Option<&'static Property> {
 
 /// Spaces of any kind, and the byte order mark that can cling to a file's first key.
 pub fn is_padding(character: char) -> bool {
-    character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}')
+    character.is_whitespace() || matches!(character, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{180e}')
 }
 
 fn is_separator(character: char) -> bool {
@@ -35,12 +35,25 @@ fn bare(key: &str) -> String {
 
 /// The option that an unknown key must mean. Beyond one slip of the finger, a likeness says nothing:
 /// `readTimeout` is two away from `leakTimeout`.
-pub fn suggestion(key: &Text) -> Option<&'static Property> {
+fn suggestion(key: &Text) -> Option<&'static Property> {
     let key = bare(&key.to_string());
     let synonym = SYNONYMS.iter().find(|(_, words)| words.contains(&key.as_str())).map(|(option, _)| *option);
     let is_misspelt =
         |option: &&Property| key.len() > 4 && strsim::osa_distance(&key, &bare(&option.name.to_string_lossy())) <= 1;
     synonym.or_else(|| PROPERTIES.iter().copied().find(is_misspelt))
+}
+
+pub fn complaint_about(key: &Text) -> String {
+    let hint = suggestion(key).map(|meant| format!(" Did you mean \"{}\"?", meant.name.to_string_lossy()));
+    format!("Unknown pool option \"{}\".{}", key.to_string().escape_debug(), hint.unwrap_or_default())
+}
+
+pub fn refuse_if_unknown(key: &Text) -> Outcome {
+    if spellings(key).any(|name| known(&name).is_some()) {
+        Ok(())
+    } else {
+        Err(VALUE_ERROR.throw(complaint_about(key)))
+    }
 }
 
 /// The names that a key may stand for, the most literal first. The last is where an unknown key is kept.

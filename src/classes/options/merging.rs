@@ -66,10 +66,7 @@ impl Options {
     pub(super) fn assign(&self, option: &Field, key: &Value, value: Value) -> Outcome {
         let typed = Text::cast(key)?;
         if option.is_unexpected()? {
-            let mut complaint = format!("Unknown pool option \"{}\".", typed.to_string().escape_debug());
-            if let Some(meant) = keys::suggestion(&typed) {
-                complaint += &format!(" Did you mean \"{}\"?", meant.name.to_string_lossy());
-            }
+            let complaint = keys::complaint_about(&typed);
             self.data().complaints.borrow_mut().push(complaint.clone());
             deprecate(complaint)?;
         }

@@ -6,6 +6,7 @@ mod values;
 
 use std::cell::RefCell;
 
+pub use keys::refuse_if_unknown;
 pub use merging::wrap;
 pub use values::MAX_TRACE_DEPTH;
 
@@ -171,7 +172,17 @@ impl Options {
             values::check_range(option, value)?;
             self.set(option, values::minus_one_as_zero(option, value.clone()))?;
         }
+        if let Some(name) =
+            self.stored(&NAME).as_ref().and_then(Value::as_text).filter(|name| !name.as_bytes().is_empty())
+        {
+            self.set(&NAME, values::trimmed(name))?;
+        }
         self.clamp_sizes()
+    }
+
+    /// The name, even if it was assigned with spaces around it.
+    pub fn name(&self) -> Outcome<Text> {
+        Ok(values::trimmed(&Text::cast(&self.get(&NAME)?)?))
     }
 
     fn clamp_sizes(&self) -> Outcome {
@@ -181,8 +192,14 @@ impl Options {
     }
 
     pub fn take_complaints(&self) -> Vec<String> {
+        let complaints = self.complaints();
+        self.data().complaints.take();
+        complaints
+    }
+
+    pub fn complaints(&self) -> Vec<String> {
         let is_set = |option| self.stored(option).and_then(|value| value.as_number()) > Some(0.0);
-        let mut complaints = self.data().complaints.take();
+        let mut complaints = self.data().complaints.borrow().clone();
         if is_set(&OUTAGE_GRACE) && !is_set(&BREAKER_THRESHOLD) {
             complaints.push("Pool option outageGrace does nothing without a breakerThreshold.".into());
         }

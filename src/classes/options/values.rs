@@ -67,10 +67,18 @@ pub fn minus_one_as_zero(option: &Property, value: Value) -> Value {
     }
 }
 
+/// A space that nobody sees would keep a pool from its namesakes on the host. A name need not be UTF-8.
+pub fn trimmed(name: &Text) -> Text {
+    let bytes = name.as_bytes();
+    let first = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let bytes = &bytes[first.len() - first.trim_start_matches(keys::is_padding).len()..];
+    let last = bytes.utf8_chunks().last().filter(|chunk| chunk.invalid().is_empty()).map_or("", |chunk| chunk.valid());
+    Text::new(&bytes[..bytes.len() - (last.len() - last.trim_end_matches(keys::is_padding).len())])
+}
+
 fn read(option: &Property, value: &Value) -> Option<Value> {
-    // A file with Windows line ends leaves this unseen, and the pool would miss its namesakes on the host.
-    if let Some(name) = value.as_text().filter(|_| is(option, &NAME)).and_then(|it| it.as_bytes().strip_suffix(b"\r")) {
-        return Some(Text::new(name).into());
+    if let Some(name) = value.as_text().filter(|_| is(option, &NAME)) {
+        return Some(trimmed(name).into());
     }
     if option.holds.admits(value) {
         return Some(value.clone());

@@ -73,6 +73,7 @@ impl Pool {
 
     /// Asks the engine what the borrower does next, and throws a refusal.
     pub(super) fn admit(&self, borrower: &mut Borrower, has_looked: bool) -> Outcome<Step> {
+        self.notice_change_of_user();
         self.count_overdue_builds()?;
         self.call_total_count()?;
         let (rules, demand, arrival) = (self.rules()?, self.demand(&self.stack()?)?, borrower.arrival());

@@ -25,6 +25,10 @@ pub struct Terms<'a> {
 
 impl Pool {
     pub(super) fn with_connection(&self, callback: &Value) -> Outcome<Value> {
+        finally(self.lend_to(callback), || self.tell_of_closing())
+    }
+
+    fn lend_to(&self, callback: &Value) -> Outcome<Value> {
         let (connection, loan) = self.borrow_connected(Terms::default())?;
         let call = || callback.call_from(&ABSTRACT_POOL, &[(&connection).into()]);
         match (loan.map_or_else(call, |loan| self.as_holder(loan.key, call)), loan) {
@@ -49,7 +53,7 @@ impl Pool {
         self.evict_if_still_lent(lease.map(|lease| generator.keep_while_generating(lease.into())), connection, loan)
     }
 
-    fn may_outlive_error(&self, key: Key) -> Outcome<bool> {
+    pub(super) fn may_outlive_error(&self, key: Key) -> Outcome<bool> {
         Ok(!self.options()?.flag(&DROP_ON_ERROR)? && self.is_resettable(key)? && !was_cancelled())
     }
 
@@ -104,33 +108,6 @@ impl Pool {
         Ok((connection, loan))
     }
 
-    pub fn begin_lease(&self, loan: Loan, connection: &Connection) {
-        self.data().leased.borrow_mut().insert(loan, connection.clone());
-    }
-
-    pub fn is_leased(&self, key: Key) -> bool {
-        self.loan_at(key).is_some_and(|loan| self.data().leased.borrow().contains_key(&loan))
-    }
-
-    pub fn end_lease(&self, connection: &Connection, loan: Option<Loan>, end: LoanEnd, must_drop: bool) -> Outcome {
-        let _held = loan.and_then(|loan| self.data().leased.borrow_mut().remove(&loan));
-        if loan.is_some_and(|loan| !self.is_current(loan)) {
-            return Ok(());
-        }
-        if let Some(loan) = loan {
-            if end == LoanEnd::Failed && (must_drop || !self.may_outlive_error(loan.key)?) {
-                return self.evict(connection, loan.key, Reason::Error);
-            }
-            self.details(loan.key, |details| details.loan_end = end);
-        }
-        // The pool may be garbage too, and then nobody would close the connection later.
-        if !(must_drop || self.is_destructed() || connection.is_destructed()) {
-            return self.end_loan(connection, loan);
-        }
-        let dropped = self.run(&DROP_CONNECTION, &[connection.into()]);
-        self.evict_if_still_lent(dropped, connection, loan)
-    }
-
     fn borrow_until_connected(&self, borrower: &mut Borrower) -> Outcome<Connection> {
         let mut unconnected = borrower.lent.clone().map(|(connection, _)| connection);
         let mut fork = fork::count();
@@ -174,12 +151,12 @@ impl Pool {
         self.loan_at(self.key_of(connection)?)
     }
 
-    fn end_loan(&self, connection: &Connection, loan: Option<Loan>) -> Outcome {
+    pub(super) fn end_loan(&self, connection: &Connection, loan: Option<Loan>) -> Outcome {
         self.evict_if_still_lent(AnyPool::of(self).release(connection), connection, loan)
     }
 
     /// If an override has thrown before it ended the loan, nobody else would end it.
-    fn evict_if_still_lent(&self, ended: Outcome, connection: &Connection, loan: Option<Loan>) -> Outcome {
+    pub(super) fn evict_if_still_lent(&self, ended: Outcome, connection: &Connection, loan: Option<Loan>) -> Outcome {
         ended.map_err(|thrown| match loan.filter(|loan| self.is_current(*loan)) {
             Some(loan) => self.evict_after(thrown, connection, loan.key, Reason::Error),
             None => thrown,

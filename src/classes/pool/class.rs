@@ -3,7 +3,7 @@
 use super::{Pool, PoolData};
 use crate::classes::connection::{A_CONNECTION, Connection};
 use crate::classes::options::POOL_OPTIONS;
-use crate::classes::stack::{A_STACK, SINGLE_STACK, TIMEOUT};
+use crate::classes::stack::{A_STACK, SINGLE_STACK, TIMEOUT, without_suspending};
 use crate::classes::stats::POOL_STATS;
 use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, ProtectedSet};
@@ -102,11 +102,13 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(CLOSE, |pool: &Pool, _| pool.close()),
         method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| pool.as_step(|it| pool.clear_expired_and_pop(it))),
         method!(COUNT, |pool: &Pool, _| {
-            pool.notice_fork().and_then(|()| pool.take_back_unheld_and_serve()).and_then(|()| pool.count())
+            pool.notice_fork().and_then(|()| pool.take_back_unreported()).and_then(|()| pool.count())
         }),
         method!(TOTAL_COUNT, |pool: &Pool, _| pool.catch_up().and_then(|()| pool.total())),
         method!(IS_REACH_MAX_USES, |pool: &Pool, args| pool.is_worn_out(connection(args))),
-        method!(DESTRUCT, |pool: &Pool, _| pool.destruct()),
+        method!(DESTRUCT, |pool: &Pool, _| without_suspending(pool, |pool| pool
+            .as_native()
+            .map_or(Ok(()), Pool::destruct))),
         method!(WITH_CONNECTION, |pool: &Pool, args| pool.with_connection(&args.all()[0])),
         method!(STATS, |pool: &Pool, _| pool.stats()),
         method!(MAINTAIN, |pool: &Pool, _| pool.maintain()),

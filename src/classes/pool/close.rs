@@ -16,7 +16,7 @@ impl Pool {
         let Some(stack) = self.optional_stack()? else {
             return Ok(0);
         };
-        self.take_back_unheld_and_serve()?;
+        self.take_back_unreported()?;
         if stack.is_out_of_reach()? {
             let idle = self.ledger(|ledger| ledger.count(Phase::Idle));
             return self.evict_idle(Reason::Closed).map(|()| idle);
@@ -45,7 +45,7 @@ impl Pool {
     pub(super) fn retire_all(&self) -> Outcome {
         self.notice_fork()?;
         self.change(|ledger| ledger.mark_all(Reason::Retired));
-        finally(finally(self.close_breaker(), || self.take_back_unheld_and_serve()), || {
+        finally(finally(self.close_breaker(false), || self.take_back_unheld_and_serve()), || {
             self.evict_idle(Reason::Retired)
         })
     }

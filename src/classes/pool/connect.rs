@@ -4,7 +4,7 @@ use super::Pool;
 use super::background::Ending;
 use super::borrower::Borrower;
 use crate::classes::connection::Connection;
-use crate::classes::options::{AUTO_CONNECT, ON_CONNECT};
+use crate::classes::options::{AUTO_CONNECT, MAX_SIZE, ON_CONNECT};
 use crate::engine::{Key, Reason};
 use crate::zend::{Outcome, Thrown, finally};
 
@@ -63,7 +63,13 @@ impl Pool {
     /// The borrower's build has worked, its connect included.
     pub(super) fn prove_build(&self, borrower: &mut Borrower) -> Outcome {
         (borrower.probe, borrower.is_build_unproven) = (None, false);
-        if self.rules()?.has_breaker() { self.aside(borrower, || self.close_breaker()) } else { Ok(()) }
+        if !self.rules()?.has_breaker() {
+            return Ok(());
+        }
+        let max_size = self.options()?.int(&MAX_SIZE)?;
+        let is_full = self.is_host_wide() || self.ledger(|ledger| ledger.occupied() >= max_size);
+        let has_last_slot = borrower.will_connect && is_full;
+        self.aside(borrower, || self.close_breaker(has_last_slot))
     }
 
     pub(super) fn fail_connect(

@@ -96,9 +96,6 @@ impl Pool {
     }
 
     pub(super) fn log_error(&self, what: &str, error: &Object) -> Outcome {
-        match self.logger()? {
-            Some(logger) => logger.warning(format!("{what}: {}", message_of(error)?)),
-            None => Ok(()),
-        }
+        self.warn(format!("{what}: {}", message_of(error)?), None)
     }
 }

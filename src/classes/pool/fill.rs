@@ -15,7 +15,11 @@ impl Pool {
             return Ok(());
         }
         // Some callers init before each borrow, so in an outage this leaves the probe to the borrow.
-        let fill = || Ok(!self.is_breaker_open()? && self.fill_to(self.options()?.int(&MAX_SIZE)?)?);
+        let fill = || {
+            Ok(!self.is_breaker_open()?
+                && !self.could_keep_places_for_good()?
+                && self.fill_to(self.options()?.int(&MAX_SIZE)?)?)
+        };
         // The timer is what fills a pool whose server was down at first.
         let has_timer = &self.data().has_timer_from_failed_init;
         let start_timer = || if has_timer.get() { Ok(()) } else { self.start_timer().map(|()| has_timer.set(true)) };

@@ -23,6 +23,8 @@ const LONGEST_PAUSE: Nanos = 20 * MILLISECOND;
 #[derive(Default)]
 pub struct State {
     connections: RefCell<BTreeMap<Key, Hold>>,
+    /// For loans that another task is ending in their borrowers' place.
+    releasers: RefCell<BTreeMap<Key, TaskMark>>,
 }
 
 struct Hold {
@@ -41,6 +43,7 @@ impl State {
     }
 
     pub fn forget(&self, key: Key) {
+        let _releaser = self.releasers.borrow_mut().remove(&key);
         let _hold = self.connections.borrow_mut().remove(&key);
     }
 
@@ -74,10 +77,27 @@ impl Pool {
             && self.options()?.flag(&RESET_SESSION)?)
     }
 
+    /// Has this task count as the releaser, though `release` leaves that to another.
+    pub(super) fn with_releaser(
+        &self,
+        connection: &Connection,
+        key: Key,
+        release: impl FnOnce() -> Outcome,
+    ) -> Outcome {
+        let releasers = &self.data().held.releasers;
+        let releaser = connection.is_held().then(TaskMark::current).transpose()?;
+        let _earlier = match releaser {
+            Some(releaser) => releasers.borrow_mut().insert(key, releaser),
+            None => releasers.borrow_mut().remove(&key),
+        };
+        release()
+    }
+
     /// For a connection that has been released and cleaned.
     pub(super) fn hold_back(&self, connection: &Connection, key: Key) -> Outcome {
-        let releaser =
-            TaskMark::current().map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
+        let known = self.data().held.releasers.borrow_mut().remove(&key);
+        let releaser = known.map_or_else(TaskMark::current, Ok);
+        let releaser = releaser.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
         if !self.change(|ledger| ledger.hold_back(key)) {
             return Ok(());
         }
@@ -226,7 +246,7 @@ impl Pool {
         let message =
             format!("Connection {serial} was released, but its handle or a statement of it is still held. {outcome}");
         let context = Array::of([("connection_id", serial.into()), ("borrowed_at", site.to_list().into())]);
-        finally(ended, || self.warn(site.appended_to(message), context))?;
+        finally(ended, || self.warn(site.appended_to(message), Some(context)))?;
         if is_spared { self.end_longest_hold(limit) } else { Ok(true) }
     }
 

@@ -48,12 +48,9 @@ impl Pool {
             return Ok(());
         }
         self.change(|ledger| ledger.count_leak(key));
-        let Some(logger) = self.logger()? else {
-            return Ok(());
-        };
         let context = Array::of([("borrowed_at", self.borrow_site(key).to_list().into())]);
         let (serial, last_used) = (connection.serial()?, local_time(last_time)?);
-        logger.warning_with(format!("Connection leak detected: {serial}, last used at {last_used}"), context)
+        self.warn(format!("Connection leak detected: {serial}, last used at {last_used}"), Some(context))
     }
 
     pub fn reclaims_leaks(&self) -> Outcome<bool> {
@@ -108,7 +105,7 @@ impl Pool {
     pub(super) fn catch_up(&self) -> Outcome {
         self.notice_fork()?;
         self.count_overdue_builds()?;
-        self.take_back_unheld_and_serve()?;
+        self.take_back_unreported()?;
         self.reclaim_leaked(&mut Borrower::default()).map(drop)
     }
 

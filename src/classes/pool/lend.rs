@@ -90,6 +90,7 @@ impl Pool {
         let depth = depth.map_err(|thrown| self.evict_after(thrown, connection, key, Reason::Error))?;
         let loan = self.change(|ledger| {
             let (loan, details) = ledger.lend(key, &mut borrower.permit)?;
+            self.data().general_borrows.update(|count| count + 1);
             details.begin_loan(now.monotonic);
             details.site.record(self, depth);
             Ok(loan)

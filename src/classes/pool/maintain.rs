@@ -77,10 +77,10 @@ impl Pool {
         if is_sweep_due {
             data.next_sweep.set(Some(now + SECOND));
         }
-        if is_sweep_due || !data.held.is_empty() {
+        if is_sweep_due || !data.held.is_empty() || !data.destroyed_leases.borrow().is_empty() {
             self.limit_of_borrow(borrower)?;
             self.aside(borrower, || {
-                self.take_back_unheld_and_serve()?;
+                self.take_back_unreported()?;
                 if is_sweep_due { self.with_one_sweep(|| self.close_expired_surplus()) } else { Ok(()) }
             })?;
         }

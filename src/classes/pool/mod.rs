@@ -22,6 +22,7 @@ mod handle;
 mod health;
 mod held;
 mod leaks;
+mod leases;
 mod lend;
 mod maintain;
 mod nesting;

@@ -1,12 +1,12 @@
-//! Borrows from inside `withConnection()` that would wait for ever.
+//! Borrows from inside `withConnection()` that no release could serve.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use super::Pool;
-use super::borrower::{Borrower, Patience};
+use super::borrower::Borrower;
 use crate::classes::stack::{NativeStack, Stack};
-use crate::engine::{Demand, Key, NEVER, Obstacle, Phase, Refusal};
+use crate::engine::{Demand, Key, Obstacle, Phase, Refusal};
 use crate::zend::Outcome;
 use crate::zend::frames::{TaskId, current_task};
 
@@ -14,7 +14,7 @@ use crate::zend::frames::{TaskId, current_task};
 pub struct State {
     /// The callbacks that are running, in all tasks.
     callbacks: Cell<u32>,
-    /// Tasks that wait with no time-out, and may be inside a callback.
+    /// Tasks that wait, and may be inside a callback.
     waiting: RefCell<BTreeSet<TaskId>>,
 }
 
@@ -34,11 +34,10 @@ impl Pool {
         &self,
         borrower: &mut Borrower,
         queue: &NativeStack,
-        patience: Patience,
         wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
     ) -> Outcome<T> {
         let is_full = borrower.obstacle == Obstacle::Full;
-        self.unless_deadlocked(borrower, patience, || is_full && queue.granted() == 0, wait)
+        self.unless_deadlocked(borrower, || is_full && queue.granted() == 0, wait)
     }
 
     /// The same for a wait inside userland's `pop()`. A stock stack that cannot wait has its own refusal.
@@ -46,24 +45,22 @@ impl Pool {
         &self,
         borrower: &mut Borrower,
         (stack, demand): (&Stack, &Demand),
-        patience: Patience,
         wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
     ) -> Outcome<T> {
         if stack.native().is_some_and(|native| !native.can_wait()) {
             return wait(borrower);
         }
-        self.unless_deadlocked(borrower, patience, || self.ledger(|ledger| ledger.unclaimed_room(demand)) <= 0, wait)
+        self.unless_deadlocked(borrower, || self.ledger(|ledger| ledger.unclaimed_room(demand)) <= 0, wait)
     }
 
     fn unless_deadlocked<T>(
         &self,
         borrower: &mut Borrower,
-        patience: Patience,
         has_no_room: impl FnOnce() -> bool,
         wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
     ) -> Outcome<T> {
         let nesting = &self.data().nesting;
-        if nesting.callbacks.get() == 0 || (patience.deadline != NEVER && !patience.is_only_to_look) {
+        if nesting.callbacks.get() == 0 {
             return wait(borrower);
         }
         let task = current_task();

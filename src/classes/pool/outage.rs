@@ -1,15 +1,14 @@
 //! Failed builds, and the breaker that counts them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicU64;
 
 use super::Pool;
 use super::borrower::Borrower;
 use crate::classes::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, OUTAGE_GRACE};
 use crate::classes::stack::was_cancelled;
-use crate::engine::{
-    Breaker, Failure, Gates, Key, Ledger, Nanos, NoPlaces, Places, Probe, Refusal, deadline_after, host,
-};
+use crate::drivers::errors::strip_arguments;
+use crate::engine::{Breaker, Failure, Gates, Key, Ledger, Nanos, NoPlaces, Places, Probe, Refusal, deadline_after};
 use crate::exceptions::{is_cancellation, refuse};
 use crate::os::clock;
 use crate::zend::{Object, Outcome, Thrown, catch, finally, for_all, rethrow, traces};
@@ -18,6 +17,7 @@ use crate::zend::{Object, Outcome, Thrown, catch, finally, for_all, rethrow, tra
 pub struct State {
     breaker: [AtomicU64; 2],
     last_failure: RefCell<Option<Object>>,
+    is_closing_untold: Cell<bool>,
     /// Builds that their callers have left, and that count as failed once they are due.
     left_builds: RefCell<Vec<(Key, Nanos, Option<Probe>)>>,
 }
@@ -67,7 +67,7 @@ impl Pool {
         let (now, [state, first_failure]) = (clock::monotonic(), &self.data().outage.breaker);
         let member = self.data().sharing.member.borrow();
         let seat = member.as_ref().and_then(|member| member.own_seat());
-        let breaker = seat.map_or(Breaker { state, first_failure }, |seat| host::breaker(&seat.memory));
+        let breaker = seat.map_or(Breaker { state, first_failure, probe_notes: None }, |seat| seat.breaker(now));
         let places = seat.map(|seat| seat.at(now));
         ask(&Gates {
             now,
@@ -100,16 +100,21 @@ impl Pool {
         probe.map_or(Ok(()), |probe| self.ask_breaker(|breaker, gates| breaker.return_probe(probe, gates.now)))
     }
 
-    /// After a build that worked, or `retireAll()`.
-    pub(super) fn close_breaker(&self) -> Outcome {
+    /// After a build that worked, or `retireAll()`. A logger that borrows would wait for a caller that
+    /// `has_last_slot`, so it is then told at the end of that loan.
+    pub(super) fn close_breaker(&self, has_last_slot: bool) -> Outcome {
         let _failure = self.data().outage.last_failure.take();
         if !self.ask_breaker(|breaker, _| breaker.close())? {
             return Ok(());
         }
-        let logged = || {
-            self.logger()?.map_or(Ok(()), |logger| logger.info("The breaker closed: builds may start again.".into()))
-        };
-        finally(self.serve_waiters(), logged)
+        self.data().outage.is_closing_untold.set(true);
+        finally(self.serve_waiters(), || if has_last_slot { Ok(()) } else { self.tell_of_closing() })
+    }
+
+    #[inline]
+    pub(super) fn tell_of_closing(&self) -> Outcome {
+        let logger = if self.data().outage.is_closing_untold.take() { self.logger()? } else { None };
+        logger.map_or(Ok(()), |logger| logger.info("The breaker closed: builds may start again.".into()))
     }
 
     /// Counts the exception under way as a failed build, unless it is a cancellation. `free_slot`
@@ -144,6 +149,8 @@ impl Pool {
         self.change(Ledger::count_failed_build);
         let rules = self.rules()?;
         if rules.has_breaker() {
+            // They would keep the caller's leases and handles alive.
+            strip_arguments(error)?;
             let _earlier = self.data().outage.last_failure.replace(Some(error.clone()));
         }
         let failure = Failure { probe, is_of_connect, jitter: crate::os::random().f64() };
@@ -154,7 +161,7 @@ impl Pool {
         let threshold = self.rules()?.threshold;
         let message =
             format!("The breaker opened after {threshold} failed builds in a row: only probes start for now.");
-        self.logger()?.map_or(Ok(()), |logger| logger.warning(message))
+        self.warn(message, None)
     }
 
     pub(super) fn leave_build(&self, key: Key, due: Nanos, probe: Option<Probe>) {

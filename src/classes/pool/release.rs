@@ -48,7 +48,7 @@ impl Pool {
             None => finally(self.put_back(connection, key), || self.serve_waiters()),
         };
         let Some(complaint) = complaint else { return stored };
-        finally(stored, || self.logger()?.map_or(Ok(()), |logger| logger.warning(complaint)))
+        finally(stored, || self.warn(complaint, None))
     }
 
     /// Says why the connection has to go, if it does. One from a borrower is reset.

@@ -1,7 +1,7 @@
 //! Who has the connections: `stats()`, and the warning on a wait time-out.
 
 use super::{BorrowSite, Pool};
-use crate::classes::options::{MAX_SIZE, MIN_SIZE, NAME};
+use crate::classes::options::{MAX_SIZE, MIN_SIZE};
 use crate::classes::stats::Stats;
 use crate::engine::{Key, Ledger, Phase, Reading, Slot, seconds_between};
 use crate::zend::clock::Moment;
@@ -28,7 +28,7 @@ impl Pool {
         self.catch_up()?;
         let (options, stack) = (self.options()?, self.stack()?);
         // Whatever can run userland code comes first, so that the counts are of one moment.
-        let name = Text::cast(&options.get(&NAME)?)?;
+        let name = options.name()?;
         let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
         let (is_breaker_open, waiting, held) =
             (self.is_breaker_open()?, self.waiting_count(&stack)?, self.held_by(&stack)?);
@@ -43,6 +43,25 @@ impl Pool {
     fn counts(&self, idle: i64) -> Reading {
         let (total, borrowed, idle) = (self.ledger(Ledger::total), self.ledger(Ledger::borrowed), idle.max(0));
         Reading { total, idle, borrowed, busy: (total - borrowed).saturating_sub(idle).max(0), ..Reading::default() }
+    }
+
+    /// The exception cannot say that the limit was the host's, or who is using that up.
+    pub(super) fn log_timeout_for_place(&self) -> Outcome {
+        let (name, limit, holders) = (self.options()?.name()?, self.keep_up()?, self.holders_of_places());
+        let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
+        let message = format!(
+            "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. Of the processes, {}.",
+            name.to_string(),
+            described.collect::<Vec<_>>().join(", ")
+        );
+        let mut processes = Array::default();
+        holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
+        let Reading { idle, borrowed, busy, .. } = self.counts(self.ledger(|ledger| ledger.count(Phase::Idle)));
+        let counts = [("idle", idle), ("borrowed", borrowed), ("busy", busy), ("limit", limit)];
+        let mut context = Array::of(counts.map(|(key, count)| (key, count.into())));
+        context.insert(&Text::new("name"), name.into());
+        context.insert(&Text::new("processes"), processes.into());
+        self.warn(message, Some(context))
     }
 
     pub(super) fn log_timeout(&self) -> Outcome {

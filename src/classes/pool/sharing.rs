@@ -1,19 +1,20 @@
 //! `hostWide` and `hostMaxSize`: what a pool tells its host, and when it gives up a place.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use super::Pool;
 use super::state::Details;
 use crate::classes::connection::Connection;
 use crate::classes::host::{self, Member};
-use crate::classes::options::{HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, NAME, Options};
+use crate::classes::options::{HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, Options};
 use crate::classes::stack::Stack;
-use crate::engine::host::{MAX_LIMIT, Pressure, Stock};
+use crate::engine::host::{MAX_LIMIT, Pressure, Stock, locks_of};
 use crate::engine::{Demand, Gates, Key, Ledger, MILLISECOND, Nanos, Phase, Reason, SECOND};
 use crate::exceptions::for_all_until_cancelled;
 use crate::os::clock;
 use crate::zend::declare::VALUE_ERROR;
-use crate::zend::{ObjectId, Outcome, Text, request};
+use crate::zend::{ObjectId, Outcome, request};
 
 /// With more busy pools than places, each keeps its place this long, or for twenty times its build.
 const SHORTEST_TURN: Nanos = 100 * MILLISECOND;
@@ -80,13 +81,13 @@ impl Pool {
         if !(options.flag(&HOST_WIDE)? || options.int(&HOST_MAX_SIZE)? > 0) || self.is_host_wide() {
             return Ok(());
         }
-        let name = Text::cast(&options.get(&NAME)?)?;
-        if name.as_bytes().trim_ascii().is_empty() {
+        let name = options.name()?;
+        if name.as_bytes().is_empty() {
             return Err(VALUE_ERROR.throw(
                 "Pool option name must not be empty with hostWide or hostMaxSize: pools of one name act as one",
             ));
         }
-        let member = Member::join(name.as_bytes(), clock::monotonic()).map_err(|trouble| host::throw(&trouble))?;
+        let member = Member::join(name.as_bytes()).map_err(|trouble| host::throw(&trouble))?;
         let sharing = &self.data().sharing;
         sharing.member.replace(Some(Box::new(member)));
         sharing.is_on.set(true);
@@ -119,12 +120,55 @@ impl Pool {
         self.change(|ledger| {
             let mut member = self.data().sharing.member.borrow_mut();
             let Some(member) = member.as_mut() else { return };
-            let trusted_until = member.keep_up(clock::monotonic(), ledger.counters());
+            let trusted_until = member.keep_up(ledger.counters());
             member.own_seat().into_iter().for_each(|seat| seat.publish_options(limit, max_size, min_size));
             // The general path is what starts the watch.
             self.data().sharing.trusted_until.set(if is_unwatched { 0 } else { trusted_until });
         });
         Ok(limit)
+    }
+
+    pub(super) fn notice_change_of_user(&self) {
+        self.data().sharing.member.borrow_mut().iter_mut().for_each(|member| member.notice_change_of_user());
+    }
+
+    /// Whether places that the pool took now might never be given to those who wait for them.
+    pub(super) fn could_keep_places_for_good(&self) -> Outcome<bool> {
+        Ok(self.keep_up()? > 0 && self.stack()?.with_queue().map_or(Ok(false), |queue| queue.may_never_watch())?)
+    }
+
+    /// Process ids with their places, the most places first.
+    pub(super) fn holders_of_places(&self) -> Vec<(i64, i64)> {
+        let mut holders = BTreeMap::<i64, i64>::new();
+        self.ask_seat(|seat| {
+            for (record, places) in seat.holders() {
+                let process = seat.memory.locks.owner_of(locks_of(record)[1]);
+                process.into_iter().for_each(|process| *holders.entry(process).or_default() += places);
+            }
+        });
+        let mut holders: Vec<_> = holders.into_iter().collect();
+        holders.sort_by_key(|(_, places)| -places);
+        holders
+    }
+
+    /// For a caller that is about to block the process. True if the host has yet to hear what it holds.
+    pub(super) fn block_with_own_places(&self) -> bool {
+        let file = self.ask_seat(|seat| Some(seat.memory.identity));
+        let held = |pool: Self| pool.ask_seat(|seat| if Some(seat.memory.identity) == file { seat.held() } else { 0 });
+        let places = Self::host_wide_pools().map(held).sum();
+        self.ask_seat(|seat| seat.limit() > 0 && seat.block_with(places))
+    }
+
+    pub(super) fn stop_blocking(&self) {
+        self.ask_seat(|seat| seat.block_with(0));
+    }
+
+    pub(super) fn completes_deadlock_on_host(&self) -> bool {
+        self.ask_seat(|seat| seat.completes_deadlock(clock::monotonic()))
+    }
+
+    fn host_wide_pools() -> impl Iterator<Item = Self> {
+        request::enlisted().into_iter().filter_map(|id| id.object()?.into_native())
     }
 
     pub(super) fn refuse_if_host_is_in_trouble(&self) -> Outcome {
@@ -171,8 +215,8 @@ impl Pool {
         self.data().sharing.turn_ends.set(now + (20 * (now - build_began)).clamp(SHORTEST_TURN, SECOND));
     }
 
-    fn pressure(&self) -> Pressure {
-        self.ask_seat(|seat| seat.pressure(clock::monotonic()))
+    fn pressure(&self, spare: i64) -> Pressure {
+        self.ask_seat(|seat| seat.pressure(spare, clock::monotonic()))
     }
 
     /// Whether a connection that a borrower returns is to be closed for another worker.
@@ -182,7 +226,7 @@ impl Pool {
             return Ok(false);
         }
         self.keep_up()?;
-        let (pressure, now) = (self.pressure(), clock::monotonic());
+        let (pressure, now) = (self.pressure(1), clock::monotonic());
         // Where the event loop watches, a connection may stay idle for a moment.
         let is_busy = self.may_have_waiters() || stack.with_queue().is_some_and(|queue| queue.is_watching());
         let is_turn_over = pressure.is_anybody_starved && now >= self.data().sharing.turn_ends.get();
@@ -200,7 +244,13 @@ impl Pool {
         }
         self.keep_up()?;
         self.take_back_unheld_and_serve()?;
-        let shortfall = self.pressure().shortfall;
+        // A pool that is not in use loses nothing by giving all that it has, whatever others do.
+        let now = clock::monotonic();
+        let (is_in_use, idle) = self.ledger(|ledger| {
+            let is_in_use = || ledger.slots().any(|(_, slot)| now - slot.details.since < SECOND);
+            (self.ask_seat(|seat| seat.may_anybody_wait()) && is_in_use(), ledger.count(Phase::Idle))
+        });
+        let shortfall = self.pressure(if is_in_use { idle.max(1) } else { MAX_LIMIT }).shortfall;
         if shortfall == 0 {
             return Ok(());
         }
@@ -222,7 +272,7 @@ impl Pool {
 
     /// While this caller blocks the process, the request's other pools would never get to.
     pub(super) fn have_others_yield(&self) -> Outcome {
-        let others = request::enlisted().into_iter().filter_map(|id| id.object()?.into_native());
+        let others = Self::host_wide_pools().filter(Self::holds_places);
         let can_yield =
             |other: &Self| **other != **self && other.stored_stack().is_some_and(|stack| !stack.is_single());
         others.filter(can_yield).try_for_each(|other| other.notice_fork().and_then(|()| other.yield_idle()))

@@ -1,7 +1,6 @@
 //! A pool's data, its constructor, and the properties that every step reads.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 
 use super::class::{LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, SIGNATURES, STACK};
 use super::reset::LoanEnd;
@@ -12,6 +11,7 @@ use crate::classes::options::{self, Options, POOL_OPTIONS};
 use crate::classes::stack::Stack;
 use crate::classes::totals;
 use crate::engine::{Counters, Gates, Key, Ledger, Loan, NEVER, Nanos, Phase, Slot};
+use crate::error_log;
 use crate::line::Place;
 use crate::peers::NULL_LOGGER;
 use crate::zend::declare::{ERROR, Signature};
@@ -32,6 +32,7 @@ pub struct Details {
     pub jitter: u16,
     pub is_resettable: bool,
     pub is_from_scratch: bool,
+    pub is_leased: bool,
     pub loan_end: LoanEnd,
     pub doubt: Doubt,
     /// When it was first held back, if its releaser has got it again while others wait.
@@ -46,7 +47,7 @@ pub struct Details {
 impl Details {
     #[inline(always)]
     pub fn begin_loan(&mut self, now: Nanos) {
-        (self.since, self.borrower, self.holder) = (now, Some(current_task()), None);
+        (self.since, self.borrower, self.holder, self.is_leased) = (now, Some(current_task()), None, false);
     }
 }
 
@@ -72,9 +73,10 @@ pub struct PoolData {
     pub(super) warm_until: Cell<Nanos>,
     /// `Some` for a pool that `pool()` made: when a borrow next looks for expired connections.
     pub(super) next_sweep: Cell<Option<Nanos>>,
-    /// A count of each leased connection. It keeps one from being destroyed, as a leak, along with a
-    /// garbage cycle that its lease is in.
-    pub(super) leased: RefCell<BTreeMap<Loan, Connection>>,
+    /// Callbacks that end the loans of leases whose destructors could not.
+    pub(super) destroyed_leases: RefCell<Vec<Object>>,
+    /// The `NullLogger` that stands in while the pool has been given no logger.
+    stand_in_logger: RefCell<Option<Object>>,
     pub(super) nesting: nesting::State,
     pub(super) outage: outage::State,
     pub(super) sharing: sharing::State,
@@ -82,6 +84,8 @@ pub struct PoolData {
     pub(super) sleepers: RefCell<Vec<Nanos>>,
     /// Callers of `shutdown()`, by their keys in the wait queue.
     pub(super) drain_waiters: RefCell<Vec<Key>>,
+    /// The warm path has no count of its own to keep.
+    pub general_borrows: Cell<i64>,
     pub(super) is_filling: Cell<bool>,
     /// A custom stack may start a second timer if it is asked again.
     pub(super) has_timer_from_failed_init: Cell<bool>,
@@ -91,7 +95,7 @@ pub struct PoolData {
 
 pub type Pool = Instance<PoolData>;
 
-traces!(PoolData { weak_self, outage, leased, held });
+traces!(PoolData { weak_self, outage, destroyed_leases, stand_in_logger, held });
 
 impl Native for PoolData {
     const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
@@ -112,7 +116,7 @@ impl Native for PoolData {
     }
 
     fn freed(self, id: ObjectId) {
-        totals::add_freed_pool(self.ledger.borrow().counters());
+        totals::add_freed_pool(self.ledger.borrow().counters(), self.general_borrows.get());
         self.sharing.outlive(id, &self.ledger.borrow());
     }
 }
@@ -128,7 +132,12 @@ impl Pool {
         if let Some(given) = args.optional_object(2) {
             self.set_logger(given)?;
         } else if let Some(null_logger) = NULL_LOGGER.load()? {
-            self.set(&LOGGER, null_logger.construct(&[], None)?)?;
+            let stand_in = null_logger.construct(&[], None)?;
+            self.set(&LOGGER, &stand_in)?;
+            let _earlier = self.data().stand_in_logger.replace(Some(stand_in));
+        }
+        if self.has_no_logger()? {
+            self.options()?.complaints().iter().for_each(|complaint| error_log::write(complaint));
         }
         self.set(&LEAK_MAP, WeakMap::new()?)?;
         self.join_host(&self.options()?)
@@ -239,8 +248,21 @@ impl Pool {
         self.get_or_null(&LOGGER).map(Logger::of)
     }
 
-    pub fn warn(&self, message: String, context: Array) -> Outcome {
-        self.logger()?.map_or(Ok(()), |logger| logger.warning_with(message, context))
+    /// A `NullLogger` that the pool was given counts as a logger.
+    pub(super) fn has_no_logger(&self) -> Outcome<bool> {
+        let logger = self.get_or_null(&LOGGER)?.into_object();
+        Ok(logger.is_none() || logger == *self.data().stand_in_logger.borrow())
+    }
+
+    /// For what the pool has no other way to tell.
+    pub fn warn(&self, message: String, context: Option<Array>) -> Outcome {
+        match (self.logger()?, context) {
+            (Some(logger), Some(context)) => logger.warning_with(message, context),
+            (Some(logger), None) => logger.warning(message),
+            (None, _) => {
+                self.has_no_logger().map(|is_unheard| is_unheard.then(|| error_log::write(&message))).map(drop)
+            }
+        }
     }
 
     pub(super) fn leak_map(&self) -> Outcome<Option<WeakMap>> {

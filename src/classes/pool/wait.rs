@@ -4,6 +4,7 @@ use super::Pool;
 use super::borrower::{Borrower, Patience, Wait};
 use crate::classes::connection::Connection;
 use crate::classes::stack::{NativeStack, Stack, sleep};
+use crate::drivers::coroutines::is_in_coroutine;
 use crate::engine::{NEVER, Nanos, Obstacle, Refusal, SECOND, Verdict, Want, seconds_between};
 use crate::exceptions::refuse;
 use crate::os::clock;
@@ -76,7 +77,7 @@ impl Pool {
         let wait = |borrower: &mut Borrower| {
             self.timed(borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))
         };
-        match self.unless_nested(borrower, queue, patience, wait)? {
+        match self.unless_nested(borrower, queue, wait)? {
             Verdict::Granted => borrower.begin_wait().granted_at = Some(self.ledger(|ledger| ledger.version())),
             Verdict::TimedOut if patience.is_only_to_look => return self.look_while_waiting(borrower),
             Verdict::TimedOut => return Err(self.time_out(borrower, refuse(Refusal::TimedOut))),
@@ -127,6 +128,15 @@ impl Pool {
         }
         self.watch_gates()?;
         self.have_others_yield()?;
+        if borrower.obstacle == Obstacle::NoPlace && !is_in_coroutine()? {
+            // It now goes first, so it may have no need to sleep.
+            if self.block_with_own_places() {
+                return self.watch_gates();
+            }
+            if self.completes_deadlock_on_host() {
+                return Err(self.refuse(borrower, Refusal::NestedOnHost));
+            }
+        }
         let next_look = self.with_gates(&self.rules()?, borrower.arrival(), |gates| gates.next_look(true));
         let next_look = next_look.min(self.data().held.next_look());
         let seconds = seconds_between(clock::monotonic(), next_look.min(patience.deadline)).min(LONGEST_SLEEP);
@@ -136,6 +146,7 @@ impl Pool {
     pub(super) fn stop_sleeping(&self, borrower: &mut Borrower) {
         if let Some(wait) = borrower.wait.as_mut().filter(|wait| wait.is_sleeper) {
             wait.is_sleeper = false;
+            self.stop_blocking();
             let mut sleepers = self.data().sleepers.borrow_mut();
             sleepers.iter().position(|arrival| *arrival == wait.arrival).map(|position| sleepers.remove(position));
         }
@@ -180,7 +191,8 @@ impl Pool {
     pub(super) fn time_out(&self, borrower: &mut Borrower, thrown: Thrown) -> Thrown {
         borrower.is_refused = true;
         self.change(|ledger| ledger.time_out());
-        let Err(thrown) = finally::<std::convert::Infallible>(Err(thrown), || self.log_timeout());
+        let log = if borrower.obstacle == Obstacle::NoPlace { Self::log_timeout_for_place } else { Self::log_timeout };
+        let Err(thrown) = finally::<std::convert::Infallible>(Err(thrown), || log(self));
         thrown
     }
 }

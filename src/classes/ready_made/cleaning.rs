@@ -11,7 +11,7 @@ use crate::drivers::errors::unmasked;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::zend::frames::current_task;
-use crate::zend::{Array, Outcome, Value};
+use crate::zend::{Outcome, Value};
 
 impl ReadyMade for Link {
     fn connect(&self, this: &Stock) -> Outcome<Value> {
@@ -111,6 +111,8 @@ fn run_hooks(this: &Stock, rules: &SessionRules) -> Outcome<Option<Report>> {
     if (this.is_stock(&RESET) && rules.on_reset.is_none()) || link.current(this).is_some_and(is_blocked) {
         return Ok(None);
     }
+    // Their holder may free them while a hook is waiting for the server.
+    link.state().filter(|_| rules.resets_session).into_iter().for_each(|state| state.session.expire_statements());
     link.early_report.take();
     if this.is_stock(&RESET) { reset(this) } else { this.run(&RESET, &[]) }?;
     // `reset()` may have forked.
@@ -198,7 +200,7 @@ pub fn finish(this: &Stock) -> Outcome<bool> {
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
     if let Some((pool, key)) = Pool::home_of(this.data().membership.get(), this.id()).filter(|_| report.has_rolled_back)
     {
-        pool.warn(pool.lost_write(key), Array::default())?;
+        pool.warn(pool.lost_write(key), None)?;
     }
     Ok(report.cleaned == Cleaned::Wholly)
 }

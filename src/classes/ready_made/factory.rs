@@ -41,6 +41,7 @@ pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
 
 /// Of two keys that spell one option, `wrap` takes the later.
 fn over_defaults(given: &Value) -> Outcome<Object> {
+    given.entries().try_for_each(|(key, _)| options::refuse_if_unknown(&Text::cast(&key)?))?;
     let mut settings = Array::default();
     let defaults = Value::from(defaults());
     let is_left_out =

@@ -110,12 +110,11 @@ impl Link {
         link.downcast_ref().expect("only this file sets it")
     }
 
-    pub fn install(&self, this: &Stock, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) -> Outcome {
+    pub fn install(&self, this: &Stock, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
         let (setup, cleanliness) = (Cell::new(Setup::NotRun), Cell::new(Cleanliness::Dirty));
         let state =
             Rc::new(State { session, needs_coroutine, setup, cleanliness, needs_second_look: Cell::new(false) });
-        self.replace(this, Some(Current { handle: PerProcess::new(handle)?, state }));
-        Ok(())
+        self.replace(this, Some(Current { handle: PerProcess::new(handle), state }));
     }
 
     /// Takes the session from the connection. The flag says whether anything at all still refers to its handle.

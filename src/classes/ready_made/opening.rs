@@ -92,7 +92,7 @@ pub fn connect(this: &Stock) -> Outcome<Object> {
     if let Some(open) = link.current(this) {
         return Ok(open.handle);
     }
-    link.install(this, handle.clone(), session, needs_coroutine)?;
+    link.install(this, handle.clone(), session, needs_coroutine);
     if !link.is_opening.get() {
         set_up(this)?;
         if let Some(state) = link.state() {
@@ -185,7 +185,11 @@ pub fn disconnect(this: &Stock) -> Outcome {
     let closed = rules_of(this).and_then(|rules| {
         // A pool's limit counts sessions. Closing a SQLite file would only take its results from a reader.
         let is_counted = rules.is_some_and(|rules| rules.resets_session || open.session().has_socket());
-        if open.is_in_reach()? { close(&open, is_counted && (is_referenced || open.is_held)) } else { Ok(()) }
+        match open.is_in_reach()? {
+            true => close(&open, is_counted && (is_referenced || open.is_held)),
+            // PDO would roll back as it is freed, and that would end the process.
+            false => forgive(open.session().abandon(&open.handle)).map(drop),
+        }
     });
     let outcome = finally(closed, || {
         drop(open);

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 pub use fiber::SCHEDULER_INTERFACE;
 pub use handle::{Stack, whole_seconds};
 pub use revolt::REVOLT_SCHEDULER;
-pub use swoole::{sleep, was_cancelled};
+pub use swoole::{sleep, was_cancelled, without_suspending};
 pub use task::TaskMark;
 pub use waiting::PoolHooks;
 pub use warm::Shelf;

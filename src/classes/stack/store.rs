@@ -30,6 +30,9 @@ impl NativeStack {
     pub(super) fn push(&self, connection: Connection) -> Outcome {
         self.forget_inherited_waiters();
         let pushed = match self.backing()? {
+            Backing::Own if self.flavour() == Flavour::Single && connection.is_placeholder() && self.len()? > 0 => {
+                Ok(())
+            }
             Backing::Own => self.put(connection).map(drop),
             Backing::Spl(stack) => stack.call_named(c"push", &[connection.into()]).map(drop),
             Backing::Channel(channel) => self.put(connection).and_then(|_| self.feed(&channel)),

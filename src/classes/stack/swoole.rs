@@ -4,13 +4,14 @@
 //! waiters fill the quota. A coroutine's child is exempt, so there a child stands in for a callback.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use super::{NativeStack, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_STACK};
 use crate::engine::Key;
 use crate::exceptions::report_uncaught;
 use crate::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, TIMER};
 use crate::zend::declare::ERROR;
-use crate::zend::{Args, Callback, Outcome, Value, call_function, catch, for_all};
+use crate::zend::{Args, Callback, Object, Outcome, Value, call_function, catch, for_all, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -141,6 +142,26 @@ impl NativeStack {
     }
 }
 
-fn invoke(callback: &crate::zend::Object) -> Outcome {
+fn invoke(callback: &Object) -> Outcome {
     callback.call_closure(&[]).map(drop)
+}
+
+/// For a destructor. Swoole crashes if one suspends while it frees a coroutine's context, so `work` gets a
+/// coroutine of its own. What it throws before it first suspends still comes out of this call.
+pub fn without_suspending(subject: &Object, work: impl Fn(&Object) -> Outcome + Clone + 'static) -> Outcome {
+    if request::is_tearing_down() || COROUTINE.loaded().is_none() || !is_in_coroutine()? {
+        return work(subject);
+    }
+    let early_error = Rc::new(RefCell::new(None));
+    let (for_caller, in_task) = (Rc::downgrade(&early_error), work.clone());
+    let task = Callback::new(subject, move |subject, _| {
+        in_task(subject).or_else(|thrown| match for_caller.upgrade() {
+            Some(early_error) => catch(thrown).map(|error| *early_error.borrow_mut() = Some(error)),
+            None => report_uncaught(thrown),
+        })
+    })?;
+    match spawn(task)? {
+        true => early_error.take().map_or(Ok(()), |error| Err(rethrow(error))),
+        false => work(subject),
+    }
 }

@@ -89,6 +89,15 @@ impl NativeStack {
         }
     }
 
+    /// The same for a `FiberStack`, even where PHP allows no Fiber to start.
+    pub fn spawn_when_possible(&self, task: Callback) -> Outcome {
+        if frames::can_switch_fibers() {
+            self.spawn(task).map(drop)
+        } else {
+            self.delay_on_scheduler(0.0, task).map(drop)
+        }
+    }
+
     /// When the first in line began to wait.
     pub fn first_arrival(&self) -> Option<Nanos> {
         self.data().queue.borrow().first().map(|(arrival, _)| arrival)

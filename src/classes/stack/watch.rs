@@ -5,9 +5,10 @@ use std::cell::{Cell, RefCell};
 use super::fiber::REPEAT;
 use super::{Flavour, NativeStack, swoole};
 use crate::exceptions::report_uncaught;
-use crate::os::{fork, signals};
-use crate::peers::{COROUTINE, TIMER};
-use crate::zend::{Outcome, Value, request};
+use crate::os::fork;
+use crate::peers::EVENT;
+use crate::zend::declare::STD_CLASS;
+use crate::zend::{Callback, Outcome, Value, for_all, frames, request};
 
 const INTERVAL: f64 = 0.04;
 
@@ -23,18 +24,23 @@ impl NativeStack {
         self.data().watch.running.get() == Some(fork::count())
     }
 
+    /// Outside a coroutine there may never be a loop, as in the process that starts a server.
+    pub fn may_never_watch(&self) -> Outcome<bool> {
+        Ok(self.flavour() == Flavour::Swoole && !self.is_watching() && !swoole::is_in_coroutine()?)
+    }
+
     pub fn start_watch(&self) -> Outcome {
         // A timer outside a coroutine would create an event loop, and `Co\run()` then refuses to.
-        let is_swoole = self.flavour() == Flavour::Swoole;
-        if request::is_tearing_down()
-            || (is_swoole && !self.is_watching() && !swoole::is_in_coroutine()?)
-            || self.is_watching()
-        {
+        if request::is_tearing_down() || self.may_never_watch()? || self.is_watching() {
             return Ok(());
         }
+        self.start_watch_in_loop()
+    }
+
+    fn start_watch_in_loop(&self) -> Outcome {
         let (watch, fork) = (&self.data().watch, fork::count());
         watch.running.set(Some(fork));
-        let started = match is_swoole {
+        let started = match self.flavour() == Flavour::Swoole {
             true => self.watch_once_on_swoole(),
             false => self.watch_on_scheduler(fork),
         };
@@ -65,40 +71,41 @@ impl NativeStack {
         Ok(())
     }
 
-    /// Swoole cannot unreference a timer, so each one is followed by another only while something
-    /// else is pending.
+    /// Swoole cannot unreference a timer. So after each one the loop is left to decide whether it has
+    /// work, and only its next turn sets another.
     fn watch_once_on_swoole(&self) -> Outcome {
         let fork = fork::count();
-        let tick = self.callback(move |stack| {
-            let is_pending = is_anything_else_pending();
-            request::own_timers().update(|count| count - 1);
-            if fork == fork::count() { stack.look_on_swoole(is_pending).or_else(report_uncaught) } else { Ok(()) }
+        let tick = self.callback(move |stack| match fork == fork::count() {
+            true => stack.look_on_swoole().or_else(report_uncaught),
+            false => Ok(()),
         })?;
-        request::own_timers().update(|count| count + 1);
         self.delay_on_swoole(INTERVAL, tick).map(drop)
     }
 
-    fn look_on_swoole(&self, is_pending: Outcome<bool>) -> Outcome {
-        let owner = self.owner();
-        let goes_on =
-            matches!(is_pending, Ok(true)) && owner.as_ref().is_some_and(|(pool, hooks)| (hooks.holds_places)(pool));
-        self.data().watch.running.set(goes_on.then(fork::count));
-        let Some((pool, hooks)) = owner else {
-            return is_pending.map(drop);
+    fn look_on_swoole(&self) -> Outcome {
+        self.data().watch.running.set(None);
+        let Some((pool, hooks)) = self.owner().filter(|(pool, hooks)| (hooks.holds_places)(pool)) else {
+            return Ok(());
         };
-        if goes_on { self.watch_once_on_swoole() } else { is_pending.map(drop) }?;
+        // A timer also runs as it is thrown away along with its loop.
+        if swoole::is_in_coroutine()? || !frames::began_in_destructor() {
+            request::resting_watchers().borrow_mut().push(self.id());
+            let go_on = Callback::new(&STD_CLASS.construct(&[])?, |_, _| watch_again().or_else(report_uncaught))?;
+            before_each_turn(go_on.into())?;
+        }
         (hooks.yield_idle)(&pool)
     }
 }
 
-/// Swoole counts the descriptors of its signals and its thread pool as events, though they keep no
-/// loop alive.
-fn is_anything_else_pending() -> Outcome<bool> {
-    let number = |stats: &Value, name| stats.entry(name).and_then(|number| number.as_int()).unwrap_or_default();
-    if number(&TIMER.call_named(c"stats", &[])?, "num") > request::own_timers().get() {
-        return Ok(true);
-    }
-    let stats = COROUTINE.call_named(c"stats", &[])?;
-    let idle_events = i64::from(number(&stats, "aio_worker_num") > 0) + i64::from(signals::is_any_blocked());
-    Ok(number(&stats, "aio_task_num") > 0 || number(&stats, "event_num") > idle_events)
+fn before_each_turn(callback: Value) -> Outcome {
+    EVENT.call_named(c"cycle", &[callback, true.into()]).map(drop)
+}
+
+fn watch_again() -> Outcome {
+    before_each_turn(Value::NULL)?;
+    let stacks = request::resting_watchers().take().into_iter().filter_map(|id| id.object()?.into_native());
+    for_all(stacks, |stack: NativeStack| match stack.flavour() == Flavour::Swoole && !stack.is_watching() {
+        true => stack.start_watch_in_loop(),
+        false => Ok(()),
+    })
 }

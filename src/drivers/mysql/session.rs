@@ -291,6 +291,10 @@ impl Session for Mysql {
         check()
     }
 
+    fn abandon(&self, handle: &Object) -> Outcome {
+        self.hang_up(handle)
+    }
+
     fn close(&self, handle: &Object) -> Outcome {
         if self.pdo.is_some() { Ok(()) } else { mysqli::close(handle) }
     }

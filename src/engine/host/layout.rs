@@ -23,6 +23,11 @@ pub(super) enum Header {
     Breaker,
     FirstFailure,
     LastLimit,
+    /// How many places are kept for workers that hold one and wait for another, and until when.
+    Reserve,
+    ReserveEnds,
+    /// The probe that a record has claimed last.
+    Probe,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +49,10 @@ pub(super) enum Field {
     Waiting,
     MaxSize,
     MinSize,
+    /// The record's generation, above 32 bits of places that its process holds while it blocks for another.
+    Blocked,
+    /// The last probe that the pool has begun.
+    Probe,
     WaitNanoseconds = 15,
     /// The first of the counters.
     Borrows,
@@ -132,5 +141,11 @@ pub fn has_format(memory: &impl Memory) -> bool {
 }
 
 pub fn breaker(memory: &impl Memory) -> Breaker<'_> {
-    Breaker { state: header(memory, Header::Breaker), first_failure: header(memory, Header::FirstFailure) }
+    let (state, first_failure) = (header(memory, Header::Breaker), header(memory, Header::FirstFailure));
+    Breaker { state, first_failure, probe_notes: None }
+}
+
+/// The last word of a record, which is always zero.
+pub(super) fn spare_word_of(record: usize) -> usize {
+    (2 + record) * RECORD_WORDS - 1
 }

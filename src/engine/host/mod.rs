@@ -3,6 +3,7 @@
 //! Each pool has a record, and totals are sums. Every step is one atomic operation, and nothing is
 //! ever locked against another pool, so a worker may stop or die between any two.
 
+mod blocked;
 mod layout;
 mod places;
 mod seat;
@@ -10,15 +11,20 @@ mod totals;
 
 use std::sync::atomic::AtomicU64;
 
-pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, breaker, has_format, locks_of, stamp_format};
+pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, has_format, locks_of, stamp_format};
 pub use places::Pressure;
-pub use seat::{Seat, Stock, occupy, wipe};
+pub use seat::{NoRecord, Seat, Stock, occupy, wipe};
 pub use totals::totals;
 
 /// The shared file. Any word may hold anything.
 pub trait Memory {
     /// `index` is below [`WORDS`].
     fn word(&self, index: usize) -> &AtomicU64;
+
+    /// Makes sure that the page of this word, which is zero, can be touched. False if there is no room for it.
+    fn make_room_for(&self, _index: usize) -> bool {
+        true
+    }
 
     /// Takes a lock that nobody holds, not even this process. It lasts until the process ends.
     fn try_lock(&self, byte: usize) -> bool;

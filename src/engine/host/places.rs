@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use super::blocked::blocked_with;
 use super::layout::{Field, Header, Record, header};
 use super::{MAX_LIMIT, Memory, Seat};
 use crate::engine::{MILLISECOND, Nanos, Places};
@@ -24,14 +25,15 @@ pub struct Pressure {
     pub is_anybody_starved: bool,
 }
 
-struct Waiter {
+pub(super) struct Waiter {
     ticket: Nanos,
     wanted: i64,
     held: i64,
     limit: i64,
+    is_blocked: bool,
 }
 
-fn waiter(record: &Record<impl Memory>, now: Nanos) -> Option<Waiter> {
+pub(super) fn waiter(record: &Record<impl Memory>, now: Nanos) -> Option<Waiter> {
     let wanted = Some(record.get(Field::Wanted).min(MAX_LIMIT)).filter(|wanted| *wanted > 0)?;
     // It may have been refreshed since `now` was read.
     let is_fresh = now.abs_diff(record.get(Field::Refreshed)) < FRESH_FOR as u64;
@@ -40,6 +42,7 @@ fn waiter(record: &Record<impl Memory>, now: Nanos) -> Option<Waiter> {
         wanted,
         held: record.held(),
         limit: record.get(Field::Limit),
+        is_blocked: blocked_with(record) > 0,
     })
 }
 
@@ -52,11 +55,15 @@ impl<M: Memory> Seat<M> {
         self.others().filter_map(move |record| waiter(&record, now))
     }
 
-    fn held_by_all(&self) -> i64 {
+    pub(super) fn held_by_all(&self) -> i64 {
         self.held.get() + self.others().map(|record| record.held()).sum::<i64>()
     }
 
     fn ticket(&self, arrival: Nanos, now: Nanos) -> Nanos {
+        // A time soon after the host's start goes first in any release, and keeps these in their order.
+        if self.blocked.get() > 0 {
+            return arrival >> 10;
+        }
         let contenders = || 1 + self.others().filter(|it| it.held() > 0 || waiter(it, now).is_some()).count() as i64;
         let has_fair_share = self.held.get() > 0 && self.held.get() * contenders() >= self.limit();
         arrival.max(self.last_yield.get()) + if has_fair_share { HANDICAP } else { 0 }
@@ -66,7 +73,8 @@ impl<M: Memory> Seat<M> {
         let held = self.held_by_all();
         // Workers may differ on the limit. One that its own keeps waiting holds up nobody.
         let earlier = self.other_waiters(now).filter(|other| other.ticket < ticket && held < other.limit);
-        self.limit() - held - earlier.map(|other| other.wanted).sum::<i64>()
+        let reserve = if self.blocked.get() > 0 { 0 } else { self.reserve(self.limit(), now) };
+        self.limit() - held - reserve - earlier.map(|other| other.wanted).sum::<i64>()
     }
 
     /// Takes back the places of the dead. True if there were any.
@@ -107,20 +115,25 @@ impl<M: Memory> Seat<M> {
         header(&self.memory, Header::IsAnybodyWaiting).load(Relaxed) != 0
     }
 
-    pub fn pressure(&self, now: Nanos) -> Pressure {
+    /// `spare` is how many places the pool could give up. A waiter with a lower limit counts only if that
+    /// would serve it, because the pool would otherwise only take them again.
+    pub fn pressure(&self, spare: i64, now: Nanos) -> Pressure {
         if !self.may_anybody_wait() {
             return Pressure::default();
         }
-        let waiters: Vec<_> = self.other_waiters(now).collect();
-        let Some(limit) = waiters.iter().map(|other| other.limit).min() else {
-            // A waiter that this misses sets it again at its next look.
-            if waiter(&self.record(), now).is_none() {
-                header(&self.memory, Header::IsAnybodyWaiting).store(0, SeqCst);
-            }
+        let mut waiters: Vec<_> = self.other_waiters(now).collect();
+        // A waiter that this misses sets it again at its next look.
+        if waiters.is_empty() && waiter(&self.record(), now).is_none() {
+            header(&self.memory, Header::IsAnybodyWaiting).store(0, SeqCst);
+        }
+        let held = self.held_by_all();
+        waiters.retain(|other| other.limit >= self.limit() || held.saturating_sub(spare) < other.limit);
+        let Some(limit) = waiters.iter().map(|other| other.limit.min(MAX_LIMIT)).min() else {
             return Pressure::default();
         };
         self.reap_if_due(now);
-        let free = limit.min(MAX_LIMIT) - self.held_by_all();
+        let reserve = if waiters.iter().all(|other| other.is_blocked) { 0 } else { self.reserve(limit, now) };
+        let free = limit - reserve - self.held_by_all();
         let shortfall = (waiters.iter().map(|other| other.wanted).sum::<i64>() - free).max(0);
         Pressure {
             shortfall,
@@ -156,7 +169,7 @@ impl<M: Memory> Places for SeatAt<'_, M> {
     fn due(&self, arrival: Nanos) -> i64 {
         let Self(seat, now) = *self;
         // A caller that has not waited yet comes last.
-        let ticket = if arrival == now { Nanos::MAX } else { seat.ticket(arrival, now) };
+        let ticket = if arrival == now && seat.blocked.get() == 0 { Nanos::MAX } else { seat.ticket(arrival, now) };
         match seat.free_for(ticket, now) {
             free if free <= 0 && seat.reap_if_due(now) => seat.free_for(ticket, now),
             free => free,
@@ -176,6 +189,7 @@ impl<M: Memory> Places for SeatAt<'_, M> {
             seat.hold(held + 1);
             if seat.held_by_all() <= seat.limit() && seat.is_intact() {
                 seat.record().set(Field::Wanted, seat.record().get(Field::Wanted) - 1);
+                seat.prolong_reserve(self.1);
                 return true;
             }
             seat.hold(held);
@@ -188,7 +202,7 @@ impl<M: Memory> Places for SeatAt<'_, M> {
         let Self(seat, now) = *self;
         let ticket = seat.ticket(arrival, now);
         let ahead = seat.other_waiters(now).filter(|other| other.ticket < ticket).count() as i64;
-        let least = if seat.held.get() > 0 { 4 * MILLISECOND } else { MILLISECOND / 2 };
+        let least = if seat.held.get() > 0 && seat.blocked.get() == 0 { 4 * MILLISECOND } else { MILLISECOND / 2 };
         (ahead * MILLISECOND / 4 + ((now - arrival) / 200).min(5 * MILLISECOND)).clamp(least, 20 * MILLISECOND)
     }
 }

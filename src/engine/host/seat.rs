@@ -4,22 +4,39 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::layout::{Field, Header, Record, as_count, has_format, header, locks_of};
+use super::layout::{Field, Header, Record, as_count, breaker, has_format, header, locks_of, spare_word_of};
 use super::{MAX_RECORDS, Memory};
-use crate::engine::{Counters, Nanos};
+use crate::engine::{Breaker, Counters, Nanos};
 
-const GAUGES: [Field; 7] =
-    [Field::Wanted, Field::Limit, Field::Stock, Field::Total, Field::Waiting, Field::MaxSize, Field::MinSize];
+const GAUGES: [Field; 9] = {
+    use Field::*;
+    [Wanted, Limit, Stock, Total, Waiting, MaxSize, MinSize, Blocked, Probe]
+};
 
-/// Finds a record that is new or whose process has died, and keeps it for this process.
-pub fn occupy(memory: &impl Memory) -> Option<usize> {
-    (0..MAX_RECORDS).find(|index| {
-        let [owned, alive] = locks_of(*index);
-        memory.try_lock(owned) && {
-            wipe(memory, *index);
-            memory.try_lock(alive)
+#[derive(Debug, PartialEq, Eq)]
+pub enum NoRecord {
+    AllTaken,
+    NoRoom,
+}
+
+/// Finds a record that is new or whose process has died, and keeps it for this process. Those before
+/// `start` are tried last.
+pub fn occupy(memory: &impl Memory, start: usize) -> Result<usize, NoRecord> {
+    let used = header(memory, Header::RecordsUsed).load(SeqCst);
+    for index in (start..MAX_RECORDS).chain(0..start.min(MAX_RECORDS)) {
+        // Touching a page that has no room would cut every pool of this process off from the file.
+        if index as u64 >= used && !memory.make_room_for(spare_word_of(index)) {
+            return Err(NoRecord::NoRoom);
         }
-    })
+        let [owned, alive] = locks_of(index);
+        if memory.try_lock(owned) {
+            wipe(memory, index);
+            if memory.try_lock(alive) {
+                return Ok(index);
+            }
+        }
+    }
+    Err(NoRecord::AllTaken)
 }
 
 /// For a record that this process has occupied and no pool uses. Nobody else may clear it, whatever has
@@ -52,6 +69,8 @@ pub struct Seat<M> {
     pub(super) generation: u64,
     pub(super) held: Cell<i64>,
     pub(super) limit: Cell<i64>,
+    /// The places that the process holds while this pool blocks it.
+    pub(super) blocked: Cell<i64>,
     /// After it has given up a place, it goes to the back of the line.
     pub(super) last_yield: Cell<Nanos>,
     pub(super) next_reaping: Cell<Nanos>,
@@ -71,7 +90,7 @@ impl<M: Memory> Seat<M> {
         record.set(Field::Process, process);
         let generation = record.word(Field::Places).load(SeqCst) >> 32;
         let borrows_before = (record.get(Field::Borrows) as u64).wrapping_sub(counters.borrows as u64);
-        let (held, limit, last_yield, next_reaping) = Default::default();
+        let (held, limit, blocked, last_yield, next_reaping) = Default::default();
         Self {
             memory,
             index,
@@ -79,6 +98,7 @@ impl<M: Memory> Seat<M> {
             generation,
             held,
             limit,
+            blocked,
             last_yield,
             next_reaping,
             counted: Cell::new(*counters),
@@ -107,6 +127,22 @@ impl<M: Memory> Seat<M> {
             && record.get(Field::Process) == self.process
             && record.word(Field::Places).load(SeqCst) >> 32 == self.generation
             && header(&self.memory, Header::RecordsUsed).load(SeqCst) > self.index as u64
+    }
+
+    /// The host's breaker. A probe whose process has died is given back first.
+    pub fn breaker(&self, now: Nanos) -> Breaker<'_> {
+        let (breaker, last_probe) = (breaker(&self.memory), header(&self.memory, Header::Probe));
+        let note = last_probe.load(SeqCst);
+        let is_prober = |record: Record<M>| record.word(Field::Probe).load(SeqCst) == note && record.is_alive();
+        if let Some(probe) = breaker.noted_probe(note).filter(|_| !Record::all(&self.memory).any(is_prober)) {
+            breaker.return_probe(probe, now);
+        }
+        Breaker { probe_notes: Some([self.record().word(Field::Probe), last_probe]), ..breaker }
+    }
+
+    /// The records that hold places, and how many.
+    pub fn holders(&self) -> impl Iterator<Item = (usize, i64)> {
+        Record::all(&self.memory).map(|record| (record.index, record.held())).filter(|(_, held)| *held > 0)
     }
 
     pub fn publish_options(&self, limit: i64, max_size: i64, min_size: i64) {

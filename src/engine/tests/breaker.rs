@@ -12,7 +12,7 @@ pub struct Words(AtomicU64, AtomicU64);
 
 impl Words {
     pub fn breaker(&self) -> Breaker<'_> {
-        Breaker { state: &self.0, first_failure: &self.1 }
+        Breaker { state: &self.0, first_failure: &self.1, probe_notes: None }
     }
 }
 

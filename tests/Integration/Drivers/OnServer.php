@@ -40,7 +40,7 @@ trait OnServer
     public function testAHookedSessionIsNotReadOutsideItsCoroutines(): void
     {
         self::assertPrints('[false,0]', $this->hooked(<<<'PHP'
-            $pool = $class::pool($open);
+            $pool = $class::pool($open)->setLogger(new Psr\Log\NullLogger());
             Swoole\Coroutine\run(function () use ($pool, &$db) {
                 ($db = $pool->getConnection())->get();
             });

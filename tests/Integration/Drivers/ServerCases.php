@@ -63,6 +63,20 @@ abstract class ServerCases extends SqlCases
         }
     }
 
+    public function testALeaseInATransactionThatOutlivesTheLoopIsNotFatal(): void
+    {
+        foreach (['', '$lease = null;'] as $ending) {
+            self::assertPrints('ended', $this->hooked(<<<'PHP'
+                $pool = $class::pool($open)->setLogger(new Psr\Log\NullLogger());
+                Swoole\Coroutine\run(function () use ($pool, &$lease) {
+                    ($lease = Windwalker\Pool\Lease::from($pool))->connection()->get()->query('BEGIN');
+                    $lease->connection()->get()->query('INSERT INTO t VALUES (1)');
+                });
+                PHP . "$ending echo 'ended';"));
+            $this->assertCommitted([]);
+        }
+    }
+
     public function testOneDeadSessionHasTheIdleOnesChecked(): void
     {
         $this->connection(self::firstMode(), options: ['maxSize' => 5, 'pingAfter' => 600])->release();

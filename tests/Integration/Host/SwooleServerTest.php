@@ -4,16 +4,32 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Host;
 
+use PHPUnit\Framework\Attributes\DataProvider;
 use WindwalkerPool\Tests\Integration\Servers\Server;
 use WindwalkerPool\Tests\Support\Eventually;
+use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
 
 final class SwooleServerTest extends TestCase
 {
-    public function testPlacesLeaveIdleWorkersAndAReloadEndsWorkersThatHoldSome(): void
+    public static function ways(): array
+    {
+        return ['as the manual has it' => ['plain'], 'with init() first' => ['init'], 'as another user' => ['user']];
+    }
+
+    /** @dataProvider ways */
+    #[DataProvider('ways')]
+    public function testPlacesLeaveIdleWorkersAndAReloadEndsWorkersThatHoldSome(string $way): void
     {
         self::needsSwoole();
-        $server = new class extends Server {
+        $isRoot = Process::run(['unshare', '--mount', 'true'])->status === 0;
+        self::skipUnless($way !== 'user' || $isRoot, 'It takes the right to mount');
+        $server = new class ($way) extends Server {
+            public function __construct(private string $way)
+            {
+                parent::__construct();
+            }
+
             public static function program(): ?string
             {
                 return PHP_BINARY;
@@ -21,7 +37,7 @@ final class SwooleServerTest extends TestCase
 
             protected function arguments(): array
             {
-                return [__DIR__ . '/swoole-server.php', "$this->port", $this->folder->path];
+                return [__DIR__ . '/swoole-server.php', "$this->port", $this->folder->path, $this->way];
             }
 
             protected function probe(): void
@@ -36,7 +52,8 @@ final class SwooleServerTest extends TestCase
         };
         $get = static fn ($query) => json_decode(file_get_contents("http://127.0.0.1:$server->port/?$query"), true);
 
-        $before = array_map($get, [...range(1, 7), 'reload']);
+        $before = array_map($get, range(1, 8));
+        $server->signal(SIGUSR1);
         $workers = array_unique(array_column($before, 'worker'));
         Eventually::holds(static fn () => !array_filter($workers, static fn (int $id) => posix_kill($id, 0)));
         $answers = [...$before, ...array_map($get, range(1, 4))];

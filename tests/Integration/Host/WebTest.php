@@ -48,6 +48,14 @@ final class WebTest extends TestCase
         self::assertArrayHasKey('too many clients', $site->load('query', array_fill(0, 100, self::query() + $layer)));
     }
 
+    public function testRequestsThatNeedTwoConnectionsAreServedAndNoneWaitsOutItsTimeOut(): void
+    {
+        $answers = (new Site(20))->load('read-and-write', array_fill(0, 40, self::query(6)));
+
+        self::assertSame(40, $answers['ok'] + ($answers['refused'] ?? 0), json_encode($answers));
+        self::assertGreaterThanOrEqual(36, $answers['ok']);
+    }
+
     public function testEveryWorkerAndTheCommandLineReadExactTotals(): void
     {
         $site = new Site(20);

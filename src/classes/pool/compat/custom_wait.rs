@@ -49,7 +49,7 @@ impl Pool {
         let timeout =
             if stack.with_stock_pop().is_some() { patience.timeout() } else { seconds.map(|whole| whole as f64) };
         let pop = |borrower: &mut Borrower| Ok(self.pop_custom(borrower, stack, timeout).map_err(catch));
-        let popped = self.unless_nested_in_stack(borrower, (stack, &demand), patience, pop)?;
+        let popped = self.unless_nested_in_stack(borrower, (stack, &demand), pop)?;
         let is_refused = matches!(&popped, Err(Ok(error)) if is_refusal(error) && !borrower.has_failed_build);
         // It may have refused for a state that was over by then.
         let has_changed = is_refused && !borrower.is_refused && version != self.ledger(Ledger::version);

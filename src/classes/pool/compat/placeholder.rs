@@ -7,6 +7,7 @@ use crate::classes::connection::{self, Connection, Stock};
 use crate::classes::enums::State;
 use crate::classes::pool::Pool;
 use crate::classes::stack::{NativeStack, Stack};
+use crate::engine::Ledger;
 use crate::exceptions::catch_error;
 use crate::zend::declare::{Class, Kind, class, method};
 use crate::zend::{Outcome, finally, request};
@@ -21,7 +22,7 @@ pub static PLACEHOLDER: Class = Class {
         method!(connection::IS_CONNECTED, |_: &Stock, _| Ok(false)),
         method!(connection::PING, |_: &Stock, _| Ok(false)),
     ],
-    ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Placeholder")
+    ..class(Kind::Sealed, connection::PLACEHOLDER_NAME)
 };
 
 impl Pool {
@@ -52,6 +53,12 @@ impl Pool {
         }))
     }
 
+    fn recount_single(&self, stack: &Stack) -> Outcome {
+        let held = stack.native().map_or(Ok(0), NativeStack::len)?;
+        self.data().compat.stale.set((held - self.ledger(Ledger::stacked)).max(0));
+        Ok(())
+    }
+
     fn push_placeholder(&self, stack: &Stack) -> Outcome {
         let placeholder = Connection::new(PLACEHOLDER.construct(&[])?);
         placeholder.disown();
@@ -62,9 +69,14 @@ impl Pool {
             stack.push(&placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
         };
         // Nothing else will wake the waiter, so a push that fails is tried again.
-        let (mut outcome, mut is_pushed) = (Ok(()), false);
+        let (mut outcome, mut is_pushed, version) = (Ok(()), false, self.ledger(Ledger::version));
         for _ in 0..PUSH_ATTEMPTS {
             outcome = finally(outcome, || if is_pushed { Ok(()) } else { push().map(|()| is_pushed = true) });
+        }
+        if stack.is_single() {
+            // A connection may have come in during the push, and one of the two has had to go.
+            self.change(|ledger| ledger.reclaim_lost_since(version));
+            outcome = finally(outcome, || self.publish_total().and_then(|()| self.recount_single(stack)));
         }
         outcome.or_else(|thrown| self.log_error("Error while waking a waiter", &catch_error(thrown)?))
     }

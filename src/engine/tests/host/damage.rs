@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Format, Seat, Stock, VERSION, WORDS, breaker, has_format, stamp_format, totals};
+use crate::engine::host::{Format, Seat, Stock, VERSION, WORDS, has_format, stamp_format, totals};
 use crate::engine::tests::{breaker::FAILURE, for_seeds};
 use crate::engine::{Counters, Nanos, Places, SECOND, exposition};
 
@@ -28,14 +28,17 @@ fn use_fully(seat: &Seat<Process>, now: Nanos) {
     assert!(!exposition(&[(String::new(), sum)]).contains("} -"));
 
     seat.want(2, now - 1, now);
-    assert!(seat.pressure(now).shortfall >= 0 && seat.others_waiting(now) >= 0);
+    assert!(seat.pressure(1, now).shortfall >= 0 && seat.others_waiting(now) >= 0);
     assert!((1..SECOND).contains(&seat.at(now).poll_interval(now - 1)));
+    seat.block_with(1);
+    seat.completes_deadlock(now);
+    seat.block_with(0);
     seat.at(now).claim(now - 1);
     assert!(seat.held() <= LIMIT);
     seat.want(0, now, now);
     seat.publish_counters(&Counters { borrows: 5, waits: 5, wait_seconds: 5.0, ..Counters::default() });
     seat.publish_stock(Stock::default());
-    breaker(&seat.memory).fail(now, 1, SECOND, FAILURE);
+    seat.breaker(now).fail(now, 1, SECOND, FAILURE);
 }
 
 /// Damages the file under two pools. Once they have ended, a new one must get every place.

@@ -26,9 +26,9 @@ fn a_holder_feels_the_waiters_for_as_long_as_they_wait() {
     waiter.publish_waiting(3);
     waiter.want(2, SECOND, SECOND);
     let pressure = Pressure { shortfall: 2, is_above_fair_share: true, is_anybody_starved: true };
-    assert_eq!((holder.pressure(SECOND), holder.others_waiting(SECOND)), (pressure, 3));
+    assert_eq!((holder.pressure(1, SECOND), holder.others_waiting(SECOND)), (pressure, 3));
 
-    assert_eq!((holder.pressure(2 * SECOND), holder.others_waiting(2 * SECOND)), (Pressure::default(), 0));
+    assert_eq!((holder.pressure(1, 2 * SECOND), holder.others_waiting(2 * SECOND)), (Pressure::default(), 0));
     assert!(!holder.may_anybody_wait());
 }
 

@@ -1,5 +1,6 @@
 //! The host's protocol, over a file and locks that are only memory.
 
+mod blocked;
 mod damage;
 mod fairness;
 mod races;
@@ -47,7 +48,7 @@ impl Host {
 impl Process<'_> {
     fn join(self, limit: i64) -> Seat<Self> {
         assert_eq!(stamp_format(&self), Format::Ours);
-        let seat = Seat::begin(self, occupy(&self).expect("a free record"), self.id, &Counters::default());
+        let seat = Seat::begin(self, occupy(&self, 0).expect("a free record"), self.id, &Counters::default());
         seat.publish_options(limit, limit, 0);
         seat
     }

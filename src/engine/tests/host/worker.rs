@@ -31,7 +31,7 @@ impl Run {
     pub fn new(limit: i64) -> Self {
         let host = Host::new();
         // Kept for the heir, which then has to reap the workers' records, and cannot just take one over.
-        occupy(&host.process());
+        occupy(&host.process(), 0).expect("a free record");
         Self { host, limit, clock: SECOND.into(), open: 0.into(), borrows: 0.into() }
     }
 
@@ -57,7 +57,7 @@ impl Run {
             if random.u8(..16) == 0 {
                 let total = totals(&process).counters.borrows;
                 assert!(total >= std::mem::replace(&mut seen, total), "a counter fell");
-            } else if *own > 0 && (random.u8(..3) == 0 || seat.pressure(now).shortfall > 0) {
+            } else if *own > 0 && (random.u8(..3) == 0 || seat.pressure(1, now).shortfall > 0) {
                 *own -= 1;
                 self.open.fetch_sub(1, SeqCst);
                 publish(&seat, *own);
