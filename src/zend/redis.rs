@@ -32,16 +32,18 @@ struct Operations(php_stream_filter_ops);
 unsafe impl Sync for Operations {}
 
 /// phpredis has no header. Its object follows a pointer to its state, which begins with the stream.
-/// So what stands there is believed only if PHP knows a stream at that address.
+fn state_of(redis: &Object) -> Option<ptr::NonNull<*mut php_stream>> {
+    let has_one = redis.handlers().offset as usize == size_of::<usize>() && redis.class().extends_builtin("Redis");
+    // SAFETY: the offset shows that one word precedes the object, which in every release of phpredis is
+    // null or points to its state.
+    has_one.then(|| unsafe { redis.as_ptr().cast::<*mut *mut php_stream>().sub(1).read() }).and_then(ptr::NonNull::new)
+}
+
+/// What stands there is believed only if PHP knows a stream at that address.
 fn stream_of(redis: &Object) -> Option<*mut php_stream> {
-    if !redis.class().extends_builtin("Redis") || redis.handlers().offset as usize != size_of::<usize>() {
-        return None;
-    }
-    // SAFETY: the offset shows that one word precedes the object, which in every release of phpredis
-    // is null or points to its state. The executor's list holds live resources.
+    // SAFETY: the state is live, and the executor's list holds live resources.
     unsafe {
-        let state = redis.as_ptr().cast::<*const *mut php_stream>().sub(1).read();
-        let candidate = *state.as_ref()?;
+        let candidate = state_of(redis)?.read();
         let (resources, mut position) = (&raw mut (*sys::executor()).regular_list, 0);
         sys::zend_hash_internal_pointer_end_ex(resources, &raw mut position);
         while let Some(entry) =
@@ -60,6 +62,19 @@ fn stream_of(redis: &Object) -> Option<*mut php_stream> {
 }
 
 impl RedisWatch {
+    /// Shows the words of phpredis's state, whose meaning differs between releases. There are none if PHP's
+    /// allocator is off. `look` must not call PHP.
+    pub fn with_state<R>(redis: &Object, look: impl FnOnce(&[usize]) -> R) -> R {
+        // SAFETY: phpredis takes its state, zeroed, from PHP's allocator, which knows the size of the block.
+        let words = state_of(redis).map(|state| unsafe {
+            std::slice::from_raw_parts(
+                state.as_ptr().cast(),
+                sys::_zend_mem_block_size(state.as_ptr().cast()) / size_of::<usize>(),
+            )
+        });
+        look(words.unwrap_or_default())
+    }
+
     /// `None` if it has no stream, as a mock has none.
     pub fn is_persistent(redis: &Object) -> Option<bool> {
         // SAFETY: the stream is live.

@@ -84,6 +84,8 @@ unsafe extern "C" {
     pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
     pub fn php_log_err_with_severity(line: *const c_char, severity: c_int);
     pub fn php_check_open_basedir(path: *const c_char) -> c_int;
+    #[cfg(not(php_debug))]
+    pub fn _zend_mem_block_size(block: *mut c_void) -> usize;
     pub fn zend_fiber_switch_blocked() -> bool;
     pub fn zend_hash_internal_pointer_end_ex(table: *const HashTable, position: *mut u32);
     pub fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
@@ -131,6 +133,12 @@ unsafe extern "C" {
         doc_comment: *mut zend_string,
         declared_type: zend_type,
     ) -> *mut zend_property_info;
+}
+
+/// A debug build takes more arguments, and keeps notes of its own in each block.
+#[cfg(php_debug)]
+pub unsafe fn _zend_mem_block_size(_block: *mut c_void) -> usize {
+    0
 }
 
 /// This thread's executor globals, without the lock that the crate's accessor takes.

@@ -3,12 +3,14 @@
 
 mod commands;
 mod options;
+mod snapshot;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use commands::Leftovers;
 use options::Options;
+use snapshot::Snapshot;
 
 use super::errors::catch_failure;
 use super::transaction::Transactional;
@@ -33,6 +35,7 @@ struct Redis {
 struct Setup {
     watch: RedisWatch,
     options: Options,
+    snapshot: RefCell<Snapshot>,
     database: i64,
     /// As `getAuth()` gives them.
     credentials: Value,
@@ -96,6 +99,13 @@ impl Redis {
         Ok(leftovers)
     }
 
+    /// False if in doubt.
+    fn is_as_set_up(&self, redis: &Object, setup: &Setup) -> Outcome<bool> {
+        let has_credentials = || Ok(redis.call_named(c"getauth", &[])?.is_identical(&setup.credentials));
+        let is_same = self.leftovers.get() == Leftovers::default() && setup.snapshot.borrow().matches(redis);
+        Ok(is_same && setup.options.has_same_prefix(redis)? && (setup.credentials.is_null() || has_credentials()?))
+    }
+
     /// Sends what undoes these leftovers, in one round trip.
     fn undo(&self, redis: &Object, setup: &Setup, leftovers: Leftovers) -> Outcome {
         let name = Value::from(setup.name.clone());
@@ -127,6 +137,8 @@ impl Session for Redis {
         if self.is_mock {
             return Ok(());
         }
+        forget_error(handle)?;
+        let mut snapshot = Snapshot::of(handle);
         // phpredis does not know what a raw command has chosen.
         let info = ask(handle, &["CLIENT", "INFO"])?.as_text().map(Text::to_string);
         let field = |name: &str| {
@@ -136,6 +148,7 @@ impl Session for Redis {
         if info.is_none() {
             ping(handle)?;
         }
+        snapshot.ignore_what_has_changed(handle);
         let known = handle.call_named(c"getdbnum", &[])?.as_int().unwrap_or_default();
         let database = field("db").and_then(|database| database.parse().ok()).unwrap_or(known);
         if database != known {
@@ -150,7 +163,17 @@ impl Session for Redis {
             leftovers.note(bytes);
             noted.set(leftovers);
         });
-        let setup = watch.map(|watch| Setup { watch, options, database, credentials, can_log_in, name: field("name") });
+        snapshot.renew(handle);
+        let snapshot = RefCell::new(snapshot);
+        let setup = watch.map(|watch| Setup {
+            watch,
+            options,
+            snapshot,
+            database,
+            credentials,
+            can_log_in,
+            name: field("name"),
+        });
         let _none = self.setup.replace(setup.map(Rc::new));
         Ok(())
     }
@@ -172,6 +195,10 @@ impl Session for Redis {
         let Some(setup) = self.setup().filter(|_| !self.leftovers.get().protocol) else {
             return Ok(Report::of(if self.is_mock { Cleaned::Wholly } else { Cleaned::Impossible }));
         };
+        if self.is_as_set_up(handle, &setup)? {
+            setup.options.restore_default_timeout(&setup.watch);
+            return Ok(Report::default());
+        }
         let was_in_multi = self.leftovers.get().multi;
         // `pipeline()` inside a `MULTI` is a fatal error, so this cannot go along with the rest.
         let has_discarded = !is_atomic(handle)? && handle.call_strictly(c"discard", &[]).map(|_| true)?;
@@ -199,6 +226,7 @@ impl Session for Redis {
                 self.leftovers.take();
                 setup.options.restore(handle, &setup.watch)?;
                 forget_error(handle)?;
+                setup.snapshot.borrow_mut().renew(handle);
             }
         }
         Ok(if setup.watch.is_attached() { report } else { Report { cleaned: Cleaned::Impossible, ..report } })
@@ -206,6 +234,9 @@ impl Session for Redis {
 
     fn was_used(&self, handle: &Object) -> Outcome<bool> {
         let Some(setup) = self.setup() else { return Ok(!self.is_mock) };
+        if self.is_as_set_up(handle, &setup)? {
+            return Ok(false);
+        }
         Ok(!is_atomic(handle)?
             || self.leftovers(handle, &setup)? != Leftovers::default()
             || setup.options.have_changed(handle)?)

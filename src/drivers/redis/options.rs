@@ -3,6 +3,7 @@
 use crate::zend::redis::RedisWatch;
 use crate::zend::{Object, Outcome, Value, call_function, module};
 
+const PREFIX: i64 = 2;
 const READ_TIMEOUT: i64 = 3;
 const SCAN: i64 = 4;
 /// Only a cluster has this one, and asking another object for it crashes phpredis.
@@ -45,6 +46,17 @@ impl Options {
         self.values.iter().try_fold(false, |has, (option, value)| Ok(has || !read(redis, *option)?.is_identical(value)))
     }
 
+    /// Nothing is asked if there was none.
+    pub fn has_same_prefix(&self, redis: &Object) -> Outcome<bool> {
+        let prefix = self.values.iter().find(|(option, value)| *option == PREFIX && !value.is_null());
+        prefix.map_or(Ok(true), |(_, prefix)| Ok(read(redis, PREFIX)?.is_identical(prefix)))
+    }
+
+    /// Writing zero makes every read time out at once, though it reads as the default.
+    pub fn restore_default_timeout(&self, watch: &RedisWatch) {
+        self.default_read_timeout.into_iter().for_each(|seconds| watch.set_read_timeout(seconds));
+    }
+
     pub fn restore(&self, redis: &Object, watch: &RedisWatch) -> Outcome {
         for (option, value) in &self.values {
             match value.as_int().filter(|_| *option == SCAN) {
@@ -56,8 +68,7 @@ impl Options {
                 None => write(redis, *option, value.clone())?,
             }
         }
-        // Writing zero makes every read time out at once, though it reads as the default.
-        self.default_read_timeout.into_iter().for_each(|seconds| watch.set_read_timeout(seconds));
+        self.restore_default_timeout(watch);
         Ok(())
     }
 }
