@@ -253,6 +253,11 @@ final class BreakerTest extends OutageTestCase
             $this->attempt('other', static fn () => $pool->getConnection()->release());
             $this->until(static fn () => $pool->stats()->createFailures > 1);
             $held->release();
+            $this->until(fn () => $this->events);
+
+            $lease = Lease::from($pool);
+            $this->spawn(fn () => [$this->pause(), $lease->release()]);
+            self::assertSame($held, Lease::from($pool, self::LONG)->connection());
         });
 
         self::assertSame(['other' => 'returned'], $this->events);

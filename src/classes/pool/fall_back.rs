@@ -4,7 +4,7 @@ use super::Pool;
 use super::borrower::Borrower;
 use super::state::Details;
 use crate::classes::connection::Connection;
-use crate::engine::{Obstacle, Phase, Slot};
+use crate::engine::{NEVER, Obstacle, Phase, Slot};
 use crate::exceptions::catch_error;
 use crate::zend::frames::current_task;
 use crate::zend::{Object, Outcome, Thrown, finally, for_all, rethrow};
@@ -31,10 +31,11 @@ impl Pool {
     }
 
     /// The server may only be full. The breaker then spaces out the caller's further attempts.
-    fn can_wait_for_borrowed(&self, borrower: &Borrower) -> Outcome<bool> {
-        let task = Some(current_task());
+    fn can_wait_for_borrowed(&self, borrower: &mut Borrower) -> Outcome<bool> {
+        // It may have passed on what it borrowed itself, but it must not wait for ever on that chance.
+        let (task, has_time_out) = (Some(current_task()), self.patience_of(borrower)?.deadline != NEVER);
         let is_anothers = |slot: &Slot<Details>| match slot.phase() {
-            Phase::Lent => slot.details.borrower != task,
+            Phase::Lent => slot.details.borrower != task || (has_time_out && slot.details.holder != task),
             phase => matches!(phase, Phase::Checking | Phase::Held),
         };
         Ok(!borrower.never_waits
