@@ -30,5 +30,6 @@ if ($argv[1] === 'time') {
     echo json_encode(($resident() - $before) / 100_000);
 } else {
     $spin = static fn () => (Contenders::NATIVE . 'workload')($argv[2])((int) $argv[3]);
-    in_array($argv[2], ['contended', 'impatient', 'narrow'], true) ? Suite::inCoroutine($spin) : $spin();
+    $crowds = ['contended', 'impatient', 'narrow', 'callbacks', 'narrow callbacks', 'working'];
+    in_array($argv[2], $crowds, true) ? Suite::inCoroutine($spin) : $spin();
 }

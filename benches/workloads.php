@@ -106,8 +106,71 @@ function contending(int $n, ?array &$waits = null, array $options = []): void
     $group->wait();
 }
 
+/** `withConnection()`, or what a user of the original writes in its place. */
+function lender(ConnectionPool $pool): Closure
+{
+    if (method_exists($pool, 'withConnection')) {
+        return $pool->withConnection(...);
+    }
+
+    return static function (Closure $work) use ($pool): void {
+        $connection = $pool->getConnection();
+        try {
+            $connection->isConnected() || $connection->connect();
+            $work($connection);
+            $connection->release();
+        } catch (Throwable $error) {
+            $pool->dropConnection($connection);
+            throw $error;
+        }
+    };
+}
+
+/** As `contending()`, through `withConnection()`. */
+function contendingCallbacks(int $n, int $size): void
+{
+    $lend = lender(pool(new Stack\SwooleStack(10), ['maxSize' => $size]));
+    $group = new Coroutine\WaitGroup();
+    for ($task = 0; $task < 200; $task++) {
+        $group->add();
+        Coroutine::create(static function () use ($lend, $n, $group): void {
+            $id = Coroutine::getCid();
+            $resume = static fn (): bool => Coroutine::resume($id);
+            $work = static function () use ($resume): void {
+                \Swoole\Event::defer($resume);
+                Coroutine::yield();
+            };
+            for ($i = 0; $i < $n; $i += 200) {
+                $lend($work);
+            }
+            $group->done();
+        });
+    }
+    $group->wait();
+}
+
+/** 40 clients share two connections. Each request waits 10 ms for a query, and then computes for 3 ms. */
+function workingAfterQueries(int $n): void
+{
+    $lend = lender(pool(new Stack\SwooleStack(2), ['maxSize' => 2]));
+    $group = new Coroutine\WaitGroup();
+    for ($client = 0; $client < 40; $client++) {
+        $group->add();
+        Coroutine::create(static function () use ($lend, $n, $group): void {
+            for ($i = 0; $i < $n; $i += 40) {
+                $lend(static fn (): bool => Coroutine::sleep(0.01));
+                for ($end = hrtime(true) + 3_000_000; hrtime(true) < $end;) {
+                    continue;
+                }
+            }
+            $group->done();
+        });
+    }
+    $group->wait();
+}
+
 /**
- * The same on Revolt's Fibers.
+ * The same as `contending()` on Revolt's Fibers.
  *
  * @param array<string, mixed> $options
  */
@@ -152,6 +215,15 @@ function querying(string $dsn): Closure
 function readyMade(string $dsn): ConnectionPool
 {
     return PdoConnection::pool(static fn (): PDO => new PDO($dsn));
+}
+
+/** What each PHP-FPM request does before its first query. */
+function makingPools(int $n): void
+{
+    $open = static fn (): PDO => new PDO('sqlite::memory:');
+    for ($i = 0; $i < $n; $i++) {
+        PdoConnection::pool($open, ['maxSize' => 4, 'waitTimeout' => 5]);
+    }
 }
 
 function borrowingHandles(ConnectionPool $pool): Closure
@@ -202,6 +274,10 @@ function workload(string $name, string $dsn = 'sqlite::memory:'): Closure
         'contended' => contending(...),
         'impatient' => static fn (int $n) => contending($n, options: ['waitTimeout' => 30]),
         'narrow' => static fn (int $n) => contending($n, options: ['maxSize' => 1]),
+        'callbacks' => static fn (int $n) => contendingCallbacks($n, 10),
+        'narrow callbacks' => static fn (int $n) => contendingCallbacks($n, 1),
+        'working' => workingAfterQueries(...),
+        'making' => makingPools(...),
         'fibers' => contendingFibers(...),
         'impatient fibers' => static fn (int $n) => contendingFibers($n, ['waitTimeout' => 30]),
         'request' => requests(...),

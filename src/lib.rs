@@ -1,18 +1,26 @@
 //! A native replacement for the `windwalker/pool` connection pool.
 //!
-//! `engine` decides, `zend` talks to PHP, `os` to the system, `drivers` to database servers, and
-//! `classes` joins them.
+//! `docs/architecture.md` says what each folder holds, and which others it may use.
 
 #![forbid(clippy::disallowed_macros)]
 
 mod classes;
+mod compat;
+mod connection;
 mod drivers;
 mod engine;
+mod enums;
 mod error_log;
 mod exceptions;
+mod host;
 mod line;
+mod logging;
+mod options;
 mod os;
 mod peers;
+mod pool;
+mod runtime;
+mod stack;
 mod zend;
 
 use ext_php_rs::prelude::{ModuleBuilder, php_module};

@@ -4,13 +4,13 @@
 
 /// Where a value stands. Places are reused, so whoever keeps one checks what stands there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place(u32);
+pub struct Position(u32);
 
-impl Place {
+impl Position {
     pub const NOWHERE: Self = Self(u32::MAX);
 }
 
-impl Default for Place {
+impl Default for Position {
     fn default() -> Self {
         Self::NOWHERE
     }
@@ -18,22 +18,22 @@ impl Default for Place {
 
 struct Node<T> {
     value: Option<T>,
-    previous: Place,
-    next: Place,
+    previous: Position,
+    next: Position,
 }
 
 pub struct Line<T> {
     nodes: Vec<Node<T>>,
-    front: Place,
-    back: Place,
+    front: Position,
+    back: Position,
     /// The node that follows the back. It is the front if none is vacant.
-    end: Place,
+    end: Position,
     len: u32,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), front: Place(0), back: Place(0), end: Place(0), len: 0 }
+        Self { nodes: Vec::new(), front: Position(0), back: Position(0), end: Position(0), len: 0 }
     }
 }
 
@@ -42,7 +42,7 @@ impl<T> Line<T> {
         self.len
     }
 
-    pub fn get(&self, place: Place) -> Option<&T> {
+    pub fn get(&self, place: Position) -> Option<&T> {
         self.nodes.get(place.0 as usize)?.value.as_ref()
     }
 
@@ -54,7 +54,7 @@ impl<T> Line<T> {
         self.get(self.back)
     }
 
-    pub fn push_back(&mut self, value: T) -> Place {
+    pub fn push_back(&mut self, value: T) -> Position {
         if self.has_vacancy() { self.fill_vacancy(value) } else { self.grow_by(value) }
     }
 
@@ -65,7 +65,7 @@ impl<T> Line<T> {
 
     /// [`Self::push_back`], for a line that [`Self::has_vacancy`].
     #[inline(always)]
-    pub fn fill_vacancy(&mut self, value: T) -> Place {
+    pub fn fill_vacancy(&mut self, value: T) -> Position {
         let node = &mut self.nodes[self.end.0 as usize];
         // A vacant node has nothing to drop.
         std::mem::forget(node.value.replace(value));
@@ -75,7 +75,7 @@ impl<T> Line<T> {
     }
 
     /// Inserts ahead of the first value that `follows`, or else at the back.
-    pub fn insert_before(&mut self, value: T, follows: impl Fn(&T) -> bool) -> Place {
+    pub fn insert_before(&mut self, value: T, follows: impl Fn(&T) -> bool) -> Position {
         let (next, back) = (self.find(follows), self.back);
         let place = self.push_back(value);
         if let Some(next) = next {
@@ -110,7 +110,7 @@ impl<T> Line<T> {
         Some((node.value.take()?, verdict))
     }
 
-    pub fn remove(&mut self, place: Place) -> Option<T> {
+    pub fn remove(&mut self, place: Position) -> Option<T> {
         if place == self.front {
             return self.pop_front();
         }
@@ -125,7 +125,7 @@ impl<T> Line<T> {
         Some(value)
     }
 
-    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Place> {
+    pub fn find(&self, wanted: impl Fn(&T) -> bool) -> Option<Position> {
         self.entries().find_map(|(place, value)| wanted(value).then_some(place))
     }
 
@@ -134,14 +134,14 @@ impl<T> Line<T> {
         self.entries().map(|(_, value)| value)
     }
 
-    fn entries(&self) -> impl Iterator<Item = (Place, &T)> {
-        let next = |place: &Place| Some(self.nodes.get(place.0 as usize)?.next);
+    fn entries(&self) -> impl Iterator<Item = (Position, &T)> {
+        let next = |place: &Position| Some(self.nodes.get(place.0 as usize)?.next);
         let places = std::iter::successors(Some(self.front), next).take(self.len as usize);
         places.filter_map(|place| Some((place, self.get(place)?)))
     }
 
-    fn grow_by(&mut self, value: T) -> Place {
-        let place = Place(self.nodes.len() as u32);
+    fn grow_by(&mut self, value: T) -> Position {
+        let place = Position(self.nodes.len() as u32);
         self.nodes.push(Node { value: Some(value), previous: place, next: place });
         self.link_after(self.back, place);
         self.back = place;
@@ -149,17 +149,17 @@ impl<T> Line<T> {
         place
     }
 
-    fn node(&mut self, place: Place) -> &mut Node<T> {
+    fn node(&mut self, place: Position) -> &mut Node<T> {
         &mut self.nodes[place.0 as usize]
     }
 
-    fn unlink(&mut self, place: Place) {
+    fn unlink(&mut self, place: Position) {
         let Node { previous, next, .. } = *self.node(place);
         self.node(previous).next = next;
         self.node(next).previous = previous;
     }
 
-    fn link_after(&mut self, previous: Place, place: Place) {
+    fn link_after(&mut self, previous: Position, place: Position) {
         let next = std::mem::replace(&mut self.node(previous).next, place);
         self.node(next).previous = place;
         (self.node(place).previous, self.node(place).next) = (previous, next);

@@ -16,6 +16,12 @@ final class Stopwatch
     {
     }
 
+    /** For a workload whose lap takes half a second. */
+    public function inFewLaps(): self
+    {
+        return new self(min($this->laps, 11), $this->lapNanoseconds);
+    }
+
     /**
      * Nanoseconds per round for each side. The sides take turns, so that noise falls on all alike.
      *

@@ -42,6 +42,7 @@ final class Suite
             'Overridden pool method' => $this->versusOriginal('subclass'),
             'Connection and stack from scratch' => $this->versusOriginal('scratch'),
             'New pool, one borrow, destroy' => $this->versusOriginal('request'),
+            'Making a pool(), against that' => $this->race($this->native('making'), $this->native('request')),
             'Query on SQLite' => $this->versusOriginal('query', 'sqlite::memory:'),
             'Query on PostgreSQL' => $this->postgres ? $this->versusOriginal('query', $this->postgres) : null,
             ...$swoole,
@@ -73,6 +74,12 @@ final class Suite
             'Their 99th-percentile wait' => $percentile(99),
             'The same with a waitTimeout' => $this->crowdVersusOriginal('impatient'),
             '200 coroutines on one connection' => $this->crowdVersusOriginal('narrow'),
+            'On 10, through withConnection()' => $this->crowdVersusOriginal('callbacks'),
+            'On one, through withConnection()' => $this->crowdVersusOriginal('narrow callbacks'),
+            '10 ms query, 3 ms of work after it' => $this->stopwatch->inFewLaps()->race(
+                [$this->native('working'), $this->original('working')],
+                80,
+            ),
             'Against Swoole\ConnectionPool' => $this->race($this->native('swoole'), self::swoolePool()),
             'pool() on SQLite, against PDOPool' => $this->versusPdoPool(),
         ];

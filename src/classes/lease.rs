@@ -2,16 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::connection::{A_CONNECTION, Connection};
-use super::pool::{ABSTRACT_POOL, LoanEnd, Pool, Terms};
+use crate::connection::{A_CONNECTION, Connection};
 use crate::engine::{Loan, Refusal};
 use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse};
+use crate::pool::details::LoanEnd;
+use crate::pool::leases;
+use crate::pool::loans::{self, Terms};
+use crate::pool::members::ABSTRACT_POOL_BY_NAME;
+use crate::pool::object::Pool;
 use crate::zend::declare::*;
 use crate::zend::{
     Args, Borrowed, ClassRef, Instance, Native, Object, Outcome, own_handlers, pending_exception, rethrow, traces,
 };
 
-const POOL: Param = param(c"pool", instance_of(&ABSTRACT_POOL));
+const POOL: Param = param(c"pool", instance_of(&ABSTRACT_POOL_BY_NAME));
 
 members!(SIGNATURES: Signature {
     CONSTRUCT = private(c"__construct", &[], UNTYPED);
@@ -26,7 +30,7 @@ members!(SIGNATURES: Signature {
 pub static LEASE: Class = Class {
     methods: &[
         method!(CONSTRUCT, |_: &Lease, _| Ok(())),
-        method!(FROM, |_: &ClassRef, args| Lease::take(args, args.number(1), &Cell::default())),
+        method!(FROM, |_: &ClassRef, args| Lease::take(args, args.number(1), None)),
         method!(TRY_FROM, |_: &ClassRef, args| Lease::try_take(args)),
         method!(CONNECTION, |lease: &Lease, _| lease.connection()),
         method!(RELEASE, |lease: &Lease, _| lease.end(LoanEnd::Released, false)),
@@ -71,20 +75,20 @@ impl Native for LeaseData {
 pub type Lease = Instance<LeaseData>;
 
 impl Lease {
-    fn take(args: &Args, timeout: Option<f64>, is_refused: &Cell<bool>) -> Outcome<Self> {
+    fn take(args: &Args, timeout: Option<f64>, is_refused: Option<&Cell<bool>>) -> Outcome<Self> {
         if timeout.is_some_and(f64::is_nan) {
             return Err(VALUE_ERROR.throw("The timeout of Lease::from() must be a number, NaN given"));
         }
         let pool: &Pool = args.object(0).as_native().expect("every AbstractPool has this storage");
         let lease = Self::allocate()?;
-        let (connection, loan) = pool.borrow_connected(Terms { timeout, is_refused: Some(is_refused) })?;
+        let (connection, loan) = loans::borrow_connected(pool, Terms { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
     }
 
-    pub fn for_generator(pool: &Pool, connection: &Connection, loan: Option<Loan>) -> Outcome<Self> {
+    pub fn for_generator(pool: &Pool, connection: &Connection, loan: Option<Loan>) -> Outcome<Object> {
         let lease = Self::allocate()?;
         lease.data().is_for_generator.set(true);
-        Ok(lease.begin(pool, connection.clone(), loan))
+        Ok(lease.begin(pool, connection.clone(), loan).into())
     }
 
     fn allocate() -> Outcome<Self> {
@@ -92,7 +96,7 @@ impl Lease {
     }
 
     fn begin(self, pool: &Pool, connection: Connection, loan: Option<Loan>) -> Self {
-        loan.into_iter().for_each(|loan| pool.begin_lease(loan));
+        loan.into_iter().for_each(|loan| leases::begin_lease(pool, loan));
         self.data().loan.set(loan);
         self.data().pool.replace(Some(pool.clone()));
         self.data().connection.replace(Some(Borrowed::new(connection, &self)));
@@ -102,7 +106,7 @@ impl Lease {
     /// What a builder or an override throws is no refusal.
     fn try_take(args: &Args) -> Outcome<Option<Self>> {
         let is_refused = Cell::default();
-        Self::take(args, Some(0.0), &is_refused).map(Some).or_else(|thrown| match catch_error(thrown)? {
+        Self::take(args, Some(0.0), Some(&is_refused)).map(Some).or_else(|thrown| match catch_error(thrown)? {
             error if is_refused.get() && error.is_a(&POOL_EXCEPTION) => Ok(None),
             error => Err(rethrow(error)),
         })
@@ -111,7 +115,7 @@ impl Lease {
     fn connection(&self) -> Outcome<Connection> {
         let data = self.data();
         let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
-        let is_current = pool.is_some_and(|pool| data.loan.get().is_none_or(|loan| pool.is_current(loan)));
+        let is_current = pool.is_some_and(|pool| data.loan.get().is_none_or(|loan| pool.books().is_current(loan)));
         connection.filter(|_| is_current).ok_or_else(|| refuse(Refusal::LeaseEnded))
     }
 
@@ -125,12 +129,13 @@ impl Lease {
         let must_drop = must_drop || data.is_connection_garbage.get();
         let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
         let end = move |lease: &Object| lease.as_native().map_or(Ok(()), |lease: &Self| lease.end(end, must_drop));
-        pool.zip(connection).map_or(Ok(()), |(pool, it)| pool.end_destroyed_lease((self, &it, data.loan.get()), end))
+        pool.zip(connection)
+            .map_or(Ok(()), |(pool, it)| leases::end_destroyed_lease(&pool, (self, &it, data.loan.get()), end))
     }
 
     fn end(&self, end: LoanEnd, must_drop: bool) -> Outcome {
         match self.data().pool.take().zip(self.data().connection.take()) {
-            Some((pool, connection)) => pool.end_lease(&connection, self.data().loan.get(), end, must_drop),
+            Some((pool, connection)) => leases::end_lease(&pool, &connection, self.data().loan.get(), end, must_drop),
             None => Ok(()),
         }
     }

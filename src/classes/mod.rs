@@ -1,23 +1,20 @@
-//! The PHP classes. Each asks the engine, calls PHP, and tells the engine the outcome.
+//! The PHP classes. Their methods lead into the other folders.
 
 #![deny(unsafe_code)]
 
 mod abstract_connection;
-mod connection;
-mod enums;
 mod host;
 mod lease;
-mod logging;
-mod options;
 mod pool;
 mod ready_made;
-mod stack;
 mod stats;
 mod totals;
 
+use crate::compat::{any_stack, overrides, placeholder};
+use crate::pool::{hooks, members, orphans};
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
-use crate::{exceptions, peers};
+use crate::{connection, enums, exceptions, options, peers, stack};
 
 pub struct WindwalkerPool;
 
@@ -35,7 +32,7 @@ static CLASSES: &[&Class] = &[
     &connection::RESETTABLE_INTERFACE,
     &abstract_connection::ABSTRACT_CONNECTION,
     &connection::ABSTRACT_CONNECTION_BY_NAME,
-    &pool::PLACEHOLDER,
+    &placeholder::PLACEHOLDER,
     &connection::TRACKER,
     &stack::STACK_INTERFACE,
     &stack::TIMER_SUPPORTED_INTERFACE,
@@ -45,9 +42,12 @@ static CLASSES: &[&Class] = &[
     &stack::PHP_STACK,
     &stack::SWOOLE_STACK,
     &stack::FIBER_STACK,
+    &members::STATS_BY_NAME,
     &pool::POOL_INTERFACE,
     &pool::ABSTRACT_POOL,
     &pool::CONNECTION_POOL,
+    &members::ABSTRACT_POOL_BY_NAME,
+    &members::CONNECTION_POOL_BY_NAME,
     &lease::LEASE,
     &ready_made::BUILDER,
     &ready_made::PDO_CONNECTION,
@@ -56,6 +56,11 @@ static CLASSES: &[&Class] = &[
 ];
 
 impl Extension for WindwalkerPool {
+    fn start() {
+        hooks::install(&overrides::Overrides, &any_stack::AnyStack);
+        stack::install_owner(&pool::StackOwner);
+    }
+
     fn classes() -> impl Iterator<Item = &'static Class> {
         peers::PEERS.iter().chain(CLASSES).copied()
     }
@@ -69,10 +74,11 @@ impl Extension for WindwalkerPool {
     }
 
     fn end_request() {
-        host::end_request();
+        orphans::end_request();
+        crate::host::end_request();
     }
 
     fn end_process() {
-        host::end_process();
+        crate::host::end_process();
     }
 }

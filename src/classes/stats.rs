@@ -7,7 +7,7 @@ use crate::zend::declare::*;
 use crate::zend::{Args, Array, ClassRef, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
 // Serialized statistics name these. Only ever add to the end, with a default in `created`.
-members!(PROPERTIES: Property {
+members!(PROPERTIES: PropertyOf<StatsData> {
     NAME = property(Readonly, c"name", STRING, Unset);
     MAX_SIZE = property(Readonly, c"maxSize", INT, Unset);
     TOTAL = property(Readonly, c"total", INT, Unset);
@@ -39,7 +39,7 @@ members!(SIGNATURES: Signature {
 
 pub static POOL_STATS: Class = Class {
     interfaces: &[&JSON_SERIALIZABLE],
-    properties: PROPERTIES,
+    properties: declared(PROPERTIES),
     methods: &[
         method!(JSON_SERIALIZE, |stats: &Stats, _| stats.to_json()),
         method!(TO_PROMETHEUS, |_: &ClassRef, args| to_prometheus(args)),

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::host;
-use super::pool::PoolData;
-use crate::engine::{Counters, Reading};
+use super::host::folder_setting;
+use crate::engine::{Counters, Ledger, Reading};
+use crate::host;
+use crate::pool::books::Books;
+use crate::pool::object::PoolData;
 use crate::zend::ObjectId;
 
 #[derive(Clone, Copy, Default)]
@@ -17,25 +19,25 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, counters: &Counters, general_borrows: i64) {
-        self.warm_borrows += (counters.borrows - general_borrows).max(0);
+    fn add(&mut self, books: &Books) {
+        self.warm_borrows += books.read(Ledger::shortcut_borrows);
         self.pools += 1;
-        self.counters.add(counters);
+        self.counters.add(&books.counters());
     }
 }
 
 /// A pool reports here once, when it is freed, so that a borrow takes no lock.
 static OF_FREED_POOLS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
 
-pub fn add_freed_pool(counters: &Counters, general_borrows: i64) {
-    OF_FREED_POOLS.lock().add(counters, general_borrows);
+pub fn add_freed_pool(books: &Books) {
+    OF_FREED_POOLS.lock().add(books);
 }
 
 pub fn rows() -> Vec<(String, String)> {
     let mut totals = *OF_FREED_POOLS.lock();
     for object in ObjectId::all().filter_map(ObjectId::object) {
         if let Some(pool) = object.as_native::<PoolData>() {
-            totals.add(&pool.counters(), pool.data().general_borrows.get());
+            totals.add(pool.books_as_they_are());
         }
     }
     let counters = totals.counters;
@@ -66,6 +68,6 @@ fn host_rows() -> Vec<(String, String)> {
         let name = format!("Host pool {:?}", String::from_utf8_lossy(&name));
         (name, format!("{figures}; {workers} workers, {} borrows, breaker {breaker}", counters.borrows))
     };
-    host::readings()
+    host::read_all(&folder_setting())
         .map_or_else(|trouble| vec![("Host pools".to_owned(), trouble)], |all| all.into_iter().map(row).collect())
 }

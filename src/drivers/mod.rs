@@ -6,7 +6,6 @@
 
 #[cfg(pdo)]
 mod attributes;
-pub mod coroutines;
 pub mod errors;
 mod mysql;
 mod other;

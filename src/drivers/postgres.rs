@@ -5,12 +5,12 @@ use std::ffi::CString;
 use std::rc::Rc;
 
 use super::attributes::WatchedPdo;
-use super::coroutines::wait_until_readable;
 use super::errors::catch_failure;
 use super::pdo::{self, ATTR_EMULATE_PREPARES, PlainTransactions, throwing};
 use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::runtime::coroutine::wait_until_readable;
 use crate::zend::pdo::{Event, Libpq, Status};
 use crate::zend::{Object, Outcome, Thrown};
 

@@ -75,6 +75,15 @@ impl<D> Ledger<D> {
         self.permits() == 0 && !self.is_shut_down() && self.occupied() >= min_size
     }
 
+    /// Whether only the stack can serve anybody: there is no room, and nothing is half done.
+    #[inline(always)]
+    pub fn is_saturated(&self, max_size: i64) -> bool {
+        self.takes_at_once(max_size)
+            && self.overcount() == 0
+            && !self.has_leaks()
+            && self.stacked() == self.count(Phase::Idle)
+    }
+
     /// Gives a permit, unless all that is free is owed to callers who came earlier.
     pub fn try_issue(&mut self, permit: &mut Permit, demand: &Demand) -> bool {
         // With nobody else about, a caller may look even if the counts say that it will find nothing.
@@ -106,7 +115,7 @@ impl<D> Ledger<D> {
 
     /// How many more connections may be built before there are `limit`.
     fn room(&self, limit: i64) -> i64 {
-        limit.saturating_sub(self.occupied().saturating_add(self.phantoms())).max(0)
+        limit.saturating_sub(self.occupied().saturating_add(self.overcount())).max(0)
     }
 
     /// How many connections there are above `limit`, apart from those on their way out.

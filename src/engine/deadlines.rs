@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Key, Nanos};
-use crate::line::{Line, Place};
+use crate::line::{Line, Position};
 
 #[derive(Default)]
 pub struct Deadlines {
@@ -13,15 +13,15 @@ pub struct Deadlines {
 
 impl Deadlines {
     /// Returns what [`Self::remove`] needs besides.
-    pub fn insert(&mut self, deadline: Nanos, waiter: Key) -> Place {
+    pub fn insert(&mut self, deadline: Nanos, waiter: Key) -> Position {
         if self.in_order.back().is_none_or(|(last, _)| *last <= deadline) {
             return self.in_order.push_back((deadline, waiter));
         }
         self.others.insert((deadline, waiter));
-        Place::NOWHERE
+        Position::NOWHERE
     }
 
-    pub fn remove(&mut self, deadline: Nanos, waiter: Key, place: Place) {
+    pub fn remove(&mut self, deadline: Nanos, waiter: Key, place: Position) {
         if self.in_order.remove(place).is_none() {
             self.others.remove(&(deadline, waiter));
         }

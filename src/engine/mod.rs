@@ -15,6 +15,7 @@ mod prometheus;
 mod queue;
 mod refusal;
 mod slot;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -29,3 +30,4 @@ pub use prometheus::{Reading, exposition};
 pub use queue::{Verdict, WaitQueue, Want};
 pub use refusal::Refusal;
 pub use slot::{Loan, Phase, Slot};
+pub use steps::{FirstSteps, take_first_steps};

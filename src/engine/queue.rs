@@ -3,7 +3,7 @@
 use super::deadlines::Deadlines;
 use super::keyed::Keyed;
 use super::{Key, NEVER, Nanos};
-use crate::line::{Line, Place};
+use crate::line::{Line, Position};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
@@ -24,9 +24,9 @@ pub enum Verdict {
 struct Waiter<T> {
     task: T,
     /// `None` outside the line.
-    place: Option<Place>,
+    place: Option<Position>,
     /// With its place among the deadlines.
-    deadline: Option<(Nanos, Place)>,
+    deadline: Option<(Nanos, Position)>,
     /// Whether its task is suspended, and so has to be woken.
     is_parked: bool,
     verdict: Option<Verdict>,

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::ops::Deref;
 use std::sync::atomic::AtomicPtr;
 
 use super::sys;
@@ -168,15 +170,40 @@ pub const fn property(access: Access, name: &'static CStr, holds: Type, initial:
 }
 
 impl Property {
-    /// The constructor parameter that sets it. `default` is PHP source.
-    pub const fn promoted(&self, default: &'static CStr) -> Param {
-        optional(self.name, self.holds, default)
-    }
-
     pub const fn numbered(mut self, position: u32, key: &'static Interned) -> Self {
         (self.position, self.key) = (position, key);
         self
     }
+}
+
+/// A property of the objects that carry a `T`. Any other has something else in that slot.
+#[repr(transparent)]
+pub struct PropertyOf<T>(Property, PhantomData<fn(T)>);
+
+impl<T> PropertyOf<T> {
+    pub const fn new(property: Property) -> Self {
+        Self(property, PhantomData)
+    }
+
+    /// The constructor parameter that sets it. `default` is PHP source.
+    pub const fn promoted(&self, default: &'static CStr) -> Param {
+        optional(self.0.name, self.0.holds, default)
+    }
+}
+
+impl<T> Deref for PropertyOf<T> {
+    type Target = Property;
+
+    #[inline(always)]
+    fn deref(&self) -> &Property {
+        &self.0
+    }
+}
+
+/// For [`Class::properties`].
+pub const fn declared<T>(properties: &'static [&'static PropertyOf<T>]) -> &'static [&'static Property] {
+    // SAFETY: `PropertyOf` is a transparent `Property`.
+    unsafe { std::slice::from_raw_parts(properties.as_ptr().cast(), properties.len()) }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -215,6 +242,7 @@ pub struct Class {
 pub struct Storage(pub(super) unsafe fn(*mut sys::zend_class_entry));
 
 pub const fn storage<T: Native>() -> Option<Storage> {
+    assert!(T::SLOTS <= super::native::MAX_SLOTS, "each slot needs a bit in the quirks");
     Some(Storage(super::handlers::install::<T>))
 }
 
@@ -257,10 +285,16 @@ macro_rules! known_classes {
 
 /// Declares signatures or properties, numbered in order, and `$list`, which holds them all.
 macro_rules! members {
-    ($list:ident: $kind:ty { $($id:ident = $member:expr;)* }) => {
+    ($list:ident: PropertyOf<$data:ty> $members:tt) => {
+        members!($list: PropertyOf<$data>, PropertyOf::new, $members);
+    };
+    ($list:ident: Signature $members:tt) => {
+        members!($list: Signature, std::convert::identity, $members);
+    };
+    ($list:ident: $kind:ty, $wrap:path, { $($id:ident = $member:expr;)* }) => {
         $(pub static $id: $kind = {
             static INTERNED_NAME: $crate::zend::declare::Interned = $crate::zend::declare::Interned::unset();
-            $member.numbered($list::$id as u32, &INTERNED_NAME)
+            $wrap($member.numbered($list::$id as u32, &INTERNED_NAME))
         };)*
         #[allow(dead_code)]
         pub static $list: &[&$kind] = &[$(&$id),*];

@@ -57,7 +57,7 @@ pub(crate) use native::own_handlers;
 pub use native::{Handle, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
-pub use plain::Plain;
+pub use plain::{Pinned, Plain};
 #[cfg(all(pdo, mysqlnd))]
 pub use strict::call_function_strictly;
 pub use strict::without_notices;

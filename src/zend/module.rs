@@ -15,6 +15,8 @@ use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
 use super::{CALLBACK, Text, register, request, strict, sys};
 
 pub trait Extension {
+    fn start();
+
     /// Each class comes after those that it extends or implements.
     fn classes() -> impl Iterator<Item = &'static Class>;
 
@@ -70,6 +72,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
         crate::os::clock::follow_time_namespace();
+        E::start();
         IniEntryDef::register(E::settings(), number);
         for class in
             BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())

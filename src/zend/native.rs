@@ -79,9 +79,11 @@ pub(super) struct Shell<T> {
 /// The class lacks or hooks one of the first [`Native::SLOTS`] slots.
 pub(super) const NOT_PLAIN: u64 = 1 << 30;
 
+pub(super) const MAX_SLOTS: u32 = 31;
+
 /// The last bit stands for every later slot too, and is always set.
 pub(super) fn slot_bit(position: u32) -> u64 {
-    1 << (32 + position.min(31))
+    1 << (32 + position.min(MAX_SLOTS))
 }
 
 impl<T> Shell<T> {

@@ -5,7 +5,7 @@
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
-use super::declare::{Property, Signature};
+use super::declare::{PropertyOf, Signature};
 use super::hint::{likely, need, usually};
 use super::native::NOT_PLAIN;
 use super::sys::{self, Header, Raw, zend_object};
@@ -34,56 +34,56 @@ impl Object {
 
 impl<T: Native> Plain<T> {
     #[inline(always)]
-    fn slot(&self, property: &Property) -> *mut Raw {
+    fn slot(&self, property: &PropertyOf<T>) -> *mut Raw {
         assert!(property.position < T::SLOTS);
         // SAFETY: the object has that many slots.
         unsafe { sys::slot_at(self.as_ptr(), property.position as usize) }
     }
 
     #[inline(always)]
-    fn look<R>(&self, property: &Property, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+    fn look<R>(&self, property: &PropertyOf<T>, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
         // SAFETY: a slot holds a valid value, and no `look` in this file runs PHP code.
         usually(look(unsafe { &*self.slot(property).cast() }))
     }
 
     #[inline(always)]
-    pub fn int(&self, property: &Property) -> Option<i64> {
+    pub fn int(&self, property: &PropertyOf<T>) -> Option<i64> {
         self.look(property, Value::as_int)
     }
 
     #[inline(always)]
-    pub fn number(&self, property: &Property) -> Option<f64> {
+    pub fn number(&self, property: &PropertyOf<T>) -> Option<f64> {
         self.look(property, Value::as_number)
     }
 
     #[inline(always)]
-    pub fn flag(&self, property: &Property) -> Option<bool> {
+    pub fn flag(&self, property: &PropertyOf<T>) -> Option<bool> {
         self.look(property, Value::as_bool)
     }
 
     #[inline(always)]
-    pub fn holds_null(&self, property: &Property) -> bool {
+    pub fn holds_null(&self, property: &PropertyOf<T>) -> bool {
         self.look(property, |value| Some(value.kind() == sys::IS_NULL)) == Some(true)
     }
 
     #[inline(always)]
-    pub fn holds_false(&self, property: &Property) -> bool {
+    pub fn holds_false(&self, property: &PropertyOf<T>) -> bool {
         self.look(property, |value| Some(value.kind() == sys::IS_FALSE)) == Some(true)
     }
 
     #[inline(always)]
-    pub fn holds_case(&self, property: &Property, case: impl Enum) -> bool {
+    pub fn holds_case(&self, property: &PropertyOf<T>, case: impl Enum) -> bool {
         self.look(property, |value| value.pointer(sys::IS_OBJECT)) == Some(enums::known(case).get())
     }
 
     #[inline(always)]
-    pub fn pin(&self, property: &Property) -> Option<Pinned> {
+    pub fn pin(&self, property: &PropertyOf<T>) -> Option<Pinned> {
         self.look(property, |value| value.as_object().map(Pinned::of))
     }
 
     /// What the `WeakReference` in a property points to.
     #[inline(always)]
-    pub fn pin_referent(&self, property: &Property) -> Option<Pinned> {
+    pub fn pin_referent(&self, property: &PropertyOf<T>) -> Option<Pinned> {
         self.look(property, |value| value.as_object()?.referent().map(|object| Pinned(ManuallyDrop::new(object))))
     }
 
@@ -92,8 +92,8 @@ impl<T: Native> Plain<T> {
     #[inline(always)]
     pub fn replace<E: Enum, const N: usize>(
         &self,
-        (of_case, old, new): (&Property, E, E),
-        ints: [(&Property, i64); N],
+        (of_case, old, new): (&PropertyOf<T>, E, E),
+        ints: [(&PropertyOf<T>, i64); N],
     ) -> Option<()> {
         let mut slots = [std::ptr::null_mut(); N];
         for index in 0..N {
@@ -116,7 +116,7 @@ impl<T: Native> Plain<T> {
 
     /// Moves an object out of a nullable property.
     #[inline(always)]
-    pub fn take_object(&self, property: &Property) -> Option<Object> {
+    pub fn take_object(&self, property: &PropertyOf<T>) -> Option<Object> {
         let object: *mut zend_object = self.look(property, |value| value.pointer(sys::IS_OBJECT))?;
         // SAFETY: the slot's type allows null, and its count of the object moves to the result.
         likely(self.declares(property, sys::IS_NULL)).then(|| unsafe {
@@ -127,7 +127,7 @@ impl<T: Native> Plain<T> {
 
     /// Does nothing unless the property holds null, and takes any object.
     #[inline(always)]
-    pub fn put_object(&self, property: &Property, object: &Object) {
+    pub fn put_object(&self, property: &PropertyOf<T>, object: &Object) {
         if likely(self.holds_null(property) && self.declares(property, sys::IS_OBJECT)) {
             let (slot, new) = (self.slot(property), Value::from(object).into_raw());
             // SAFETY: the slot's type allows the value, and null owns nothing.
@@ -136,7 +136,7 @@ impl<T: Native> Plain<T> {
     }
 
     #[inline(always)]
-    fn declares(&self, property: &Property, kind: u32) -> bool {
+    fn declares(&self, property: &PropertyOf<T>, kind: u32) -> bool {
         // SAFETY: the callers have been through `slot`, which checks the position.
         unsafe { sys::declaration_at(self.as_ptr(), property.position as usize).as_ref() }
             .is_some_and(|info| info.type_.type_mask & 1 << kind != 0)

@@ -6,104 +6,104 @@
 
 use std::ptr::NonNull;
 
-use super::declare::{Property, TYPE_ERROR};
+use super::declare::{Property, PropertyOf, TYPE_ERROR};
 use super::native::slot_bit;
 use super::sys::{self, Raw};
 use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value, enums, request};
 
 impl<T: Native> Instance<T> {
-    fn direct_slot(&self, property: &Property) -> Option<*mut Raw> {
+    fn direct_slot(&self, property: &PropertyOf<T>) -> Option<*mut Raw> {
         // SAFETY: the bit of a slot that the class lacks is set.
         (self.quirks() & slot_bit(property.position) == 0)
             .then(|| unsafe { sys::slot_at(self.as_ptr(), property.position as usize) })
     }
 
     /// Looks at a slot in place. `look` must not run userland code, so this stays private.
-    fn glance<R>(&self, property: &Property, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
+    fn glance<R>(&self, property: &PropertyOf<T>, look: impl FnOnce(&Value) -> Option<R>) -> Option<R> {
         // SAFETY: a slot holds a valid value, and nothing can change it during `look`.
         look(unsafe { &*self.direct_slot(property)?.cast() })
     }
 
-    fn field(&self, property: &Property) -> Field<'_> {
+    fn field(&self, property: &PropertyOf<T>) -> Field<'_> {
         // SAFETY: the name is permanent.
         self.field_from(self.class(), unsafe { Text::share(property.key.get()) })
     }
 
     #[inline]
-    fn read_as<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R> + Copy) -> Outcome<R> {
+    fn read_as<R>(&self, property: &PropertyOf<T>, look: impl Fn(&Value) -> Option<R> + Copy) -> Outcome<R> {
         self.glance(property, look).map_or_else(|| self.read_through_handler(property, look), Ok)
     }
 
     #[inline(never)]
-    fn read_through_handler<R>(&self, property: &Property, look: impl Fn(&Value) -> Option<R>) -> Outcome<R> {
+    fn read_through_handler<R>(&self, property: &PropertyOf<T>, look: impl Fn(&Value) -> Option<R>) -> Outcome<R> {
         let value = self.get(property)?;
         look(&value).ok_or_else(|| wrong_type(property, &value))
     }
 
-    pub fn get(&self, property: &Property) -> Outcome<Value> {
+    pub fn get(&self, property: &PropertyOf<T>) -> Outcome<Value> {
         self.stored(property).map_or_else(|| self.field(property).read(), Ok)
     }
 
     /// As `$this->property ?? null`.
-    pub fn get_or_null(&self, property: &Property) -> Outcome<Value> {
+    pub fn get_or_null(&self, property: &PropertyOf<T>) -> Outcome<Value> {
         self.stored(property).map_or_else(|| self.field(property).read_or_null(), Ok)
     }
 
     /// The value, if it can be had without running any code.
-    pub fn stored(&self, property: &Property) -> Option<Value> {
+    pub fn stored(&self, property: &PropertyOf<T>) -> Option<Value> {
         // SAFETY: a slot holds a valid value.
         let value = unsafe { Value::copy_of(self.direct_slot(property)?) };
         (value.kind() != sys::IS_UNDEF).then_some(value)
     }
 
     #[inline]
-    pub fn int(&self, property: &Property) -> Outcome<i64> {
+    pub fn int(&self, property: &PropertyOf<T>) -> Outcome<i64> {
         self.read_as(property, Value::as_int)
     }
 
     #[inline]
-    pub fn number(&self, property: &Property) -> Outcome<f64> {
+    pub fn number(&self, property: &PropertyOf<T>) -> Outcome<f64> {
         self.read_as(property, Value::as_number)
     }
 
     #[inline]
-    pub fn flag(&self, property: &Property) -> Outcome<bool> {
+    pub fn flag(&self, property: &PropertyOf<T>) -> Outcome<bool> {
         self.read_as(property, Value::as_bool)
     }
 
     #[inline]
-    pub fn object(&self, property: &Property) -> Outcome<Object> {
+    pub fn object(&self, property: &PropertyOf<T>) -> Outcome<Object> {
         self.read_as(property, |value| value.as_object().cloned())
     }
 
     #[inline]
-    pub fn optional_object(&self, property: &Property) -> Outcome<Option<Object>> {
+    pub fn optional_object(&self, property: &PropertyOf<T>) -> Outcome<Option<Object>> {
         self.read_as(property, |value| is_direct(value).then(|| value.as_object().cloned()))
     }
 
     #[inline]
-    pub fn is_null(&self, property: &Property) -> Outcome<bool> {
+    pub fn is_null(&self, property: &PropertyOf<T>) -> Outcome<bool> {
         self.read_as(property, |value| is_direct(value).then(|| value.is_null()))
     }
 
     #[inline]
-    pub fn native<U: Native>(&self, property: &Property) -> Outcome<Instance<U>> {
+    pub fn native<U: Native>(&self, property: &PropertyOf<T>) -> Outcome<Instance<U>> {
         self.read_as(property, |value| value.as_object()?.as_native().cloned())
     }
 
     /// What the `WeakReference` in a property points to. `None` if the property is null.
-    pub fn referent(&self, property: &Property) -> Outcome<Option<Option<Object>>> {
+    pub fn referent(&self, property: &PropertyOf<T>) -> Outcome<Option<Option<Object>>> {
         self.read_as(property, |value| is_direct(value).then(|| value.as_object().map(Object::referent)))
     }
 
     /// For a property that [`Native::created`] fills with a case, which loads them all.
     #[inline]
-    pub fn is_case(&self, property: &Property, case: impl Enum) -> Outcome<bool> {
+    pub fn is_case(&self, property: &PropertyOf<T>, case: impl Enum) -> Outcome<bool> {
         Ok(self.read_as(property, |value| value.pointer(sys::IS_OBJECT))? == enums::known(case).get())
     }
 
     #[inline]
-    pub fn set(&self, property: &Property, value: impl Into<Value>) -> Outcome {
+    pub fn set(&self, property: &PropertyOf<T>, value: impl Into<Value>) -> Outcome {
         let value = value.into();
         // Most writes put an int in place of an int.
         if let Some((slot, int)) = self.direct_slot(property).zip(value.as_int())
@@ -116,7 +116,7 @@ impl<T: Native> Instance<T> {
         self.set_value(property, value)
     }
 
-    fn set_value(&self, property: &Property, mut value: Value) -> Outcome {
+    fn set_value(&self, property: &PropertyOf<T>, mut value: Value) -> Outcome {
         // SAFETY: the slot is this object's.
         let is_plain = |&slot: &*mut Raw| match unsafe { *slot } {
             old if old.type_info == sys::IS_UNDEF => old.extra & sys::PROPERTY_NEVER_SET != 0,
@@ -138,13 +138,13 @@ impl<T: Native> Instance<T> {
     }
 
     /// Sets a nullable property to null, and returns what it held.
-    pub fn empty(&self, property: &Property) -> Outcome<Value> {
+    pub fn empty(&self, property: &PropertyOf<T>) -> Outcome<Value> {
         let old = self.get_or_null(property)?;
         self.set(property, Value::NULL).map(|()| old)
     }
 
     /// Gives a property that was never set its first value. No hook or magic method runs.
-    pub fn initialize(&self, property: &Property, value: impl Into<Value>) {
+    pub fn initialize(&self, property: &PropertyOf<T>, value: impl Into<Value>) {
         let (position, mut value) = (property.position as usize, value.into());
         assert!(position < self.class().slot_count());
         // SAFETY: the position is in range, the value has the slot's type, and an undefined slot
@@ -161,7 +161,7 @@ impl<T: Native> Instance<T> {
     ///
     /// # Safety
     /// The class has a slot at the property's position.
-    unsafe fn verify(&self, property: &Property, value: &mut Value) -> Outcome {
+    unsafe fn verify(&self, property: &PropertyOf<T>, value: &mut Value) -> Outcome {
         // SAFETY: as the caller promises. The engine wants a typed property and no reference.
         let fits = unsafe {
             let info = sys::declaration_at(self.as_ptr(), property.position as usize);

@@ -1,20 +1,24 @@
 //! A connection that is destroyed while it is borrowed.
 
-use crate::classes::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membership, POOL, STATE, Stock};
-use crate::classes::enums::State;
-use crate::classes::logging::{Logger, local_time};
-use crate::classes::pool::{AnyPool, BorrowSite, Pool, leak_message};
-use crate::classes::stack::without_suspending;
+use crate::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membership, NativeConnection, POOL, STATE};
 use crate::drivers::errors::forgive;
+use crate::enums::State;
+use crate::logging::{Logger, local_time};
+use crate::pool::forks;
+use crate::pool::handle::AnyPool;
+use crate::pool::leaks::{self, leak_message, may_reclaim_leaks, reclaims_leaks};
+use crate::pool::object::Pool;
+use crate::pool::site::BorrowSite;
+use crate::runtime::coroutine::without_suspending;
 use crate::zend::declare::STD_CLASS;
 use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};
 
 /// A lease that is garbage along with its connection still ends the loan.
-fn is_leased(stock: &Stock) -> bool {
-    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.is_leased(key))
+fn is_leased(stock: &NativeConnection) -> bool {
+    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.books_as_they_are().is_leased(key))
 }
 
-pub fn report_if_leaked(stock: &Stock) -> Outcome {
+pub fn report_if_leaked(stock: &NativeConnection) -> Outcome {
     let is_leaked = stock.is_case(&STATE, State::Active)? && !is_leased(stock) && !stock.is_null(&POOL)?;
     if is_leaked && !will_be_reclaimed(stock)? {
         draft_report(stock)?.map_or(Ok(()), unless_script_has_ended)
@@ -23,13 +27,15 @@ pub fn report_if_leaked(stock: &Stock) -> Outcome {
     }
 }
 
-fn will_be_reclaimed(stock: &Stock) -> Outcome<bool> {
-    Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| Ok(pool.may_reclaim_leaks() && pool.reclaims_leaks()?))
+fn will_be_reclaimed(stock: &NativeConnection) -> Outcome<bool> {
+    Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| Ok(may_reclaim_leaks(&pool) && reclaims_leaks(&pool)?))
 }
 
 /// Runs after the destructor, which a subclass may have replaced.
-pub fn reclaim_if_leaked(stock: &Stock) {
-    if Pool::lender_of(stock).is_some_and(|(pool, key)| pool.may_reclaim_leaks() && !pool.is_leased(key)) {
+pub fn reclaim_if_leaked(stock: &NativeConnection) {
+    if Pool::lender_of(stock)
+        .is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books_as_they_are().is_leased(key))
+    {
         Callback::run_as_destructor(stock, |connection| {
             without_suspending(connection, |connection| connection.as_native().map_or(Ok(()), reclaim))
         });
@@ -37,30 +43,30 @@ pub fn reclaim_if_leaked(stock: &Stock) {
 }
 
 /// The report is made last, because a logger that borrows may need the slot.
-fn reclaim(stock: &Stock) -> Outcome {
+fn reclaim(stock: &NativeConnection) -> Outcome {
     if !will_be_reclaimed(stock)? {
         return Ok(());
     }
     let mut report = None;
     let drafted = draft_report(stock).map(|draft| report = draft);
     let reclaimed = finally(drafted, || match Pool::lender_of(stock) {
-        Some((pool, key)) => pool.reclaim(Connection::of(stock), key),
+        Some((pool, key)) => forks::notice(&pool).and_then(|()| leaks::reclaim(&pool, Connection::of(stock), key)),
         None => Ok(()),
     });
     finally(reclaimed, || report.map_or(Ok(()), unless_script_has_ended))
 }
 
 /// What tells of the leak, if anybody is to hear of it.
-fn draft_report(stock: &Stock) -> Outcome<Option<impl Fn() -> Outcome + use<>>> {
+fn draft_report(stock: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcome + use<>>> {
     if request::is_tearing_down() || stock.data().is_leak_reported.replace(true) {
         return Ok(None);
     }
     let loan = Pool::lender_of(stock);
-    loan.iter().try_for_each(|(pool, _)| pool.notice_fork())?;
+    loan.iter().try_for_each(|(pool, _)| forks::notice(pool))?;
     if matches!(stock.data().membership.get(), Membership::Disowned | Membership::Dropped) {
         return Ok(None);
     }
-    let site = loan.map(|(pool, key)| pool.borrow_site(key)).unwrap_or_default();
+    let site = loan.map(|(pool, key)| pool.books().borrow_site(key)).unwrap_or_default();
     let pool = stock.referent(&POOL)?.flatten();
     let logger = match (Logger::of(stock.get_or_null(&LOGGER)?), &pool) {
         (None, Some(pool)) => AnyPool::of(pool).logger()?,
@@ -92,7 +98,7 @@ fn unless_script_has_ended(tell: impl Fn() -> Outcome + 'static) -> Outcome {
     forgive(call_function(c"register_shutdown_function", &[tell.into()]).map(drop)).map(drop)
 }
 
-fn context(stock: &Stock, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
+fn context(stock: &NativeConnection, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
     let connection = Connection::of(stock);
     let last_time = connection.last_time()?;
     Ok(Array::of([

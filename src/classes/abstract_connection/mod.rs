@@ -2,35 +2,34 @@
 
 mod leak;
 
-use super::connection::*;
-use super::enums::State;
-use super::pool::{Pool, assign_pool, release_connection_warm, release_to_own_pool};
+use crate::connection::*;
+use crate::enums::State;
+use crate::pool::handle::assign_pool;
+use crate::pool::{leaks, releasing};
 use crate::zend::clock::Moment;
-use crate::zend::declare::{Class, Kind, Signature, class, method, storage};
+use crate::zend::declare::{Class, Kind, Signature, class, declared, method, storage};
 use crate::zend::{Enum, Native, ObjectId, own_handlers};
 
 pub static ABSTRACT_CONNECTION: Class = Class {
     interfaces: &[&CONNECTION_INTERFACE],
-    properties: PROPERTIES,
+    properties: declared(PROPERTIES),
     methods: &[
-        method!(CONSTRUCT, |this: &Stock, _| this.set(&CREATED_TIME, Moment::now().unix)),
-        method!(SET_POOL, |this: &Stock, args| assign_pool(this, args.optional_object(0))),
-        method!(RECONNECT, |this: &Stock, _| match this.data().ready_made.get() {
+        method!(CONSTRUCT, |this: &NativeConnection, _| this.set(&CREATED_TIME, Moment::now().unix)),
+        method!(SET_POOL, |this: &NativeConnection, args| assign_pool(this, args.optional_object(0))),
+        method!(RECONNECT, |this: &NativeConnection, _| match this.data().ready_made.get() {
             Some(link) => link.reconnect(this),
             None => this.call(&DISCONNECT, &[]).and_then(|_| this.call(&CONNECT, &[])),
         }),
-        method!(GET_ID, |this: &Stock, _| this.int(&ID)),
-        method!(RELEASE, |this: &Stock, args| {
-            release_connection_warm(this).unwrap_or_else(|| release_to_own_pool(this, args.flag(0)))
-        }),
-        method!(GET_LAST_TIME, |this: &Stock, _| this.int(&LAST_TIME)),
-        method!(UPDATE_LAST_TIME, |this: &Stock, _| this.set(&LAST_TIME, Moment::now().unix)),
-        method!(SET_STATE, |this: &Stock, args| this.set(&STATE, args.object(0))),
-        method!(GET_STATE, |this: &Stock, _| this.object(&STATE)),
-        method!(DESTRUCT, |this: &Stock, _| leak::report_if_leaked(this)),
-        method!(GET_CREATED_TIME, |this: &Stock, _| this.int(&CREATED_TIME)),
-        method!(GET_CURRENT_USES, |this: &Stock, _| this.int(&CURRENT_USES)),
-        method!(INCREMENT_USES, |this: &Stock, _| this.increment_uses()),
+        method!(GET_ID, |this: &NativeConnection, _| this.int(&ID)),
+        method!(RELEASE, |this: &NativeConnection, args| { releasing::release_connection(this, || args.flag(0)) }),
+        method!(GET_LAST_TIME, |this: &NativeConnection, _| this.int(&LAST_TIME)),
+        method!(UPDATE_LAST_TIME, |this: &NativeConnection, _| this.set(&LAST_TIME, Moment::now().unix)),
+        method!(SET_STATE, |this: &NativeConnection, args| this.set(&STATE, args.object(0))),
+        method!(GET_STATE, |this: &NativeConnection, _| this.object(&STATE)),
+        method!(DESTRUCT, |this: &NativeConnection, _| leak::report_if_leaked(this)),
+        method!(GET_CREATED_TIME, |this: &NativeConnection, _| this.int(&CREATED_TIME)),
+        method!(GET_CURRENT_USES, |this: &NativeConnection, _| this.int(&CURRENT_USES)),
+        method!(INCREMENT_USES, |this: &NativeConnection, _| this.increment_uses()),
     ],
     storage: storage::<ConnectionData>(),
     ..class(Kind::Abstract, c"Windwalker\\Pool\\AbstractConnection")
@@ -44,7 +43,7 @@ impl Native for ConnectionData {
     own_handlers!(ConnectionData);
 
     /// An enum case as a declared default corrupts the heap under opcache.
-    fn created(this: &Stock) {
+    fn created(this: &NativeConnection) {
         this.initialize(&STATE, State::Inactive.object());
     }
 
@@ -55,16 +54,16 @@ impl Native for ConnectionData {
         }
     }
 
-    fn needs_destructor(this: &Stock) -> bool {
+    fn needs_destructor(this: &NativeConnection) -> bool {
         !(this.is_stock(&DESTRUCT) && this.data().membership.get() == Membership::Dropped)
     }
 
-    fn destructed(this: &Stock) {
+    fn destructed(this: &NativeConnection) {
         leak::reclaim_if_leaked(this);
     }
 
     fn freed(self, id: ObjectId) {
-        Pool::note_freed(self.membership.get(), id);
+        leaks::note_freed(self.membership.get(), id);
     }
 }
 
@@ -74,6 +73,6 @@ impl Native for Tracker {
     own_handlers!(Tracker);
 
     fn freed(self, _id: ObjectId) {
-        Pool::note_freed(self.membership.get(), self.connection.get());
+        leaks::note_freed(self.membership.get(), self.connection.get());
     }
 }

@@ -5,32 +5,33 @@
 
 use super::link::{Cleanliness, Link, Open, Setup};
 use super::opening::{self, rules_of};
-use crate::classes::connection::{RESET, ReadyMade, Stock};
-use crate::classes::pool::{Pool, SessionRules};
+use crate::connection::{NativeConnection, RESET, ReadyMade};
 use crate::drivers::errors::unmasked;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::pool::object::Pool;
+use crate::pool::resetting::{SessionRules, lost_write};
 use crate::zend::frames::current_task;
 use crate::zend::{Outcome, Value};
 
 impl ReadyMade for Link {
-    fn connect(&self, this: &Stock) -> Outcome<Value> {
+    fn connect(&self, this: &NativeConnection) -> Outcome<Value> {
         opening::connect_and_set_up(this)
     }
 
-    fn reconnect(&self, this: &Stock) -> Outcome<Value> {
+    fn reconnect(&self, this: &NativeConnection) -> Outcome<Value> {
         opening::reconnect(this)
     }
 
-    fn clean(&self, this: &Stock, may_return_early: bool) -> Outcome<Report> {
+    fn clean(&self, this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
         clean(this, may_return_early)
     }
 
-    fn finish_cleaning(&self, this: &Stock) -> Outcome<bool> {
+    fn finish_cleaning(&self, this: &NativeConnection) -> Outcome<bool> {
         finish(this)
     }
 
-    fn is_held(&self, this: &Stock) -> bool {
+    fn is_held(&self, this: &NativeConnection) -> bool {
         self.has_holder(this)
     }
 
@@ -42,17 +43,17 @@ impl ReadyMade for Link {
         self.state().is_some_and(|state| state.session.locks_others_out())
     }
 
-    fn trouble(&self, this: &Stock) -> Outcome<Option<Trouble>> {
+    fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>> {
         self.current(this).map_or(Ok(None), |open| open.session().trouble(&open.handle))
     }
 
-    fn is_writable(&self, this: &Stock) -> Outcome<bool> {
+    fn is_writable(&self, this: &NativeConnection) -> Outcome<bool> {
         opening::ask_server(this, |open| open.session().is_writable(&open.handle))
     }
 }
 
 /// `reset()`.
-pub fn reset(this: &Stock) -> Outcome {
+pub fn reset(this: &NativeConnection) -> Outcome {
     let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
     if link.cleaner.get() == Some(current_task()) {
         let scope = if rules.resets_session { Scope::Transaction } else { Scope::Transactions };
@@ -87,7 +88,7 @@ fn after(earlier: Report, later: Report) -> Report {
     }
 }
 
-fn clean(this: &Stock, may_return_early: bool) -> Outcome<Report> {
+fn clean(this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
     let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
     let outer = link.cleaner.replace(Some(current_task()));
@@ -105,7 +106,7 @@ fn clean(this: &Stock, may_return_early: bool) -> Outcome<Report> {
 }
 
 /// `None` if the application has none, or if they must wait until a result has been read.
-fn run_hooks(this: &Stock, rules: &SessionRules) -> Outcome<Option<Report>> {
+fn run_hooks(this: &NativeConnection, rules: &SessionRules) -> Outcome<Option<Report>> {
     let link = Link::of(this);
     let is_blocked = |open: Open| rules.resets_session && open.is_held && open.session().is_blocked_by_result();
     if (this.is_stock(&RESET) && rules.on_reset.is_none()) || link.current(this).is_some_and(is_blocked) {
@@ -126,12 +127,17 @@ fn run_hooks(this: &Stock, rules: &SessionRules) -> Outcome<Option<Report>> {
 }
 
 /// Even a session that is to keep its state must not keep the rights that a `DISCARD ALL` has given it.
-fn has_lost_role(this: &Stock) -> Outcome<bool> {
+fn has_lost_role(this: &NativeConnection) -> Outcome<bool> {
     let open = Link::of(this).current(this).filter(|open| open.state.cleanliness.get() == Cleanliness::Dirty);
     open.map_or(Ok(false), |open| open.session().has_changed_role(&open.handle))
 }
 
-fn reset_if_dirty(this: &Stock, rules: &SessionRules, scope: Scope, may_return_early: bool) -> Outcome<Report> {
+fn reset_if_dirty(
+    this: &NativeConnection,
+    rules: &SessionRules,
+    scope: Scope,
+    may_return_early: bool,
+) -> Outcome<Report> {
     let link = Link::of(this);
     let Some(open) = link.current(this) else { return Ok(Report::default()) };
     link.generation.update(|generation| generation + 1);
@@ -182,7 +188,7 @@ pub fn finish_pending(open: &Open) -> Outcome<bool> {
     Ok(is_clean)
 }
 
-pub fn finish(this: &Stock) -> Outcome<bool> {
+pub fn finish(this: &NativeConnection) -> Outcome<bool> {
     let link = Link::of(this);
     let Some(open) = link.current(this).filter(|open| open.state.needs_second_look.take()) else { return Ok(true) };
     if open.session().is_out_of_step() || !finish_pending(&open)? {
@@ -200,7 +206,7 @@ pub fn finish(this: &Stock) -> Outcome<bool> {
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
     if let Some((pool, key)) = Pool::home_of(this.data().membership.get(), this.id()).filter(|_| report.has_rolled_back)
     {
-        pool.warn(pool.lost_write(key), None)?;
+        pool.warn(lost_write(&pool, key), None)?;
     }
     Ok(report.cleaned == Cleaned::Wholly)
 }

@@ -2,54 +2,43 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::classes::enums::Heartbeat;
-use crate::classes::options::{self, POOL_OPTIONS};
-use crate::classes::pool::{CONNECTION_POOL, Pool, READY_MADE_LIFETIME};
-use crate::classes::stack::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
+use crate::classes::pool::CONNECTION_POOL;
+use crate::enums::Heartbeat;
+use crate::options::{self as o, Setting};
 use crate::peers::{CHANNEL, EVENT_LOOP};
+use crate::pool::health::READY_MADE_LIFETIME;
+use crate::pool::object::Pool;
+use crate::stack::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
 use crate::zend::declare::*;
-use crate::zend::{Args, Array, ClassRef, Enum, Instance, Native, Object, Outcome, Text, Value, own_handlers, traces};
+use crate::zend::{Args, ClassRef, Enum, Instance, Native, Object, Outcome, Value, own_handlers, traces};
 
 /// What an array of options gets for the keys that it leaves out.
-fn defaults() -> Array {
-    Array::of([
-        ("maxSize", 10.into()),
-        ("minSize", 0.into()),
-        ("waitTimeout", 30.into()),
-        ("maxLifetime", READY_MADE_LIFETIME.into()),
-        ("lifetimeJitter", 0.1.into()),
-        ("heartbeat", Heartbeat::Lazy.object().into()),
-        ("pingAfter", 0.5.into()),
-        ("reclaimLeaks", true.into()),
-        ("autoConnect", true.into()),
-        ("breakerThreshold", 5.into()),
-        ("dropOnError", false.into()),
-        ("lifo", true.into()),
-    ])
+fn defaults() -> [(&'static Setting, Value); 12] {
+    [
+        (&o::MAX_SIZE, 10.into()),
+        (&o::MIN_SIZE, 0.into()),
+        (&o::WAIT_TIMEOUT, 30.into()),
+        (&o::MAX_LIFETIME, READY_MADE_LIFETIME.into()),
+        (&o::LIFETIME_JITTER, 0.1.into()),
+        (&o::HEARTBEAT, Heartbeat::Lazy.object().into()),
+        (&o::PING_AFTER, 0.5.into()),
+        (&o::RECLAIM_LEAKS, true.into()),
+        (&o::AUTO_CONNECT, true.into()),
+        (&o::BREAKER_THRESHOLD, 5.into()),
+        (&o::DROP_ON_ERROR, false.into()),
+        (&o::LIFO, true.into()),
+    ]
 }
 
 pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
-    let options = args.optional_object(1).cloned().map_or_else(|| over_defaults(&args.value(1)), Ok)?;
+    let options = args.optional_object(1).cloned().map_or_else(|| o::over_defaults(defaults(), &args.value(1)), Ok)?;
     let stack = args.optional_object(2).cloned().map_or_else(|| stack_for_runtime(&options), Ok)?;
     let pool = CONNECTION_POOL.construct(&[options.into(), stack.into()])?;
-    pool.as_native().into_iter().for_each(Pool::look_after_itself);
+    pool.as_native().into_iter().for_each(|pool: &Pool| pool.chores().start_expiry_checks());
     let builder: Builder = BUILDER.require()?.allocate()?.into_native().expect("the class has this storage");
     builder.data().class.set(Some(*class));
     builder.data().open.replace(Some(args.object(0).clone()));
     pool.call_named(c"setconnectionbuilder", &[builder.into()]).map(|_| pool)
-}
-
-/// Of two keys that spell one option, `wrap` takes the later.
-fn over_defaults(given: &Value) -> Outcome<Object> {
-    given.entries().try_for_each(|(key, _)| options::refuse_if_unknown(&Text::cast(&key)?))?;
-    let mut settings = Array::default();
-    let defaults = Value::from(defaults());
-    let is_left_out =
-        |(key, _): &(Value, Value)| key.as_text().is_some_and(|key| given.entry(&key.to_string()).is_none());
-    for (key, value) in defaults.entries().filter(is_left_out).chain(given.entries()) {
-        settings.insert(&Text::cast(&key)?, value);
-    }
-    options::wrap(POOL_OPTIONS.require()?, settings.into(), false)
 }
 
 fn stack_for_runtime(options: &Object) -> Outcome<Object> {

@@ -4,10 +4,10 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::classes::connection::Stock;
-use crate::drivers::coroutines::is_in_coroutine;
+use crate::connection::NativeConnection;
 use crate::drivers::{Report, Session};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::frames::TaskId;
 use crate::zend::{Object, Outcome, PerProcess, traces};
 
@@ -105,12 +105,12 @@ impl Open {
 }
 
 impl Link {
-    pub fn of(this: &Stock) -> &Self {
+    pub fn of(this: &NativeConnection) -> &Self {
         let link: &dyn Any = &**this.data().ready_made.get_or_init(|| Box::<Self>::default());
         link.downcast_ref().expect("only this file sets it")
     }
 
-    pub fn install(&self, this: &Stock, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
+    pub fn install(&self, this: &NativeConnection, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
         let (setup, cleanliness) = (Cell::new(Setup::NotRun), Cell::new(Cleanliness::Dirty));
         let state =
             Rc::new(State { session, needs_coroutine, setup, cleanliness, needs_second_look: Cell::new(false) });
@@ -118,21 +118,21 @@ impl Link {
     }
 
     /// Takes the session from the connection. The flag says whether anything at all still refers to its handle.
-    pub fn take(&self, this: &Stock) -> Option<(Open, bool)> {
+    pub fn take(&self, this: &NativeConnection) -> Option<(Open, bool)> {
         let is_referenced = self.current.borrow().as_ref()?.handle.get().is_some_and(|it| it.other_references() > 0);
         let open = self.current(this);
         self.replace(this, None);
         open.map(|open| (open, is_referenced))
     }
 
-    fn replace(&self, this: &Stock, current: Option<Current>) {
+    fn replace(&self, this: &NativeConnection, current: Option<Current>) {
         this.data().is_open.set(current.is_some());
         self.generation.update(|generation| generation + 1);
         let _earlier = self.current.replace(current);
     }
 
     /// A session that came through a fork is forgotten here.
-    pub fn is_connected(&self, this: &Stock) -> bool {
+    pub fn is_connected(&self, this: &NativeConnection) -> bool {
         let is_ours = self.current.borrow().as_ref().map(|current| current.handle.get().is_some());
         if is_ours == Some(false) {
             self.replace(this, None);
@@ -140,7 +140,7 @@ impl Link {
         this.data().is_open.get()
     }
 
-    pub fn current(&self, this: &Stock) -> Option<Open> {
+    pub fn current(&self, this: &NativeConnection) -> Option<Open> {
         let is_held = self.is_connected(this) && self.has_holder(this);
         let current = self.current.borrow();
         let current = current.as_ref()?;
@@ -152,7 +152,7 @@ impl Link {
     }
 
     /// A subclass may keep the handle in a property of its own. Runs no PHP code.
-    pub fn has_holder(&self, this: &Stock) -> bool {
+    pub fn has_holder(&self, this: &NativeConnection) -> bool {
         let current = self.current.borrow();
         let Some((handle, state)) = current.as_ref().and_then(|it| Some((it.handle.get()?, &it.state))) else {
             return false;

@@ -9,7 +9,7 @@ mod transaction;
 pub use factory::BUILDER;
 
 use super::abstract_connection::ABSTRACT_CONNECTION;
-use super::connection::{CONNECT, DISCONNECT, IS_CONNECTED, PING, RESET, RESETTABLE_INTERFACE, Stock};
+use super::connection::{CONNECT, DISCONNECT, IS_CONNECTED, NativeConnection, PING, RESET, RESETTABLE_INTERFACE};
 use super::options::POOL_OPTIONS;
 use super::pool::CONNECTION_POOL;
 use super::stack::A_STACK;
@@ -36,17 +36,19 @@ members!(SIGNATURES: Signature {
     .on_class();
 });
 
-const CONSTRUCTING: Method = method!(CONSTRUCT, |this: &Stock, args| opening::construct(this, args.object(0)));
-const CONNECTING: Method = method!(CONNECT, |this: &Stock, _| opening::connect(this));
-const DISCONNECTING: Method = method!(DISCONNECT, |this: &Stock, _| opening::disconnect(this));
-const ASKING: Method = method!(IS_CONNECTED, |this: &Stock, _| Ok(link::Link::of(this).is_connected(this)));
-const PINGING: Method = method!(PING, |this: &Stock, _| opening::ping(this));
-const RESETTING: Method = method!(RESET, |this: &Stock, _| cleaning::reset(this));
-const TRANSACTING: Method = method!(TRANSACTION, |this: &Stock, args| transaction::run(this, &args.all()[0]));
+const CONSTRUCTING: Method =
+    method!(CONSTRUCT, |this: &NativeConnection, args| opening::construct(this, args.object(0)));
+const CONNECTING: Method = method!(CONNECT, |this: &NativeConnection, _| opening::connect(this));
+const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| opening::disconnect(this));
+const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(link::Link::of(this).is_connected(this)));
+const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::ping(this));
+const RESETTING: Method = method!(RESET, |this: &NativeConnection, _| cleaning::reset(this));
+const TRANSACTING: Method =
+    method!(TRANSACTION, |this: &NativeConnection, args| transaction::run(this, &args.all()[0]));
 const POOLING: Method = method!(POOL, factory::pool);
 
 const fn getting(signature: &'static Signature) -> Method {
-    const ANY: Method = method!(GET_PDO, |this: &Stock, _| opening::borrow(this).map(|open| open.handle));
+    const ANY: Method = method!(GET_PDO, |this: &NativeConnection, _| opening::borrow(this).map(|open| open.handle));
     Method { signature, ..ANY }
 }
 

@@ -5,20 +5,22 @@ use std::rc::Rc;
 use super::cleaning;
 use super::link::{Cleanliness, Link, Open, Setup};
 use super::{MYSQLI_CONNECTION, PDO_CONNECTION};
-use crate::classes::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, Stock};
-use crate::classes::pool::{Pool, SessionRules};
-use crate::drivers::coroutines::{is_in_coroutine, needs_coroutine};
+use crate::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, NativeConnection};
 use crate::drivers::errors::{forgive, unmasked, without_arguments};
 use crate::drivers::{self, Reset, Scope, Session};
 use crate::engine::Phase;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::peers::{MYSQLI, PDO, REDIS};
+use crate::pool::forks;
+use crate::pool::object::Pool;
+use crate::pool::resetting::{SessionRules, session_rules};
+use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
 use crate::zend::frames::current_task;
 use crate::zend::{Object, Outcome, Value, check, finally, request, without_notices};
 
-pub fn construct(this: &Stock, open: &Object) -> Outcome {
+pub fn construct(this: &NativeConnection, open: &Object) -> Outcome {
     let earlier = Link::of(this).open.replace(Some(open.clone()));
     drop(earlier);
     check()?;
@@ -26,12 +28,12 @@ pub fn construct(this: &Stock, open: &Object) -> Outcome {
 }
 
 /// `None` for a connection without a pool.
-pub fn rules_of(this: &Stock) -> Outcome<Option<SessionRules>> {
-    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| pool.session_rules()).transpose()
+pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
+    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| session_rules(&pool)).transpose()
 }
 
 /// The session for `get()` and `transaction()`. An override of `connect()` sees it being opened.
-pub fn borrow(this: &Stock) -> Outcome<Open> {
+pub fn borrow(this: &NativeConnection) -> Outcome<Open> {
     let link = Link::of(this);
     refuse_unless_usable(this)?;
     if let Some(open) = hand_out(this)? {
@@ -45,7 +47,7 @@ pub fn borrow(this: &Stock) -> Outcome<Open> {
 }
 
 /// The pool finishes cleaning before it lends, but a subclass can take a connection past its checks.
-fn hand_out(this: &Stock) -> Outcome<Option<Open>> {
+fn hand_out(this: &NativeConnection) -> Outcome<Option<Open>> {
     let link = Link::of(this);
     if link.state().is_some_and(|state| state.needs_second_look.get()) && !cleaning::finish(this)? {
         disconnect(this)?;
@@ -54,7 +56,7 @@ fn hand_out(this: &Stock) -> Outcome<Option<Open>> {
 }
 
 /// What an override of `connect()` does is part of the set-up.
-pub fn connect_and_set_up(this: &Stock) -> Outcome<Value> {
+pub fn connect_and_set_up(this: &NativeConnection) -> Outcome<Value> {
     let link = Link::of(this);
     let was_opening = link.is_opening.replace(true);
     let connected = if this.is_stock(&CONNECT) { connect(this).map(Value::from) } else { this.call(&CONNECT, &[]) };
@@ -72,7 +74,7 @@ pub fn connect_and_set_up(this: &Stock) -> Outcome<Value> {
 }
 
 /// `connect()`.
-pub fn connect(this: &Stock) -> Outcome<Object> {
+pub fn connect(this: &NativeConnection) -> Outcome<Object> {
     let link = Link::of(this);
     refuse_unless_usable(this)?;
     if let Some(open) = hand_out(this)? {
@@ -105,7 +107,7 @@ pub fn connect(this: &Stock) -> Outcome<Object> {
     Ok(handle)
 }
 
-pub fn reconnect(this: &Stock) -> Outcome<Value> {
+pub fn reconnect(this: &NativeConnection) -> Outcome<Value> {
     refuse_unless_usable(this)?;
     this.call(&DISCONNECT, &[])?;
     let result = connect_and_set_up(this)?;
@@ -114,7 +116,7 @@ pub fn reconnect(this: &Stock) -> Outcome<Value> {
 }
 
 /// Checks what `$open` returned.
-fn adopt(this: &Stock, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
+fn adopt(this: &NativeConnection, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
     let (class, adopt): (&Class, fn(&Object) -> _) = if this.is_a(&PDO_CONNECTION) {
         (&PDO, drivers::adopt_pdo)
     } else if this.is_a(&MYSQLI_CONNECTION) {
@@ -140,7 +142,7 @@ fn adopt(this: &Stock, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
 }
 
 /// A session whose set-up fails is closed, because it may have more rights than it should.
-fn set_up(this: &Stock) -> Outcome {
+fn set_up(this: &NativeConnection) -> Outcome {
     let Some(open) = Link::of(this).current(this).filter(|open| open.state.setup.get() == Setup::NotRun) else {
         return Ok(());
     };
@@ -162,11 +164,11 @@ fn set_up(this: &Stock) -> Outcome {
     run(open).or_else(|thrown| finally(Err(thrown), || disconnect(this)))
 }
 
-fn refuse_unless_usable(this: &Stock) -> Outcome {
+fn refuse_unless_usable(this: &NativeConnection) -> Outcome {
     let (link, membership) = (Link::of(this), &this.data().membership);
     let home = Pool::home_of(membership.get(), this.id());
-    home.iter().try_for_each(|(pool, _)| pool.notice_fork())?;
-    let cause = match (membership.get(), home.and_then(|(pool, key)| pool.phase(key))) {
+    home.iter().try_for_each(|(pool, _)| forks::notice(pool))?;
+    let cause = match (membership.get(), home.and_then(|(pool, key)| pool.books().phase(key))) {
         (Membership::Dropped, _) => "was dropped from its pool",
         (Membership::Disowned, _) => "is a clone, or was inherited through a fork",
         (_, Some(Phase::Closing)) => "is being closed",
@@ -178,7 +180,7 @@ fn refuse_unless_usable(this: &Stock) -> Outcome {
     Err(POOL_EXCEPTION.throw(format_args!("This connection {cause}. Borrow another one.")))
 }
 
-pub fn disconnect(this: &Stock) -> Outcome {
+pub fn disconnect(this: &NativeConnection) -> Outcome {
     let link = Link::of(this);
     let Some((open, is_referenced)) = link.take(this) else { return Ok(()) };
     link.is_closing.set(true);
@@ -217,12 +219,12 @@ fn close(open: &Open, must_hang_up: bool) -> Outcome {
         .map(drop)
 }
 
-pub fn ping(this: &Stock) -> Outcome<bool> {
+pub fn ping(this: &NativeConnection) -> Outcome<bool> {
     ask_server(this, |open| open.session().ping(&open.handle).map(|()| true))
 }
 
 /// True while unopened, and false if the question throws.
-pub fn ask_server(this: &Stock, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
+pub fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
     let Some(open) = Link::of(this).current(this) else { return Ok(true) };
     let mut answer = false;
     let mut ask = || {

@@ -3,13 +3,13 @@
 use super::link::Link;
 use super::opening;
 use crate::classes::abstract_connection::ABSTRACT_CONNECTION;
-use crate::classes::connection::Stock;
+use crate::connection::NativeConnection;
 use crate::drivers::errors::unmasked;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::zend::declare::ERROR;
 use crate::zend::{Object, Outcome, Value, finally};
 
-pub fn run(this: &Stock, work: &Value) -> Outcome<Value> {
+pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
     let (open, link) = (opening::borrow(this)?, Link::of(this));
     let (handle, generation) = (&open.handle, link.generation.get());
     let sql = open.session().transactions().ok_or_else(|| ERROR.throw("Redis has no transaction()"))?;

@@ -44,7 +44,7 @@ pub(super) enum Field {
     Refreshed,
     Limit,
     /// Idle connections above 32 bits of borrowed ones.
-    Stock,
+    Use,
     Total,
     Waiting,
     MaxSize,

@@ -12,8 +12,7 @@ mod totals;
 use std::sync::atomic::AtomicU64;
 
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, has_format, locks_of, stamp_format};
-pub use places::Pressure;
-pub use seat::{NoRecord, Seat, Stock, occupy, wipe};
+pub use seat::{Holdings, NoRecord, Seat, occupy, wipe};
 pub use totals::totals;
 
 /// The shared file. Any word may hold anything.

@@ -10,7 +10,7 @@ use crate::engine::{Breaker, Counters, Nanos};
 
 const GAUGES: [Field; 9] = {
     use Field::*;
-    [Wanted, Limit, Stock, Total, Waiting, MaxSize, MinSize, Blocked, Probe]
+    [Wanted, Limit, Use, Total, Waiting, MaxSize, MinSize, Blocked, Probe]
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ fn clear(record: &Record<impl Memory>) {
 
 /// What a pool has.
 #[derive(Clone, Copy, Default)]
-pub struct Stock {
+pub struct Holdings {
     /// Each of these needs a place.
     pub slots: i64,
     pub total: i64,
@@ -163,12 +163,12 @@ impl<M: Memory> Seat<M> {
     }
 
     /// This is also how a place is given back.
-    pub fn publish_stock(&self, stock: Stock) {
-        if self.record().held() != stock.slots || self.held.get() != stock.slots {
-            self.hold(stock.slots);
+    pub fn publish_holdings(&self, holdings: Holdings) {
+        if self.record().held() != holdings.slots || self.held.get() != holdings.slots {
+            self.hold(holdings.slots);
         }
-        self.record().word(Field::Total).store(stock.total.max(0) as u64, Relaxed);
-        self.publish_use(stock.idle, stock.borrowed);
+        self.record().word(Field::Total).store(holdings.total.max(0) as u64, Relaxed);
+        self.publish_use(holdings.idle, holdings.borrowed);
     }
 
     pub(super) fn hold(&self, places: i64) {
@@ -178,7 +178,7 @@ impl<M: Memory> Seat<M> {
 
     #[inline(always)]
     pub fn publish_use(&self, idle: i64, borrowed: i64) {
-        self.record().word(Field::Stock).store((idle as u64) << 32 | borrowed as u64, Relaxed);
+        self.record().word(Field::Use).store((idle as u64) << 32 | borrowed as u64, Relaxed);
     }
 
     #[inline(always)]

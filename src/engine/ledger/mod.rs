@@ -34,6 +34,8 @@ pub struct Ledger<D> {
     /// Loans, youngest first, as of some earlier time. Any loan that is not here is younger still.
     known_loans: Vec<Loan>,
     last_stamp: u64,
+    /// A shortcut has no count of its own to keep.
+    general_borrows: i64,
     last_permit: u32,
     /// Rises at a fork, which voids every permit.
     epoch: u32,
@@ -125,6 +127,10 @@ impl<D> Ledger<D> {
     /// Frees the slots of leaked connections, and returns their details.
     pub fn reclaim_leaked(&mut self) -> Vec<D> {
         self.reclaim(Reason::Leaked, |slot| slot.phase == Phase::Leaked)
+    }
+
+    pub fn shortcut_borrows(&self) -> i64 {
+        (self.counters.borrows - self.general_borrows).max(0)
     }
 
     /// Frees the slots of connections that were lost after that [`Self::version`].

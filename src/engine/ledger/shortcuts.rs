@@ -14,14 +14,12 @@ pub struct Shortcut<'a, D> {
 }
 
 impl<D> Ledger<D> {
-    /// `phase` is `Idle`, `Lent`, or `Checking` for a caller that took the slot and has no permit.
+    /// `phase` is `Idle` or `Lent`.
     #[inline(always)]
     pub fn shortcut(&mut self, key: Key, phase: Phase) -> Option<Shortcut<'_, D>> {
         let Self { slots, tally, last_stamp, counters, .. } = self;
         let slot = slots.get_mut(key)?;
-        let is_as_expected = slot.phase == phase
-            && slot.drop_reason.is_none()
-            && (phase != Phase::Checking || (!slot.is_stacked && slot.claimed_by == 0));
+        let is_as_expected = slot.phase == phase && slot.drop_reason.is_none();
         is_as_expected.then_some(Shortcut { key, phase, slot, tally, last_stamp, borrows: &mut counters.borrows })
     }
 }
@@ -40,11 +38,6 @@ impl<'a, D> Shortcut<'a, D> {
         self.tally.stacked = self.tally.stacked + u32::from(to == Phase::Idle) - u32::from(self.phase == Phase::Idle);
         *self.last_stamp += 1;
         (self.slot.phase, self.slot.is_stacked, self.slot.stamp) = (to, to == Phase::Idle, *self.last_stamp);
-    }
-
-    #[inline(always)]
-    pub fn check(mut self) {
-        self.shift(Phase::Checking);
     }
 
     #[inline(always)]

@@ -13,12 +13,12 @@ pub struct Corrections {
     /// The total as userland last saw it.
     published: i64,
     /// How far an overridden `totalCount()` was above the total when it was last asked.
-    phantoms: i64,
+    overcount: i64,
 }
 
 impl Corrections {
     pub(super) fn forget(&mut self) {
-        (self.adjustment, self.phantoms) = (0, 0);
+        (self.adjustment, self.overcount) = (0, 0);
     }
 }
 
@@ -32,13 +32,13 @@ impl<D> Ledger<D> {
         self.total.adjustment + i64::from(self.tally.slots)
     }
 
-    pub(in crate::engine) fn phantoms(&self) -> i64 {
-        self.total.phantoms
+    pub(in crate::engine) fn overcount(&self) -> i64 {
+        self.total.overcount
     }
 
     /// Takes the word of an overridden `totalCount()`.
     pub fn believe_total(&mut self, total: i64) {
-        self.total.phantoms = total.saturating_sub(self.total()).clamp(-MAX_CORRECTION, MAX_CORRECTION);
+        self.total.overcount = total.saturating_sub(self.total()).clamp(-MAX_CORRECTION, MAX_CORRECTION);
     }
 
     /// Whether userland has left the published total alone.

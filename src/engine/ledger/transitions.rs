@@ -178,6 +178,7 @@ impl<D> Ledger<D> {
         let slot = self.slots.get_mut(key).ok_or(Reason::Error)?;
         self.last_stamp += 1;
         self.counters.borrows += 1;
+        self.general_borrows += 1;
         self.tally.set_claim(slot, 0);
         self.tally.set_stacked(slot, false);
         self.tally.shift(slot, Lent);

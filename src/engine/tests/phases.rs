@@ -29,11 +29,6 @@ const TRANSITIONS: &[Transition] = &[
     ("lend", &[Checking, Ready, Idle], Some(Lent), |it, key| Some(it.lend(key, &mut Permit::default()).is_ok())),
     ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.shortcut(key, Idle).map(|slot| slot.lend()).is_some())),
     ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.shortcut(key, Lent).map(|slot| slot.store()).is_some())),
-    ("store_reset", &[Checking], Some(Idle), |it, key| {
-        Some(it.shortcut(key, Checking).map(|slot| slot.store()).is_some())
-    }),
-    ("check_idle", &[Idle], Some(Checking), |it, key| Some(it.shortcut(key, Idle).map(|slot| slot.check()).is_some())),
-    ("lend_checked", &[Checking], Some(Lent), |it, key| Some(it.shortcut(key, Checking).map(|it| it.lend()).is_some())),
     ("count_leak", &[Lent], Some(Lent), |it, key| silent(|| it.count_leak(key))),
     ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(|| it.leave_overdue(key, None))),
     ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(|| it.end_overdue(key))),

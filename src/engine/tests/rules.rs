@@ -1,12 +1,14 @@
 //! Callers step through the ledger and the queue in random order, and any step may fail.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::convert::Infallible;
 
 use fastrand::Rng;
 
 use super::{Ledger, for_seeds};
 use crate::engine::{
-    Demand, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue, Want,
+    Demand, FirstSteps, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue, Want,
+    take_first_steps,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -45,6 +47,32 @@ struct World {
     /// Counted apart from the ledger, from the start of a build to the end of a close.
     open: i64,
     borrows: i64,
+}
+
+impl FirstSteps for (&mut World, &mut Permit) {
+    type Served = Doing;
+    type Error = Infallible;
+
+    fn admit(&mut self, has_looked: bool) -> Result<Step, Infallible> {
+        let demand = self.0.demand();
+        let step = self.0.ledger.admit(self.1, &demand, &Gates::default(), has_looked);
+        assert!(!matches!(step, Step::Refuse(_)) && !(has_looked && step == Step::Take), "{step:?}");
+        Ok(step)
+    }
+
+    fn take_idle(&mut self) -> Result<Option<Doing>, Infallible> {
+        let (World { stack, ledger, .. }, permit) = self;
+        Ok(std::iter::from_fn(|| stack.pop_front()).find(|key| ledger.take(*key, permit)).map(Doing::Checking))
+    }
+
+    fn build(&mut self) -> Result<Option<Doing>, Infallible> {
+        self.0.open += 1;
+        Ok(Some(Doing::Building(self.0.ledger.begin_build(self.1))))
+    }
+
+    fn find_other_way(&mut self) -> Result<Option<Doing>, Infallible> {
+        Ok(None)
+    }
 }
 
 impl World {
@@ -142,28 +170,12 @@ impl World {
     }
 
     fn choose(&mut self, caller: &mut Caller) -> Doing {
-        for has_looked in [false, true] {
-            match self.ledger.admit(&mut caller.permit, &self.demand(), &Gates::default(), has_looked) {
-                Step::Take => {
-                    while let Some(key) = self.stack.pop_front() {
-                        if self.ledger.take(key, &mut caller.permit) {
-                            return Doing::Checking(key);
-                        }
-                    }
-                }
-                Step::Build(_) => {
-                    self.open += 1;
-                    return Doing::Building(self.ledger.begin_build(&mut caller.permit));
-                }
-                Step::Wait(_) => {
-                    self.ledger.give_up(&mut caller.permit);
-                    self.waiting.insert(caller.arrival);
-                    return Doing::Waiting(self.queue.join((), Want::Permit { arrival: caller.arrival }, NEVER));
-                }
-                Step::Refuse(refusal) => panic!("{refusal}"),
-            }
-        }
-        panic!("told to look twice");
+        let Ok(served) = take_first_steps(&mut (&mut *self, &mut caller.permit));
+        served.unwrap_or_else(|| {
+            self.ledger.give_up(&mut caller.permit);
+            self.waiting.insert(caller.arrival);
+            Doing::Waiting(self.queue.join((), Want::Permit { arrival: caller.arrival }, NEVER))
+        })
     }
 
     fn lend(&mut self, key: Key, permit: &mut Permit) -> Doing {

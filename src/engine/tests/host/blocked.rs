@@ -1,7 +1,7 @@
 //! Workers that hold a place and block for another, and workers that differ on the limit.
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Seat, Stock};
+use crate::engine::host::{Holdings, Seat};
 use crate::engine::{Nanos, Places, SECOND};
 
 const NOW: Nanos = 100 * SECOND;
@@ -14,7 +14,7 @@ fn block(seat: &Seat<Process>, arrival: Nanos) {
 fn end_request(seat: &Seat<Process>) {
     seat.block_with(0);
     seat.want(0, NOW, NOW);
-    seat.publish_stock(Stock::default());
+    seat.publish_holdings(Holdings::default());
 }
 
 #[test]

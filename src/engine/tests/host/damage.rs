@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Format, Seat, Stock, VERSION, WORDS, has_format, stamp_format, totals};
+use crate::engine::host::{Format, Holdings, Seat, VERSION, WORDS, has_format, stamp_format, totals};
 use crate::engine::tests::{breaker::FAILURE, for_seeds};
 use crate::engine::{Counters, Nanos, Places, SECOND, exposition};
 
@@ -37,7 +37,7 @@ fn use_fully(seat: &Seat<Process>, now: Nanos) {
     assert!(seat.held() <= LIMIT);
     seat.want(0, now, now);
     seat.publish_counters(&Counters { borrows: 5, waits: 5, wait_seconds: 5.0, ..Counters::default() });
-    seat.publish_stock(Stock::default());
+    seat.publish_holdings(Holdings::default());
     seat.breaker(now).fail(now, 1, SECOND, FAILURE);
 }
 
@@ -109,7 +109,7 @@ fn a_newer_or_unknown_format_is_refused_and_not_stamped_over() {
         assert_eq!(stamp_format(&seat.memory), format);
         assert_eq!(host.words[0].load(Relaxed).to_ne_bytes(), found);
         assert_eq!((has_format(&seat.memory), claim_all(&seat, SECOND) > 0), (found == ours, found == ours));
-        seat.publish_stock(Stock::default());
+        seat.publish_holdings(Holdings::default());
     }
     assert_eq!(ours[7], VERSION);
 }

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use super::worker::{Run, kill_if};
 use super::{Host, claim_all, for_each_step};
 use crate::engine::SECOND;
-use crate::engine::host::{Stock, totals};
+use crate::engine::host::{Holdings, totals};
 use crate::engine::tests::for_seeds;
 
 const WORKERS: usize = 3;
@@ -115,7 +115,7 @@ fn reaping_a_record_never_takes_the_places_of_its_next_owner() {
 fn the_figures_of_the_dead_never_pass_for_those_of_an_heir() {
     let host = Host::new();
     let dead = host.process().join(5);
-    dead.publish_stock(Stock { slots: 4, total: 4, idle: 1, borrowed: 2 });
+    dead.publish_holdings(Holdings { slots: 4, total: 4, idle: 1, borrowed: 2 });
     let sum = totals(&host.process());
     assert_eq!((sum.workers, sum.max_size, sum.idle, sum.borrowed, sum.busy), (1, 5, 1, 2, 1));
     dead.memory.end();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Seat, Stock, occupy, totals};
+use crate::engine::host::{Holdings, Seat, occupy, totals};
 use crate::engine::{MILLISECOND, Places, SECOND};
 
 struct Killed;
@@ -87,5 +87,5 @@ impl Run {
 }
 
 fn publish(seat: &Seat<Process>, open: i64) {
-    seat.publish_stock(Stock { slots: open, total: open, idle: 0, borrowed: open });
+    seat.publish_holdings(Holdings { slots: open, total: open, idle: 0, borrowed: open });
 }

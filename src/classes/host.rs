@@ -1,0 +1,32 @@
+//! `Host`, and the setting that says where its pools meet.
+
+use std::ffi::CStr;
+
+use ext_php_rs::zend::{IniEntryDef, IniEntryDefs};
+
+use super::stats::Stats;
+use crate::exceptions::POOL_EXCEPTION;
+use crate::host::read_all;
+use crate::zend::declare::*;
+use crate::zend::module::{self, path_setting};
+use crate::zend::{Array, ClassRef, Outcome, Text};
+
+const FOLDER: &CStr = c"windwalker_pool.host_dir";
+
+pub static SETTINGS: IniEntryDefs<2> = IniEntryDefs::new([path_setting(FOLDER), IniEntryDef::end()]);
+
+members!(SIGNATURES: Signature {
+    STATS = public(c"stats", &[], ARRAY).on_class();
+});
+
+pub static HOST: Class =
+    Class { methods: &[method!(STATS, |_: &ClassRef, _| stats())], ..class(Kind::Sealed, c"Windwalker\\Pool\\Host") };
+
+pub fn folder_setting() -> Vec<u8> {
+    module::setting(FOLDER)
+}
+
+fn stats() -> Outcome<Array> {
+    let readings = read_all(&folder_setting()).map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
+    readings.iter().map(|(name, reading)| Stats::of(Text::new(name), reading, Array::default())).collect()
+}

@@ -1,0 +1,210 @@
+//! `PoolInterface`, `AbstractPool` and `ConnectionPool`. Each method leads into `pool` or `compat`.
+
+use super::lease::Lease;
+use super::stats::Stats;
+use super::{host, totals};
+use crate::compat::{custom_wait, overrides, protected};
+use crate::connection::Connection;
+use crate::logging::Logger;
+use crate::options::{Options, POOL_OPTIONS};
+use crate::peers::NULL_LOGGER;
+use crate::pool::borrower::Borrower;
+use crate::pool::hooks::steps;
+use crate::pool::members::*;
+use crate::pool::members::{
+    CLEAR_EXPIRED_AND_POP, CLOSE, CONSTRUCT, COUNT, CREATE, CREATE_AND_POP, CREATE_CONNECTION, CREATE_STACK, DESTRUCT,
+    DROP_CONNECTION, GET_CONNECTION, GET_SERIAL, INIT, IS_REACH_MAX_USES, MAINTAIN, POP, POP_PREPROCESS, RELEASE,
+    RETIRE_ALL, SET_CONNECTION_BUILDER, SET_LOGGER, SHUTDOWN, STATS, TOTAL_COUNT, WITH_CONNECTION,
+};
+use crate::pool::object::{BUILDER, IS_INITIALIZED, LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, STACK, TOTAL};
+use crate::pool::object::{Pool, PoolData};
+use crate::pool::waking::Wake;
+use crate::pool::{
+    borrowing, building, forks, gating, holding, housekeeping, lending, loans, orphans, ownership, releasing, report,
+    settling, shutdown, yielding,
+};
+use crate::runtime::coroutine::without_suspending;
+use crate::stack::{NativeStack, Owner, SINGLE_STACK};
+use crate::zend::declare::*;
+use crate::zend::declare::{Class, Kind, method};
+use crate::zend::{Args, Object, ObjectId, Outcome, WeakMap, request};
+use crate::zend::{Native, own_handlers};
+use crate::{error_log, options};
+
+pub static POOL_INTERFACE: Class = Class {
+    interfaces: &[&COUNTABLE],
+    constants: &[
+        ("MAX_SIZE", c"max_size"),
+        ("MIN_SIZE", c"min_size"),
+        ("MAX_WAIT", c"max_wait"),
+        ("WAIT_TIMEOUT", c"wait_timeout"),
+        ("IDLE_TIMEOUT", c"idle_timeout"),
+        ("CLOSE_TIMEOUT", c"close_timeout"),
+    ],
+    methods: &[
+        without_body(&INIT),
+        without_body(&CREATE_CONNECTION),
+        without_body(&GET_CONNECTION),
+        without_body(&DROP_CONNECTION),
+        without_body(&RELEASE),
+        without_body(&GET_SERIAL),
+        without_body(&CLOSE),
+    ],
+    ..class(Kind::Interface, c"Windwalker\\Pool\\PoolInterface")
+};
+
+pub static ABSTRACT_POOL: Class = Class {
+    interfaces: &[&POOL_INTERFACE],
+    properties: declared(&[&STACK, &IS_INITIALIZED, &LOGGER, &TOTAL, &OPTIONS, &LEAK_MAP]),
+    methods: &[
+        method!(CONSTRUCT, construct),
+        method!(CREATE_STACK, |_: &Pool, _| SINGLE_STACK.construct(&[])),
+        method!(SET_LOGGER, |pool: &Pool, args| set_logger(pool, args.object(0)).map(|()| pool.clone())),
+        method!(INIT, |pool: &Pool, _| housekeeping::init(enter(pool)?)),
+        method!(CREATE_CONNECTION, |pool: &Pool, _| as_step(pool, building::create_connection)),
+        without_body(&CREATE),
+        method!(DROP_CONNECTION, |pool: &Pool, args| ownership::drop_connection(enter(pool)?, connection(args))),
+        method!(POP, |pool: &Pool, args| as_step(pool, |pool, it| protected::pop(pool, it, args.int(0)))),
+        method!(POP_PREPROCESS, |pool: &Pool, args| {
+            as_step(pool, |pool, it| protected::pop_preprocess(pool, it, connection(args)))
+        }),
+        method!(CREATE_AND_POP, |pool: &Pool, _| as_step(pool, borrowing::create_and_pop)),
+        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(pool)),
+        method!(RELEASE, |pool: &Pool, args| releasing::release(pool, connection(args), Wake::Later)),
+        method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
+        method!(CLOSE, |pool: &Pool, _| shutdown::close(enter(pool)?)),
+        method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| as_step(pool, lending::clear_expired_and_pop)),
+        method!(COUNT, |pool: &Pool, _| {
+            housekeeping::take_back_unreported(enter(pool)?).and_then(|()| overrides::count_idle(pool))
+        }),
+        method!(TOTAL_COUNT, |pool: &Pool, _| housekeeping::catch_up(enter(pool)?).and_then(|()| steps().total(pool))),
+        method!(IS_REACH_MAX_USES, |pool: &Pool, args| releasing::is_worn_out(pool, connection(args))),
+        method!(DESTRUCT, |pool: &Pool, _| {
+            without_suspending(pool, |pool| pool.as_native().map_or(Ok(()), shutdown::destruct))
+        }),
+        method!(WITH_CONNECTION, |pool: &Pool, args| loans::with_connection(
+            pool,
+            &args.all()[0],
+            Lease::for_generator
+        )),
+        method!(STATS, |pool: &Pool, _| {
+            let (name, reading, holders) = housekeeping::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;
+            Stats::of(name, &reading, holders)
+        }),
+        method!(MAINTAIN, |pool: &Pool, _| housekeeping::maintain(enter(pool)?)),
+        method!(RETIRE_ALL, |pool: &Pool, _| shutdown::retire_all(enter(pool)?)),
+        method!(SHUTDOWN, |pool: &Pool, args| shutdown::shutdown(enter(pool)?, args.number(0).unwrap_or_default())),
+    ],
+    storage: storage::<PoolData>(),
+    ..class(Kind::Abstract, c"Windwalker\\Pool\\AbstractPool")
+};
+
+pub static CONNECTION_POOL: Class = Class {
+    parent: Some(&ABSTRACT_POOL),
+    properties: declared(&[&BUILDER]),
+    methods: &[
+        method!(CREATE, |pool: &Pool, _| building::run_builder(pool)),
+        method!(SET_CONNECTION_BUILDER, |pool: &Pool, args| pool.set(&BUILDER, args.value(0))),
+    ],
+    ..class(Kind::Concrete, c"Windwalker\\Pool\\ConnectionPool")
+};
+
+impl Native for PoolData {
+    const OVERRIDABLE: &'static [&'static Signature] = SIGNATURES;
+    /// Only `ConnectionPool` has the last.
+    const SLOTS: u32 = PROPERTIES.len() as u32 - 1;
+    const CLONEABLE: bool = false;
+    const WATCHES_DESTRUCTION: bool = true;
+
+    own_handlers!(PoolData);
+
+    fn created(this: &Pool) {
+        this.data().start();
+    }
+
+    fn needs_destructor(this: &Pool) -> bool {
+        !shutdown::has_nothing_to_close(this)
+    }
+
+    fn freed(self, id: ObjectId) {
+        let books = self.into_books();
+        totals::add_freed_pool(&books);
+        if let Some((member, connections)) = books.close() {
+            request::delist(id);
+            orphans::adopt(member, connections);
+        }
+    }
+}
+
+fn enter(pool: &Pool) -> Outcome<&Pool> {
+    forks::notice(pool).map(|()| pool)
+}
+
+fn as_step<T>(pool: &Pool, step: impl FnOnce(&Pool, &mut Borrower) -> Outcome<T>) -> Outcome<T> {
+    settling::as_step(enter(pool)?, |borrower| step(pool, borrower))
+}
+
+fn connection(args: &Args) -> &Connection {
+    Connection::of(args.object(0))
+}
+
+fn construct(pool: &Pool, args: &Args) -> Outcome {
+    // Options that nobody else can reach need no copy.
+    let is_own = args.optional_object(0).is_some_and(|given| given.is_unshared() && given.class().is(&POOL_OPTIONS));
+    pool.set(&OPTIONS, options::wrap(POOL_OPTIONS.require()?, args.value(0), !is_own)?)?;
+    pool.options()?.check_ranges()?;
+    let create_stack = || {
+        if pool.is_stock(&CREATE_STACK) {
+            SINGLE_STACK.construct(&[])
+        } else {
+            pool.call_for_object(&CREATE_STACK, &[])
+        }
+    };
+    pool.set(&STACK, args.optional_object(1).cloned().map_or_else(create_stack, Ok)?)?;
+    if let Some(given) = args.optional_object(2) {
+        set_logger(pool, given)?;
+    } else if let Some(null_logger) = NULL_LOGGER.load()? {
+        pool.stand_in_for_logger(null_logger.construct(&[], None)?)?;
+    }
+    if pool.has_no_logger()? {
+        pool.options()?.complaints().iter().for_each(|complaint| error_log::write(complaint));
+    }
+    pool.set(&LEAK_MAP, WeakMap::new()?)?;
+    gating::join_host(pool, host::folder_setting)
+}
+
+/// Production hides deprecations, so the first logger hears what was wrong with the options too.
+fn set_logger(pool: &Pool, logger: &Object) -> Outcome {
+    pool.set(&LOGGER, logger)?;
+    let options = pool.stored(&OPTIONS).and_then(|options| options.into_object()?.into_native());
+    let Some((logger, options)): Option<(_, Options)> = Logger::of(logger.into()).zip(options) else {
+        return Ok(());
+    };
+    options.take_complaints().into_iter().try_for_each(|complaint| logger.warning(complaint))
+}
+
+/// What a pool does for the stack that it uses.
+pub struct StackOwner;
+
+impl Owner for StackOwner {
+    fn owns(&self, pool: &Object, stack: &NativeStack) -> bool {
+        pool.as_native::<PoolData>().is_some_and(|pool| pool.stored_stack().is_none_or(|own| *own == **stack))
+    }
+
+    fn serve(&self, pool: &Object) -> Outcome {
+        pool.as_native().map_or(Ok(()), holding::look_and_serve)
+    }
+
+    fn pop(&self, pool: &Object, timeout: Option<f64>) -> Outcome<Connection> {
+        let pool = pool.as_native().expect("`owns` has checked");
+        as_step(pool, |pool, borrower| custom_wait::stand_in_for_pop(pool, borrower, timeout))
+    }
+
+    fn holds_places(&self, pool: &Object) -> bool {
+        pool.as_native().is_some_and(|pool: &Pool| pool.gates().holds_places())
+    }
+
+    fn yield_idle(&self, pool: &Object) -> Outcome {
+        pool.as_native().map_or(Ok(()), yielding::yield_idle)
+    }
+}

@@ -1,0 +1,213 @@
+//! The pool's [`Store`], for a stack of any kind. It reaches inside a stock one, and drives any other through
+//! `StackInterface`.
+
+use super::state::{Counts, counts, progress};
+use super::{custom_wait, placeholder, popping, state, sweep};
+use crate::connection::Connection;
+use crate::engine::{Key, Ledger, Permit, Phase, Refusal, Slot, stack_capacity};
+use crate::enums::State;
+use crate::exceptions::refuse;
+use crate::line::Position;
+use crate::pool::borrower::{Borrower, Built, Patience};
+use crate::pool::hooks::{Store, WaitersInStack, store};
+use crate::pool::members::{CREATE_AND_POP, POP};
+use crate::pool::object::Pool;
+use crate::pool::ownership::Ownership;
+use crate::pool::{forks, lending, ownership, settling, storing, waking};
+use crate::stack::{NativeStack, Stack};
+use crate::zend::frames::current_task;
+use crate::zend::{Outcome, finally};
+
+/// How many connections that are not idle one caller pops before it gives up on the stack.
+const MAX_SKIPS: u16 = 10_000;
+
+pub struct AnyStack;
+
+impl Store for AnyStack {
+    fn len(&self, pool: &Pool, stack: &Stack) -> Outcome<i64> {
+        Ok(stack.as_stock().map_or_else(|| stack.count(), NativeStack::len)?.saturating_sub(store().stale(pool)))
+    }
+
+    fn supply(&self, pool: &Pool, stack: &Stack) -> Outcome<i64> {
+        let stacked = || pool.ledger(Ledger::stacked);
+        Ok(match stack.as_stock().or(stack.with_queue()) {
+            Some(native) if stack.with_stock_pop().is_some() => native.len()? - store().stale(pool),
+            Some(native) => (native.len()? - store().stale(pool)).max(stacked()),
+            None => stacked(),
+        })
+    }
+
+    /// A second push would overwrite what a `SingleStack` holds, or is about to.
+    fn is_full(&self, pool: &Pool, stack: &Stack, max_size: i64) -> Outcome<bool> {
+        let held = store().len(pool, stack)?;
+        let is_push_under_way = stack.is_single() && stack.as_stock().is_none() && pool.ledger(Ledger::stacked) > 0;
+        Ok(is_push_under_way || held >= stack_capacity(max_size, stack.is_single()))
+    }
+
+    fn stale(&self, pool: &Pool) -> i64 {
+        counts(pool).stale.get()
+    }
+
+    fn pop(&self, pool: &Pool, borrower: &mut Borrower, timeout: Option<f64>) -> Outcome<Option<Connection>> {
+        let stack = pool.stack()?;
+        if let Some(stock) = stack.as_stock() {
+            return stock.try_pop();
+        }
+        let contents = state::stack_version(pool);
+        let count = stack.count()?;
+        if let Some(native) = stack.with_stock_pop() {
+            return if count == 0 { Ok(None) } else { native.try_pop() };
+        }
+        // If count() was suspended, others may have popped what it counted.
+        let is_late = contents != state::stack_version(pool);
+        let count = if is_late { count.min(pool.ledger(Ledger::stacked) + store().stale(pool)) } else { count };
+        if count == 0 || (state::poppers(pool) > 0 && count <= state::poppers(pool)) {
+            return Ok(None);
+        }
+        popping::pop_unless_beaten(pool, borrower, &stack, timeout)
+    }
+
+    fn claim(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection) -> Outcome<Option<Key>> {
+        // A custom `pop()` may have forked, and a child counts what it inherited as left in the stack.
+        forks::notice(pool)?;
+        let key = match ownership::of(pool, connection)? {
+            Ownership::Ours(key) if pool.change(|ledger| ledger.take(key, &mut borrower.permit)) => {
+                return Ok(Some(key));
+            }
+            Ownership::Ours(key) if pool.books().phase(key) != Some(Phase::Closing) => {
+                let is_pushed_by_hand = pool.books().loan_at(key).is_some() && !connection.is_in(State::Active)?;
+                is_pushed_by_hand.then_some(key)
+            }
+            Ownership::Stray => Some(ownership::adopt(pool, connection)?),
+            Ownership::Ours(_) | Ownership::Dropped if store().stale(pool) > 0 => {
+                counts(pool).stale.update(|count| count - 1);
+                return Ok(None);
+            }
+            Ownership::Ours(_) | Ownership::Dropped => None,
+            Ownership::Foreign => {
+                let refused = Err(refuse(Refusal::ForeignConnection));
+                return finally(refused, || pool.stack()?.push(connection).map(drop));
+            }
+        };
+        let take = |key: &Key| {
+            pool.change(|ledger| ledger.take_back_from_stack(*key) && ledger.take(*key, &mut borrower.permit))
+        };
+        if let Some(key) = key.filter(take) {
+            return Ok(Some(key));
+        }
+        // A mock, say, can return the same connection for ever.
+        progress(borrower).skipped = progress(borrower).skipped.saturating_add(1);
+        if progress(borrower).skipped > MAX_SKIPS { Err(refuse(Refusal::BrokenStack)) } else { Ok(None) }
+    }
+
+    fn recover_popped(&self, pool: &Pool, connection: &Connection, key: Key) -> Outcome<bool> {
+        if pool.books().phase(key) != Some(Phase::Idle) {
+            return Ok(false);
+        }
+        let stack = pool.stack()?;
+        let is_out = match stack.as_stock() {
+            Some(stock) => !stock.contains(connection, pool.books().position_in_stack(key).unwrap_or_default())?,
+            None => connection.is_in(State::Active)? && store().len(pool, &stack)? < pool.ledger(Ledger::stacked),
+        };
+        Ok(is_out && pool.change(|ledger| ledger.take(key, &mut Permit::default())))
+    }
+
+    fn remove(&self, pool: &Pool, connection: &Connection, place: Position) -> Outcome {
+        if let Some(stock) = pool.stack()?.as_stock() {
+            return stock.remove(connection, place);
+        }
+        sweep::sweep_one_more(pool)
+    }
+
+    fn begin_batch(&self, pool: &Pool) -> bool {
+        let (mut sweepers, task) = (counts(pool).sweepers.borrow_mut(), current_task());
+        (!sweepers.contains(&task)).then(|| sweepers.push(task)).is_some()
+    }
+
+    fn end_batch(&self, pool: &Pool) -> Outcome {
+        let swept = if self.stale(pool) > 0 { sweep::sweep(pool) } else { Ok(()) };
+        counts(pool).sweepers.borrow_mut().retain(|other| *other != current_task());
+        swept
+    }
+
+    fn forget_stale(&self, pool: &Pool) {
+        counts(pool).stale.update(|stale| (stale - 1).max(0));
+    }
+
+    fn recount(&self, pool: &Pool) -> Outcome {
+        let before = state::stack_version(pool);
+        let is_left = store().len(pool, &pool.stack()?)? > pool.ledger(Ledger::stacked);
+        if !is_left || before != state::stack_version(pool) {
+            return Ok(());
+        }
+        sweep::sweep_one_more(pool)
+    }
+
+    fn show_built(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome {
+        let stack = pool.stack()?;
+        let is_expected =
+            if progress(borrower).is_inside_stack || pool.books().slot(key, Slot::is_stacked) == Some(true) {
+                false
+            } else if !pool.is_stock(&POP) || !pool.is_stock(&CREATE_AND_POP) {
+                !(stack.is_single() && store().is_full(pool, &stack, 1)?) && state::poppers(pool) == 0
+            } else {
+                stack.as_stock().is_none()
+                    && stack.count()? == 0
+                    && stack.waiting_count()? == 0
+                    && state::poppers(pool) + pool.ledger(Ledger::stacked) == 0
+            };
+        if !is_expected || !pool.change(|ledger| ledger.stack_ready(key, true)) {
+            return Ok(());
+        }
+        borrower.built.iter_mut().for_each(|built| built.held = None);
+        storing::push(pool, connection, key)
+    }
+
+    fn collect_built(&self, pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
+        while let Some((connection, key)) = settling::still_ready(pool, borrower.built.as_ref())
+            && let Some(place) = pool.books().position_in_stack(key)
+        {
+            let stack = pool.stack()?;
+            if let Some(stock) = stack.as_stock() {
+                pool.change(|ledger| ledger.stack_ready(key, false));
+                borrower.built = Some(Built { key, held: Some(connection.clone()) });
+                return stock.remove(&connection, place).map(|()| None);
+            }
+            drop(connection);
+            let popped = match stack.with_stock_pop() {
+                Some(native) => native.try_pop()?,
+                None if state::poppers(pool) == 0 => popping::pop_unless_beaten(pool, borrower, &stack, None)?,
+                None => None,
+            };
+            let Some(popped) = popped else {
+                // Somebody else is about to get it.
+                return finally(settling::put_back_unused(pool, borrower.built.take()), || waking::serve(pool))
+                    .map(|()| None);
+            };
+            if let Some(lent) = lending::lend_if_healthy(pool, borrower, popped)? {
+                return Ok(Some(lent));
+            }
+        }
+        Ok(None)
+    }
+
+    fn wait(
+        &self,
+        pool: &Pool,
+        borrower: &mut Borrower,
+        stack: &Stack,
+        patience: Patience,
+    ) -> Outcome<Option<Connection>> {
+        custom_wait::wait_in_stack(pool, borrower, stack, patience)
+    }
+
+    fn waiters(&self, pool: &Pool) -> WaitersInStack {
+        let Counts { poppers, collecting, possible_poppers, .. } = counts(pool);
+        let (certain, possible) = (poppers.get(), possible_poppers.get());
+        WaitersInStack { certain, unserved: (certain - collecting.get()).max(0), possible }
+    }
+
+    fn wake_waiters(&self, pool: &Pool, stack: &Stack) -> Outcome {
+        placeholder::wake_poppers(pool, stack)
+    }
+}

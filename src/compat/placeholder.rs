@@ -1,0 +1,86 @@
+//! Waking a caller that waits inside a custom `pop()`, where only a push can.
+//!
+//! When a slot frees, the pool pushes a placeholder. The caller that pops it builds for itself, as one
+//! from the queue does.
+
+use super::state;
+use super::state::counts;
+use crate::connection;
+use crate::connection::{Connection, NativeConnection};
+use crate::engine::Ledger;
+use crate::enums::State;
+use crate::exceptions::catch_error;
+use crate::pool::hooks::{steps, store};
+use crate::pool::object::Pool;
+use crate::pool::{gating, waking};
+use crate::stack::{NativeStack, Stack};
+use crate::zend::declare::{Class, Kind, class, method};
+use crate::zend::{Outcome, finally, request};
+
+const PUSH_ATTEMPTS: u32 = 8;
+
+pub static PLACEHOLDER: Class = Class {
+    parent: Some(&connection::ABSTRACT_CONNECTION_BY_NAME),
+    methods: &[
+        method!(connection::CONNECT, |_: &NativeConnection, _| Ok(())),
+        method!(connection::DISCONNECT, |_: &NativeConnection, _| Ok(())),
+        method!(connection::IS_CONNECTED, |_: &NativeConnection, _| Ok(false)),
+        method!(connection::PING, |_: &NativeConnection, _| Ok(false)),
+    ],
+    ..class(Kind::Sealed, connection::PLACEHOLDER_NAME)
+};
+
+pub fn wake_poppers(pool: &Pool, stack: &Stack) -> Outcome {
+    if !state::may_have_poppers(pool) || stack.with_stock_pop().is_some() || request::is_tearing_down() {
+        return Ok(());
+    }
+    let possible = counts(pool).possible_poppers.get();
+    // Only the stack knows whether an override of the pool's pop() has gone straight to it.
+    let is_worth_asking = possible > 0 && poppers_to_wake(pool, stack, possible)? > 0;
+    let in_queue = || stack.with_queue().map_or(0, NativeStack::waiting);
+    let others =
+        if is_worth_asking { stack.waiting_count()?.saturating_sub(state::poppers(pool) + in_queue()) } else { 0 };
+    for _ in 0..poppers_to_wake(pool, stack, others.clamp(0, possible))? {
+        // Each push may run a waiter.
+        if poppers_to_wake(pool, stack, others.clamp(0, possible))? <= 0 || stack.is_unsafe_to_push()? {
+            break;
+        }
+        push_placeholder(pool, stack)?;
+    }
+    Ok(())
+}
+
+fn poppers_to_wake(pool: &Pool, stack: &Stack, others: i64) -> Outcome<i64> {
+    let (rules, demand) = (gating::rules(pool)?, waking::demand(pool, stack)?);
+    Ok(pool.books().decide(&rules, None, |ledger, gates| {
+        ledger.poppers_to_wake(&demand, gates, state::poppers(pool) + others, store().stale(pool))
+    }))
+}
+
+fn recount_single(pool: &Pool, stack: &Stack) -> Outcome {
+    let held = stack.native().map_or(Ok(0), NativeStack::len)?;
+    counts(pool).stale.set((held - pool.ledger(Ledger::stacked)).max(0));
+    Ok(())
+}
+
+fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
+    let placeholder = Connection::new(PLACEHOLDER.construct(&[])?);
+    placeholder.disown();
+    placeholder.set_state(State::Abandoned)?;
+    let stale = &counts(pool).stale;
+    let push = || {
+        stale.update(|count| count + 1);
+        stack.push(&placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
+    };
+    // Nothing else will wake the waiter, so a push that fails is tried again.
+    let (mut outcome, mut is_pushed, version) = (Ok(()), false, pool.ledger(Ledger::version));
+    for _ in 0..PUSH_ATTEMPTS {
+        outcome = finally(outcome, || if is_pushed { Ok(()) } else { push().map(|()| is_pushed = true) });
+    }
+    if stack.is_single() {
+        // A connection may have come in during the push, and one of the two has had to go.
+        pool.change(|ledger| ledger.reclaim_lost_since(version));
+        outcome = finally(outcome, || steps().publish_total(pool).and_then(|()| recount_single(pool, stack)));
+    }
+    outcome.or_else(|thrown| pool.log_error("Error while waking a waiter", &catch_error(thrown)?))
+}

@@ -1,0 +1,100 @@
+//! What is noted about a pool with a custom stack, and about a borrower that passes through overrides.
+
+use std::cell::{Cell, RefCell};
+
+use crate::engine::Ledger;
+use crate::os::fork;
+use crate::pool::borrower::{Borrower, Patience};
+use crate::pool::hooks::store;
+use crate::pool::object::Pool;
+use crate::stack::whole_seconds;
+use crate::zend::frames::TaskId;
+
+#[derive(Default)]
+pub struct Counts {
+    /// Callers that are inside a custom stack's `pop()`, and so may be waiting there.
+    pub poppers: Cell<i64>,
+    /// Those of them that only collect the connection which was built for them.
+    pub collecting: Cell<i64>,
+    /// Callers that are inside an override of the pool's `pop()`, which may go straight to the stack.
+    pub possible_poppers: Cell<i64>,
+    /// What a custom stack holds that cannot be lent: dropped connections, and placeholders.
+    pub stale: Cell<i64>,
+    /// Calls of a custom `pop()` that have ended. After a throw, the stack may hold more or less than is counted.
+    pub pops: Cell<u64>,
+    /// Tasks that will sweep the stack when they have finished dropping.
+    pub sweepers: RefCell<Vec<TaskId>>,
+    fork: Cell<u32>,
+}
+
+pub fn counts(pool: &Pool) -> &Counts {
+    let counts: &Counts =
+        pool.notes().get_or_init(|| Box::<Counts>::default()).downcast_ref().expect("only this file sets it");
+    if counts.fork.replace(fork::count()) != fork::count() {
+        [&counts.poppers, &counts.collecting, &counts.possible_poppers].into_iter().for_each(|count| count.set(0));
+    }
+    counts
+}
+
+/// What the stock steps of one borrow must tell each other past the overrides in between.
+#[derive(Default)]
+pub struct Progress {
+    /// It has come to the fourth step, so `pop()` is to wait.
+    pub is_at_last_step: bool,
+    /// A subclass has called `pop()` by itself, which builds nothing until it has waited.
+    pub wants_idle_only: bool,
+    /// It builds from inside the stack's `pop()`, which returns the new connection itself.
+    pub is_inside_stack: bool,
+    pub popping: Popping,
+    /// Connections that came out of the stack and could not be taken.
+    pub skipped: u16,
+    /// The whole seconds that an overridden `pop()` was given, and what they stand for.
+    passed: Option<(Option<i64>, Patience)>,
+}
+
+/// Whether a borrower is inside userland code that may wait for a push.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Popping {
+    #[default]
+    No,
+    Possibly,
+    Yes,
+}
+
+pub fn progress(borrower: &mut Borrower) -> &mut Progress {
+    borrower.notes.get_or_insert_with(|| Box::<Progress>::default()).downcast_mut().expect("only this file sets it")
+}
+
+/// The whole seconds to give a userland `pop()`.
+pub fn pass_seconds(borrower: &mut Borrower, patience: Patience) -> Option<i64> {
+    progress(borrower).passed.insert((whole_seconds(patience.timeout()), patience)).0
+}
+
+/// If userland passes the same seconds on, they still stand for the exact deadline.
+pub fn patience_behind(borrower: &mut Borrower, seconds: Option<i64>) -> Patience {
+    match progress(borrower).passed.take() {
+        Some((passed, patience)) if passed == seconds => patience,
+        _ => Patience::from_now(seconds.map(|seconds| seconds as f64)),
+    }
+}
+
+pub fn poppers(pool: &Pool) -> i64 {
+    counts(pool).poppers.get()
+}
+
+pub fn may_have_poppers(pool: &Pool) -> bool {
+    poppers(pool) + counts(pool).possible_poppers.get() > 0
+}
+
+pub fn count_as(pool: &Pool, borrower: &mut Borrower, popping: Popping) {
+    let was = std::mem::replace(&mut progress(borrower).popping, popping);
+    let compat = counts(pool);
+    for (kind, count) in [(Popping::Yes, &compat.poppers), (Popping::Possibly, &compat.possible_poppers)] {
+        count.update(|count| (count + i64::from(popping == kind) - i64::from(was == kind)).max(0));
+    }
+}
+
+/// Changes whenever the pool puts anything into the stack, or takes it out.
+pub fn stack_version(pool: &Pool) -> (u64, i64, u64) {
+    (pool.ledger(Ledger::version), store().stale(pool), counts(pool).pops.get())
+}

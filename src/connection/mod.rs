@@ -1,0 +1,100 @@
+//! `ConnectionInterface`, and the members of `AbstractConnection`. Nothing here knows a pool.
+
+#![deny(unsafe_code)]
+
+mod handle;
+mod membership;
+mod ready_made;
+
+use std::cell::{Cell, OnceCell};
+
+pub use handle::Connection;
+pub use membership::{Membership, PLACEHOLDER_NAME, TRACKER, Tracker};
+pub use ready_made::ReadyMade;
+
+use crate::enums::CONNECTION_STATE;
+use crate::peers::LOGGER_INTERFACE;
+use crate::zend::declare::Access::{Protected, Public};
+use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
+use crate::zend::declare::*;
+use crate::zend::{Instance, traces};
+
+/// The two interfaces name each other, so this one is known here only by its name.
+pub static POOL_INTERFACE_BY_NAME: Class = class(Kind::Optional, c"Windwalker\\Pool\\PoolInterface");
+
+pub const A_CONNECTION: Type = instance_of(&CONNECTION_INTERFACE);
+const A_STATE: Type = instance_of(&CONNECTION_STATE);
+
+members!(PROPERTIES: PropertyOf<ConnectionData> {
+    ID = property(Protected, c"id", INT, Int(0));
+    STATE = property(Protected, c"state", A_STATE, Unset);
+    LAST_TIME = property(Protected, c"lastTime", INT, Int(0));
+    CREATED_TIME = property(Protected, c"createdTime", INT, Int(0));
+    CURRENT_USES = property(Protected, c"currentUses", INT, Int(0));
+    POOL = property(Protected, c"pool", instance_of(&WEAK_REFERENCE).or(NULL), Null);
+    LEAK_PROTECT = property(Public, c"leakProtect", BOOL, Bool(true));
+    LEAK_WARNING = property(Public, c"leakWarning", BOOL, Bool(true));
+    LOGGER = property(Public, c"logger", instance_of(&LOGGER_INTERFACE).or(NULL), Null);
+});
+
+members!(SIGNATURES: Signature {
+    CONSTRUCT = public(c"__construct", &[], UNTYPED);
+    DESTRUCT = public(c"__destruct", &[], UNTYPED);
+    SET_POOL = public(c"setPool", &[param(c"pool", instance_of(&POOL_INTERFACE_BY_NAME).or(NULL))], VOID);
+    CONNECT = public(c"connect", &[], MIXED);
+    RECONNECT = public(c"reconnect", &[], MIXED);
+    DISCONNECT = public(c"disconnect", &[], MIXED);
+    IS_CONNECTED = public(c"isConnected", &[], BOOL);
+    GET_ID = public(c"getId", &[], INT);
+    RELEASE = public(c"release", &[optional(c"force", BOOL, c"false")], VOID);
+    GET_LAST_TIME = public(c"getLastTime", &[], INT);
+    UPDATE_LAST_TIME = public(c"updateLastTime", &[], VOID);
+    GET_CREATED_TIME = public(c"getCreatedTime", &[], INT);
+    GET_CURRENT_USES = public(c"getCurrentUses", &[], INT);
+    INCREMENT_USES = public(c"incrementUses", &[], INT);
+    SET_STATE = public(c"setState", &[param(c"state", A_STATE)], VOID);
+    GET_STATE = public(c"getState", &[], A_STATE);
+    PING = public(c"ping", &[], BOOL);
+    RESET = public(c"reset", &[], VOID);
+});
+
+pub static CONNECTION_INTERFACE: Class = Class {
+    methods: &[
+        without_body(&SET_POOL),
+        without_body(&CONNECT),
+        without_body(&RECONNECT),
+        without_body(&DISCONNECT),
+        without_body(&IS_CONNECTED),
+        without_body(&GET_ID),
+        without_body(&RELEASE),
+        without_body(&GET_LAST_TIME),
+        without_body(&UPDATE_LAST_TIME),
+        without_body(&GET_CREATED_TIME),
+        without_body(&GET_CURRENT_USES),
+        without_body(&INCREMENT_USES),
+        without_body(&SET_STATE),
+        without_body(&GET_STATE),
+        without_body(&PING),
+    ],
+    ..class(Kind::Interface, c"Windwalker\\Pool\\ConnectionInterface")
+};
+
+pub static RESETTABLE_INTERFACE: Class =
+    Class { methods: &[without_body(&RESET)], ..class(Kind::Interface, c"Windwalker\\Pool\\ResettableInterface") };
+
+/// Found by name once `abstract_connection` has registered it.
+pub static ABSTRACT_CONNECTION_BY_NAME: Class = class(Kind::Builtin, c"Windwalker\\Pool\\AbstractConnection");
+
+#[derive(Default)]
+pub struct ConnectionData {
+    pub membership: Cell<Membership>,
+    /// What the `isConnected()` of a ready-made connection would say, for the warm path.
+    pub is_open: Cell<bool>,
+    pub is_leak_reported: Cell<bool>,
+    pub ready_made: OnceCell<Box<dyn ReadyMade>>,
+}
+
+traces!(ConnectionData { ready_made });
+
+/// A connection that extends `AbstractConnection`.
+pub type NativeConnection = Instance<ConnectionData>;

@@ -1,0 +1,83 @@
+//! The folder of the shared state, and the checks that keep it private.
+
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::geteuid;
+
+/// Why the shared state cannot be used. It names the cure.
+pub type Trouble = String;
+
+const CURE: &str = "or set windwalker_pool.host_dir to a private folder";
+const EXTENSION: &str = "pool";
+
+/// The default is in memory, and not under /tmp, of which systemd gives PHP-FPM a private one.
+pub fn locate(configured: &[u8]) -> Result<PathBuf, Trouble> {
+    let folder = match configured.trim_ascii() {
+        [] => PathBuf::from(format!("/dev/shm/windwalker_pool-{}", geteuid())),
+        // Without a final slash, which would follow a link.
+        configured => Path::new(OsStr::from_bytes(configured)).components().collect(),
+    };
+    match folder.is_absolute() {
+        true => Ok(folder),
+        false => Err(format!("windwalker_pool.host_dir must be an absolute path, {folder:?} given.")),
+    }
+}
+
+/// A name never becomes a path.
+pub fn file_for(folder: &Path, name: &[u8]) -> PathBuf {
+    folder.join(format!("{:032x}.{EXTENSION}", xxhash_rust::xxh3::xxh3_128(name)))
+}
+
+/// False if it does not exist.
+pub fn check(folder: &Path) -> Result<bool, Trouble> {
+    match folder.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        found => check_private(folder, &found.map_err(|error| failed(folder, &error))?, true).map(|()| true),
+    }
+}
+
+pub fn create(folder: &Path) -> Result<(), Trouble> {
+    if !check(folder)? {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| failed(folder, &error))?;
+        check(folder)?;
+    }
+    Ok(())
+}
+
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>, Trouble> {
+    if !check(folder)? {
+        return Ok(Vec::new());
+    }
+    let entries = folder.read_dir().map_err(|error| failed(folder, &error))?;
+    Ok(entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
+        .collect())
+}
+
+pub fn check_private(path: &Path, found: &Metadata, is_folder: bool) -> Result<(), Trouble> {
+    let (fault, cure) = if found.is_symlink() || (found.is_file() && found.nlink() > 1) {
+        ("is a link", "Remove it")
+    } else if is_folder && !found.is_dir() {
+        ("is not a folder", "Remove it")
+    } else if !is_folder && !found.is_file() {
+        ("is not a plain file", "Remove it")
+    } else if found.uid() != geteuid().as_raw() {
+        ("belongs to another user", "Remove it, run as its owner")
+    } else if found.mode() & 0o022 != 0 {
+        ("is writable by others", "Run chmod go-w on it")
+    } else {
+        return Ok(());
+    };
+    Err(format!("The host's shared state at {} {fault}. {cure}, {CURE}.", path.display()))
+}
+
+pub fn failed(path: &Path, error: &io::Error) -> Trouble {
+    format!("The host's shared state at {} cannot be used: {error}. Mend that, {CURE}.", path.display())
+}

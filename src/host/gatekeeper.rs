@@ -1,0 +1,255 @@
+//! What may keep a pool from building although it has room: its breaker, and the limit of its host.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+
+use super::folder::Trouble;
+use super::member::Member;
+use super::registry::HostSeat;
+use crate::engine::host::{Holdings, MAX_LIMIT, locks_of};
+use crate::engine::{
+    Breaker, Counters, Gates, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
+};
+use crate::os::clock;
+
+/// With more busy pools than places, each keeps its place this long, or for twenty times its build.
+const SHORTEST_TURN: Nanos = 100 * MILLISECOND;
+/// Nothing wakes a sleeper when another task releases a connection.
+const LONGEST_NAP: Nanos = 20 * MILLISECOND;
+
+/// The options that the gates go by.
+#[derive(Clone, Copy, Default)]
+pub struct Rules {
+    pub threshold: i64,
+    pub grace: Nanos,
+    pub probe_patience: Nanos,
+    pub host_limit: i64,
+}
+
+impl Rules {
+    pub fn has_breaker(&self) -> bool {
+        self.threshold > 0
+    }
+
+    pub fn has_host_limit(&self) -> bool {
+        self.host_limit > 0
+    }
+}
+
+pub struct Sizes {
+    pub host_max: i64,
+    pub max: i64,
+    pub min: i64,
+}
+
+/// What a caller that cannot be woken does before it asks again.
+pub enum Nap {
+    Seconds(f64),
+    /// It now goes first, which the host has to be told.
+    None,
+    Deadlock,
+}
+
+#[derive(Default)]
+pub struct Gatekeeper {
+    member: RefCell<Option<Box<Member>>>,
+    is_host_wide: Cell<bool>,
+    /// The breaker's words, unless the host has them.
+    own_breaker: [AtomicU64; 2],
+    /// Until then the warm path need not wonder whether the file is still there.
+    trusted_until: Cell<Nanos>,
+    turn_ends: Cell<Nanos>,
+    /// When the first of the callers arrived for whom it last wanted places.
+    wanting_since: Cell<Option<Nanos>>,
+}
+
+impl Gatekeeper {
+    pub fn join(&self, name: &[u8], configured_folder: Vec<u8>) -> Result<(), Trouble> {
+        self.member.replace(Some(Box::new(Member::join(name, configured_folder)?)));
+        self.is_host_wide.set(true);
+        Ok(())
+    }
+
+    pub fn into_member(self) -> Option<Member> {
+        self.member.into_inner().map(|member| *member)
+    }
+
+    #[inline(always)]
+    pub fn is_host_wide(&self) -> bool {
+        self.is_host_wide.get()
+    }
+
+    /// The default unless there is a seat.
+    fn with_seat<R: Default>(&self, work: impl FnOnce(&HostSeat) -> R) -> R {
+        self.member.borrow().as_ref().and_then(|member| member.own_seat()).map(work).unwrap_or_default()
+    }
+
+    fn own_breaker(&self) -> Breaker<'_> {
+        let [state, first_failure] = &self.own_breaker;
+        Breaker { state, first_failure, probe_notes: None }
+    }
+
+    /// Joins again if need be. While nothing watches for other workers, the warm path is kept off, because it is the
+    /// general one that starts the watch.
+    pub fn refresh(&self, sizes: Sizes, counters: &Counters, is_unwatched: bool) {
+        let needs_watch = is_unwatched && self.holds_places();
+        let trusted_until = self.member.borrow_mut().as_mut().map_or(0, |member| member.rejoin_if_need_be(counters));
+        self.with_seat(|seat| seat.publish_options(sizes.host_max.min(MAX_LIMIT), sizes.max, sizes.min));
+        self.trusted_until.set(if needs_watch { 0 } else { trusted_until });
+    }
+
+    pub fn notice_change_of_user(&self) {
+        self.member.borrow_mut().iter_mut().for_each(|member| member.notice_change_of_user());
+    }
+
+    /// Why it could not join again.
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.member.borrow().as_ref()?.trouble.clone()
+    }
+
+    /// `arrival` is when the caller began to wait.
+    pub fn ask<R>(&self, rules: &Rules, arrival: Option<Nanos>, ask: impl FnOnce(&Gates) -> R) -> R {
+        if !rules.has_breaker() && !self.is_host_wide() {
+            return ask(&Gates::default());
+        }
+        let (now, member) = (clock::monotonic(), self.member.borrow());
+        let seat = member.as_ref().and_then(|member| member.own_seat());
+        let places = seat.map(|seat| seat.at(now));
+        ask(&Gates {
+            now,
+            arrival: arrival.unwrap_or(now),
+            breaker: rules.has_breaker().then(|| seat.map_or(self.own_breaker(), |seat| seat.breaker(now))),
+            grace: rules.grace,
+            probe_patience: rules.probe_patience,
+            places: rules.has_host_limit().then(|| places.as_ref().map_or(&NoPlaces as &dyn Places, |it| it)),
+        })
+    }
+
+    /// Whether the gates would let anything through, whatever the rules.
+    #[inline(always)]
+    pub fn is_calm(&self) -> bool {
+        !self.is_host_wide() && !self.own_breaker().is_open()
+    }
+
+    #[inline(always)]
+    pub fn is_trusted(&self, now: Nanos) -> bool {
+        !self.is_host_wide() || now < self.trusted_until.get()
+    }
+
+    /// Whether a returned connection can stay without a look at who waits.
+    #[inline(always)]
+    pub fn may_keep(&self, never_yields: bool) -> bool {
+        !self.is_host_wide()
+            || matches!(self.member.try_borrow_mut().as_deref(), Ok(Some(member))
+                if member.trouble.is_none() && (never_yields || !member.seat.may_anybody_wait()))
+    }
+
+    #[inline(never)]
+    pub fn publish<D>(&self, ledger: &Ledger<D>) {
+        let (slots, idle, borrowed) = (ledger.slot_count(), ledger.count(Phase::Idle), ledger.borrowed());
+        self.with_seat(|seat| {
+            seat.publish_holdings(Holdings { slots, total: slots - ledger.count(Phase::Reserved), idle, borrowed });
+            seat.publish_counters(ledger.counters());
+        });
+    }
+
+    #[inline(always)]
+    pub fn publish_warm<D>(&self, ledger: &Ledger<D>, is_borrow: bool) {
+        if self.is_host_wide()
+            && let Ok(Some(member)) = self.member.try_borrow_mut().as_deref()
+        {
+            member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
+            if is_borrow {
+                member.seat.publish_borrows(ledger.counters().borrows);
+            }
+        }
+    }
+
+    /// A waiter that `has_been_woken` has not taken its place yet, and keeps its ticket until then.
+    pub fn publish_waiters(
+        &self,
+        waiting: i64,
+        wanted: i64,
+        first_arrival: Option<Nanos>,
+        has_been_woken: bool,
+        now: Nanos,
+    ) {
+        self.wanting_since.update(|since| since.filter(|_| has_been_woken).or(first_arrival));
+        self.with_seat(|seat| {
+            seat.publish_waiting(waiting);
+            seat.want(if seat.limit() > 0 { wanted } else { 0 }, self.wanting_since.get().unwrap_or(now), now);
+        });
+    }
+
+    /// For `maxWait`, which counts the whole host if the limit does.
+    pub fn others_waiting(&self) -> i64 {
+        self.with_seat(|seat| if seat.limit() > 0 { seat.others_waiting(clock::monotonic()) } else { 0 })
+    }
+
+    pub fn holds_places(&self) -> bool {
+        self.with_seat(|seat| seat.limit() > 0 && seat.held() > 0)
+    }
+
+    /// The places that it holds under the same name as `other`.
+    pub fn places_beside(&self, other: &Self) -> i64 {
+        let file = other.with_seat(|seat| Some(seat.memory.identity));
+        self.with_seat(|seat| if Some(seat.memory.identity) == file { seat.held() } else { 0 })
+    }
+
+    /// Process ids with their places, the most places first.
+    pub fn holders(&self) -> Vec<(i64, i64)> {
+        let mut holders = BTreeMap::<i64, i64>::new();
+        self.with_seat(|seat| {
+            for (record, places) in seat.holders() {
+                let process = seat.memory.locks.owner_of(locks_of(record)[1]);
+                process.into_iter().for_each(|process| *holders.entry(process).or_default() += places);
+            }
+        });
+        let mut holders: Vec<_> = holders.into_iter().collect();
+        holders.sort_by_key(|(_, places)| -places);
+        holders
+    }
+
+    /// `own_places` are those of a process that blocks for another.
+    pub fn plan_nap(&self, rules: &Rules, arrival: Nanos, deadline: Nanos, own_places: Option<i64>) -> Nap {
+        let now = clock::monotonic();
+        match own_places.filter(|_| rules.has_host_limit()) {
+            Some(places) if self.with_seat(|seat| seat.block_with(places)) => Nap::None,
+            Some(_) if self.with_seat(|seat| seat.completes_deadlock(now)) => Nap::Deadlock,
+            _ => {
+                let next_look = self.ask(rules, Some(arrival), |gates| gates.next_look(true));
+                Nap::Seconds(seconds_between(now, next_look.min(deadline).min(now + LONGEST_NAP)))
+            }
+        }
+    }
+
+    pub fn stop_blocking(&self) {
+        self.with_seat(|seat| seat.block_with(0));
+    }
+
+    pub fn begin_turn(&self, build_began: Nanos) {
+        let now = clock::monotonic();
+        self.turn_ends.set(now + (20 * (now - build_began)).clamp(SHORTEST_TURN, SECOND));
+    }
+
+    /// Whether a connection that has just been returned is to be closed for another worker.
+    pub fn must_yield(&self, is_busy: bool) -> bool {
+        let now = clock::monotonic();
+        self.with_seat(|seat| {
+            let pressure = seat.pressure(1, now);
+            let is_turn_over = pressure.is_anybody_starved && now >= self.turn_ends.get();
+            let must_yield = pressure.shortfall > 0 && (!is_busy || pressure.is_above_fair_share || is_turn_over);
+            must_yield.then(|| seat.note_yield(now)).is_some()
+        })
+    }
+
+    /// How many places other workers lack. A pool that is not in use loses nothing by giving all that it has.
+    pub fn shortfall(&self, idle: i64, last_use: impl FnOnce() -> Nanos) -> i64 {
+        let now = clock::monotonic();
+        self.with_seat(|seat| {
+            let is_in_use = seat.may_anybody_wait() && now - last_use() < SECOND;
+            seat.pressure(if is_in_use { idle.max(1) } else { MAX_LIMIT }, now).shortfall
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! The ledger of one pool, and its gatekeeper, which hears of every change. Nothing here calls PHP.
+//!
+//! A closure that gets the ledger must neither call PHP nor drop a value.
+
+use std::cell::{RefCell, RefMut};
+
+use super::details::{Details, Doubt};
+use super::site::BorrowSite;
+use crate::connection::Connection;
+use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Slot};
+use crate::host::{Gatekeeper, Member, Rules};
+use crate::line::Position;
+use crate::zend::ObjectId;
+
+#[derive(Default)]
+pub struct Books {
+    ledger: RefCell<Ledger<Details>>,
+    gates: Gatekeeper,
+}
+
+impl Books {
+    #[inline(always)]
+    pub fn gates(&self) -> &Gatekeeper {
+        &self.gates
+    }
+
+    pub fn read<R>(&self, look: impl FnOnce(&Ledger<Details>) -> R) -> R {
+        look(&self.ledger.borrow())
+    }
+
+    pub fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
+        let mut ledger = self.ledger.borrow_mut();
+        let result = step(&mut ledger);
+        if self.gates.is_host_wide() {
+            self.gates.publish(&ledger);
+        }
+        result
+    }
+
+    /// For changes that the host need not hear of, and for the warm path, which tells it less.
+    #[inline(always)]
+    pub fn unpublished(&self) -> Option<RefMut<'_, Ledger<Details>>> {
+        self.ledger.try_borrow_mut().ok()
+    }
+
+    /// A change that the gates have a say in. `arrival` is when the caller began to wait.
+    pub fn decide<R>(
+        &self,
+        rules: &Rules,
+        arrival: Option<Nanos>,
+        step: impl FnOnce(&mut Ledger<Details>, &Gates) -> R,
+    ) -> R {
+        self.change(|ledger| self.gates.ask(rules, arrival, |gates| step(ledger, gates)))
+    }
+
+    pub fn slot<R>(&self, key: Key, look: impl FnOnce(&Slot<Details>) -> R) -> Option<R> {
+        self.ledger.borrow().slot(key).map(look)
+    }
+
+    pub fn details<R>(&self, key: Key, change: impl FnOnce(&mut Details) -> R) -> Option<R> {
+        self.ledger.borrow_mut().details_mut(key).map(change)
+    }
+
+    pub fn phase(&self, key: Key) -> Option<Phase> {
+        self.slot(key, Slot::phase)
+    }
+
+    /// Every slot's key, as of now. Slots may come and go during a walk over them.
+    pub fn keys(&self) -> Vec<Key> {
+        self.ledger.borrow().slots().map(|(key, _)| key).collect()
+    }
+
+    /// Keys repeat from pool to pool, so the slot must point back at the connection.
+    pub fn key_of(&self, connection: &Connection) -> Option<Key> {
+        connection
+            .membership()
+            .key()
+            .filter(|key| self.slot(*key, |slot| slot.details.connection) == Some(connection.id()))
+    }
+
+    pub fn connection_at(&self, key: Key) -> Option<Connection> {
+        self.slot(key, |slot| slot.details.connection)?.object().map(Connection::new)
+    }
+
+    pub fn position_in_stack(&self, key: Key) -> Option<Position> {
+        self.slot(key, |slot| slot.is_stacked().then_some(slot.details.position))?
+    }
+
+    pub fn loan_at(&self, key: Key) -> Option<Loan> {
+        self.ledger.borrow().loan(key)
+    }
+
+    pub fn loan_of(&self, connection: &Connection) -> Option<Loan> {
+        self.loan_at(self.key_of(connection)?)
+    }
+
+    pub fn is_current(&self, loan: Loan) -> bool {
+        self.loan_at(loan.key) == Some(loan)
+    }
+
+    pub fn is_leased(&self, key: Key) -> bool {
+        self.loan_at(key).is_some() && self.slot(key, |slot| slot.details.is_leased) == Some(true)
+    }
+
+    pub fn borrow_site(&self, key: Key) -> BorrowSite {
+        self.slot(key, |slot| slot.details.site.clone()).unwrap_or_default()
+    }
+
+    /// Has the connection checked before it is next lent.
+    pub fn doubt(&self, key: Key, doubt: Doubt) {
+        self.details(key, |details| details.doubt = details.doubt.max(doubt));
+    }
+
+    pub fn is_in_doubt(&self, key: Key) -> bool {
+        self.slot(key, |slot| slot.details.doubt) > Some(Doubt::None)
+    }
+
+    pub fn is_shut_down(&self) -> bool {
+        self.ledger.borrow().is_shut_down()
+    }
+
+    pub fn counters(&self) -> Counters {
+        *self.ledger.borrow().counters()
+    }
+
+    /// For a pool that is freed: its membership of the host, and the connections that still have places there.
+    pub fn close(self) -> Option<(Member, Vec<ObjectId>)> {
+        self.change(|_| ());
+        let (member, ledger) = (self.gates.into_member()?, self.ledger.into_inner());
+        let connections = ledger.slots().map(|(_, slot)| slot.details.connection);
+        Some((member, connections.filter(|id| *id != ObjectId::default()).collect()))
+    }
+}

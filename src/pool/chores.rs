@@ -1,0 +1,88 @@
+//! Which housekeeping is under way, and which the next borrow has to do first.
+
+use std::cell::{Cell, RefCell};
+
+use crate::engine::{NEVER, Nanos, SECOND};
+use crate::zend::frames::{TaskId, current_task};
+use crate::zend::{Object, Outcome, traces};
+
+#[derive(Default)]
+pub struct Chores {
+    /// From then on a borrow takes the general path.
+    due: Cell<Nanos>,
+    /// `Some` for a pool that `pool()` made: when a borrow next looks for expired connections.
+    next_expiry_check: Cell<Option<Nanos>>,
+    /// Callbacks that end the loans of leases whose destructors could not.
+    destroyed_leases: RefCell<Vec<Object>>,
+    is_filling: Cell<bool>,
+    /// A custom stack may start a second timer if it is asked again.
+    has_timer_from_failed_init: Cell<bool>,
+    /// The tasks that are inside `maintain()`.
+    maintainers: RefCell<Vec<TaskId>>,
+}
+
+traces!(Chores { destroyed_leases });
+
+impl Chores {
+    #[inline(always)]
+    pub fn due(&self) -> Nanos {
+        self.due.get()
+    }
+
+    pub fn make_due(&self) {
+        self.due.set(0);
+    }
+
+    pub fn finish(&self) {
+        self.due.set(self.next_expiry_check.get().unwrap_or(NEVER));
+    }
+
+    pub fn start_expiry_checks(&self) {
+        self.next_expiry_check.set(Some(0));
+        self.make_due();
+    }
+
+    pub fn has_expiry_checks(&self) -> bool {
+        self.next_expiry_check.get().is_some()
+    }
+
+    /// True once a second.
+    pub fn begin_expiry_check(&self, now: Nanos) -> bool {
+        let is_due = self.next_expiry_check.get().is_some_and(|due| now >= due);
+        self.next_expiry_check.update(|next| if is_due { Some(now + SECOND) } else { next });
+        is_due
+    }
+
+    pub fn add_destroyed_lease(&self, end: Object) {
+        self.destroyed_leases.borrow_mut().push(end);
+        self.make_due();
+    }
+
+    pub fn take_destroyed_lease(&self) -> Option<Object> {
+        self.destroyed_leases.borrow_mut().pop()
+    }
+
+    pub fn replace_filling(&self, is_filling: bool) -> bool {
+        self.is_filling.replace(is_filling)
+    }
+
+    pub fn has_timer_from_failed_init(&self) -> bool {
+        self.has_timer_from_failed_init.get()
+    }
+
+    pub fn set_timer_from_failed_init(&self, has_timer: bool) {
+        self.has_timer_from_failed_init.set(has_timer);
+    }
+
+    /// Does nothing if this task is maintaining the pool already.
+    pub fn as_maintainer(&self, work: impl FnOnce() -> Outcome) -> Outcome {
+        let task = current_task();
+        if self.maintainers.borrow().contains(&task) {
+            return Ok(());
+        }
+        self.maintainers.borrow_mut().push(task);
+        let outcome = work();
+        self.maintainers.borrow_mut().retain(|other| *other != task);
+        outcome
+    }
+}

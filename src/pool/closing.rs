@@ -1,0 +1,102 @@
+//! Dropping one connection. When the pool itself decides to, that is an eviction.
+
+use std::convert::Infallible;
+
+use super::details::Doubt;
+use super::driver_call::Ending;
+use super::handle::call_set_pool;
+use super::hooks::{steps, store};
+use super::object::Pool;
+use super::{driver_call, waking};
+use crate::connection::{Connection, Membership};
+use crate::drivers::Trouble;
+use crate::engine::{Key, Phase, Reason, Slot};
+use crate::enums::State;
+use crate::exceptions::catch_error;
+use crate::zend::{Outcome, Thrown, finally};
+
+/// The slot stays taken while the connection closes, and is freed whatever throws.
+pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+    let position = pool.books().position_in_stack(key);
+    if !pool.change(|ledger| ledger.begin_close(key)) {
+        return Ok(());
+    }
+    pool.holds().forget(key);
+    let unstacked = position.map_or(Ok(()), |position| store().remove(pool, connection, position));
+    let unstacked = finally(unstacked, || spread_doubt(pool, connection, key));
+    // A custom stack may have forked.
+    if pool.books().phase(key) != Some(Phase::Closing) {
+        return unstacked;
+    }
+    let (ours, left) = (connection.clone(), connection.clone());
+    let late = move |pool: &Pool, outcome, _| finish_close(pool, &left, key, outcome);
+    finally(unstacked, || {
+        match driver_call::run(pool, pool.parked().deadline_of_task(), move |_| ours.disconnect(), late) {
+            Ending::InTime(outcome) => finish_close(pool, connection, key, outcome),
+            Ending::Left { waited, .. } => finally(waited, || waking::serve(pool)),
+        }
+    })
+}
+
+fn finish_close(pool: &Pool, connection: &Connection, key: Key, disconnected: Outcome) -> Outcome {
+    let mut outcome = finally(disconnected, || call_set_pool(connection, None));
+    outcome = finally(outcome, || connection.set_state(State::Abandoned));
+    outcome = finally(outcome, || pool.leak_map()?.map_or(Ok(()), |map| map.remove(connection)));
+    pool.change(|ledger| ledger.finish_close(key));
+    outcome = finally(outcome, || connection.set_membership(Membership::Dropped));
+    finally(outcome, || waking::slot_freed(pool))
+}
+
+/// Goes through any override of `dropConnection()`. What that throws is only logged.
+pub fn evict(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> Outcome {
+    if !pool.change(|ledger| ledger.evict(key, reason)) {
+        return Ok(());
+    }
+    pool.holds().forget(key);
+    let dropped = steps().drop_connection(pool, connection, key);
+    dropped.or_else(|thrown| pool.log_error("Error while closing connection", &catch_error(thrown)?))
+}
+
+/// Evicts because of an exception, which then goes on to the caller.
+pub fn evict_after(pool: &Pool, thrown: Thrown, connection: &Connection, key: Key, reason: Reason) -> Thrown {
+    let reason = pool.books().slot(key, Slot::drop_reason).flatten().unwrap_or(reason);
+    let Err(thrown) = finally::<Infallible>(Err(thrown), || evict(pool, connection, key, reason));
+    thrown
+}
+
+pub fn evict_and_log(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> Outcome {
+    let event = match reason {
+        _ if pool.books().phase(key).is_none() => return Ok(()),
+        Reason::MaxUses => "reach max uses and disconnected",
+        Reason::Abandoned => "is abandoned and disconnected",
+        Reason::IdleTimeout => "reach max idle timeout and disconnected",
+        Reason::MaxLifetime => "reach max lifetime and disconnected",
+        Reason::PingFailed => "lazy heartbeat ping failed and disconnected",
+        _ => "closed",
+    };
+    evict(pool, connection, key, reason)?;
+    pool.log_event(event, connection)
+}
+
+pub fn trouble_of(connection: &Connection) -> Outcome<Option<Trouble>> {
+    connection.ready_made().map_or(Ok(None), |(link, this)| link.trouble(this))
+}
+
+/// One session that is dead or read-only casts doubt on the others to its server.
+fn spread_doubt(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+    if connection.ready_made().is_none() {
+        return Ok(());
+    }
+    let has_failed_ping = pool.books().slot(key, Slot::drop_reason).flatten() == Some(Reason::PingFailed);
+    let doubt = match trouble_of(connection)? {
+        Some(Trouble::ReadOnly) => Doubt::ReadOnly,
+        Some(Trouble::Dead) => Doubt::Dead,
+        None if has_failed_ping => Doubt::Dead,
+        None => return Ok(()),
+    };
+    // One that was being checked for this very doubt tells nothing new.
+    if pool.books().slot(key, |slot| slot.details.doubt) < Some(doubt) {
+        pool.books().keys().into_iter().for_each(|other| pool.books().doubt(other, doubt));
+    }
+    Ok(())
+}

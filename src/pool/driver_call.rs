@@ -1,0 +1,148 @@
+//! `driverTimeout`: a driver call runs in a task of its own, and its caller waits for that task.
+//!
+//! A driver is never cancelled in mid-protocol. When the caller gives up, the call goes on, and keeps
+//! its slot until it ends.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::object::Pool;
+use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
+use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
+use crate::options::DRIVER_TIMEOUT;
+use crate::os::{clock, fork};
+use crate::stack::{NativeStack, Stack};
+use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, check, finally, request, rethrow};
+
+pub enum Ending<T> {
+    InTime(Outcome<T>),
+    /// The call goes on without its caller, who may have been cancelled. It is overdue from `due` on.
+    Left {
+        waited: Outcome,
+        due: Nanos,
+    },
+}
+
+/// What the caller and the task know of each other.
+struct Call<T> {
+    result: RefCell<Option<Result<T, Object>>>,
+    waiter: Cell<Option<Key>>,
+    has_ended: Cell<bool>,
+    is_left: Cell<bool>,
+}
+
+pub fn has_timeout(pool: &Pool) -> Outcome<bool> {
+    Ok(pool.options()?.number(&DRIVER_TIMEOUT)? > 0.0)
+}
+
+/// Runs `work`, and waits for it until `driverTimeout` or `limit`. If the caller has left by its
+/// end, `late` gets the outcome, in the call's own task, and is told whether the call was overdue.
+pub fn run<T: 'static>(
+    pool: &Pool,
+    limit: Nanos,
+    work: impl Fn(&Pool) -> Outcome<T> + 'static,
+    late: impl Fn(&Pool, Outcome<T>, bool) -> Outcome + 'static,
+) -> Ending<T> {
+    match background(pool, limit) {
+        Ok(Some((stack, task, timeout))) => {
+            let due = deadline_after(timeout, clock::monotonic);
+            let queue = stack.with_queue().expect("`background` has checked");
+            call_in_background(pool, queue, &task, due.min(limit), due, work, late)
+        }
+        Ok(None) => Ending::InTime(work(pool)),
+        Err(thrown) => Ending::InTime(finally(Err(thrown), || work(pool).map(drop))),
+    }
+}
+
+/// `None` where there is no time-out, or no way to wait.
+fn background(pool: &Pool, limit: Nanos) -> Outcome<Option<(Stack, Value, f64)>> {
+    let timeout = pool.options()?.number(&DRIVER_TIMEOUT)?;
+    if (timeout <= 0.0 && (limit == NEVER || !pool.chores().has_expiry_checks())) || request::is_tearing_down() {
+        return Ok(None);
+    }
+    let stack = pool.stack()?;
+    let Some(queue) = stack.with_queue().filter(|queue| queue.can_suspend_here()) else {
+        return Ok(None);
+    };
+    // A scheduler may know no task outside its own Fibers.
+    let task = queue.current_task().or_else(|thrown| catch_error(thrown).map(|_| None))?;
+    Ok(task.map(|task| (stack, task, timeout)))
+}
+
+fn call_in_background<T: 'static>(
+    pool: &Pool,
+    queue: &NativeStack,
+    task: &Value,
+    deadline: Nanos,
+    due: Nanos,
+    work: impl Fn(&Pool) -> Outcome<T> + 'static,
+    late: impl Fn(&Pool, Outcome<T>, bool) -> Outcome + 'static,
+) -> Ending<T> {
+    let call =
+        Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
+    let job = Rc::new(Cell::new(Some((work, late))));
+    let (shared, shared_job, waker, fork) = (Rc::clone(&call), Rc::clone(&job), queue.clone(), fork::count());
+    let run = move |pool: &Object, _: &[Value]| {
+        let pool: &Pool = pool.as_native().expect("the subject is this pool");
+        // A child that was forked before the task began must leave the connection alone.
+        let Some((work, late)) = shared_job.take().filter(|_| fork == fork::count()) else {
+            return Ok(());
+        };
+        let outcome = work(pool);
+        if shared.is_left.get() {
+            let finished = late(pool, outcome, due != NEVER && clock::monotonic() >= due);
+            // These may be the last to hold the connection, whose destructor may throw too.
+            return finally(finished, || {
+                drop((work, late));
+                check()
+            })
+            .or_else(|thrown| log_late_error(pool, thrown));
+        }
+        let stored = shared.store(outcome);
+        finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| waker.wake(waiter, Verdict::Granted)))
+    };
+    let waited = match Callback::new(pool, run).and_then(|run| queue.spawn(run)) {
+        Ok(false) => {
+            return Ending::InTime(job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(pool)));
+        }
+        Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
+        Ok(true) => queue.wait(task, Want::Signal, deadline, |waiter| {
+            call.waiter.set(Some(waiter));
+            Ok(())
+        }),
+        Err(thrown) => Err(thrown),
+    };
+    let waited =
+        waited.and_then(|verdict| if verdict == Verdict::Cancelled { Err(refuse(Refusal::Cancelled)) } else { Ok(()) });
+    if !call.has_ended.get() {
+        call.is_left.set(true);
+        return Ending::Left { waited, due };
+    }
+    call.hand_over(waited)
+}
+
+/// Nobody is there to catch it.
+fn log_late_error(pool: &Pool, thrown: Thrown) -> Outcome {
+    pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?).or_else(report_uncaught)
+}
+
+impl<T> Call<T> {
+    /// Keeps the outcome for the caller. The cancellation of the call's own task stays in that task.
+    fn store(&self, outcome: Outcome<T>) -> Outcome {
+        self.has_ended.set(true);
+        let result = match outcome.map_err(catch) {
+            Ok(value) => Ok(value),
+            Err(Ok(error)) if error.is_exit() || !is_cancellation(&error) => Err(error),
+            Err(ending) => return Err(ending.map_or_else(|thrown| thrown, rethrow)),
+        };
+        let _none = self.result.replace(Some(result));
+        Ok(())
+    }
+
+    fn hand_over(&self, waited: Outcome) -> Ending<T> {
+        Ending::InTime(waited.and_then(|()| match self.result.take() {
+            Some(result) => result.map_err(rethrow),
+            None => Err(refuse(Refusal::Cancelled)),
+        }))
+    }
+}

@@ -1,0 +1,27 @@
+//! A forked child starts afresh. [`Pool::books`] sees to the half of that which calls no PHP code.
+
+use super::hooks::{steps, store};
+use super::object::Pool;
+use super::object::{IS_INITIALIZED, LEAK_MAP};
+use super::{gating, hooks};
+use crate::zend::{Outcome, WeakMap, finally, for_all};
+
+/// For each entry from PHP.
+#[inline]
+pub fn notice(pool: &Pool) -> Outcome {
+    if pool.is_in_own_fork() { Ok(()) } else { start_afresh(pool) }
+}
+
+#[cold]
+#[inline(never)]
+fn start_afresh(pool: &Pool) -> Outcome {
+    let stacked = pool.move_into_this_fork();
+    let emptied =
+        hooks::in_one_batch(pool, || for_all(&stacked, |(connection, place)| store().remove(pool, connection, *place)));
+    finally(emptied, || {
+        gating::refresh(pool)?;
+        steps().publish_total(pool)?;
+        pool.set(&IS_INITIALIZED, false)?;
+        pool.set(&LEAK_MAP, WeakMap::new()?)
+    })
+}

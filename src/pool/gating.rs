@@ -1,0 +1,82 @@
+//! Tells the gatekeeper the pool's live options.
+
+use super::object::Pool;
+use crate::engine::host::MAX_LIMIT;
+use crate::engine::{Breaker, Gates, Nanos, Probe, deadline_after};
+use crate::exceptions::POOL_EXCEPTION;
+use crate::host::{Rules, Sizes};
+use crate::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, OUTAGE_GRACE};
+use crate::zend::declare::VALUE_ERROR;
+use crate::zend::{Outcome, request};
+
+pub fn join_host(pool: &Pool, folder_setting: impl FnOnce() -> Vec<u8>) -> Outcome {
+    let options = pool.options()?;
+    if !(options.flag(&HOST_WIDE)? || options.int(&HOST_MAX_SIZE)? > 0) || pool.gates().is_host_wide() {
+        return Ok(());
+    }
+    let name = options.name()?;
+    if name.as_bytes().is_empty() {
+        return Err(VALUE_ERROR
+            .throw("Pool option name must not be empty with hostWide or hostMaxSize: pools of one name act as one"));
+    }
+    pool.gates().join(name.as_bytes(), folder_setting()).map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
+    request::enlist(pool.id());
+    refresh(pool)
+}
+
+/// Makes sure of the host's file, and publishes the options there.
+pub fn refresh(pool: &Pool) -> Outcome {
+    if !pool.gates().is_host_wide() {
+        return Ok(());
+    }
+    let options = pool.options()?;
+    let sizes =
+        Sizes { host_max: options.int(&HOST_MAX_SIZE)?, max: options.int(&MAX_SIZE)?, min: options.int(&MIN_SIZE)? };
+    let is_unwatched = pool.stored_stack().is_some_and(|it| it.with_queue().is_some_and(|it| !it.is_watching()));
+    pool.change(|ledger| pool.gates().refresh(sizes, ledger.counters(), is_unwatched));
+    Ok(())
+}
+
+/// Reading the options can run PHP code, and asking the gates must not.
+pub fn rules(pool: &Pool) -> Outcome<Rules> {
+    refresh(pool)?;
+    let options = pool.options()?;
+    let threshold = options.int(&BREAKER_THRESHOLD)?;
+    let host_limit = if pool.gates().is_host_wide() { options.int(&HOST_MAX_SIZE)?.min(MAX_LIMIT) } else { 0 };
+    if threshold <= 0 {
+        return Ok(Rules { host_limit, ..Rules::default() });
+    }
+    let grace = (options.number(&OUTAGE_GRACE)? * 1e9) as Nanos;
+    Ok(Rules { threshold, grace, host_limit, probe_patience: deadline_after(options.number(&DRIVER_TIMEOUT)?, || 0) })
+}
+
+/// The default if the breaker is off.
+pub fn ask_breaker<R: Default>(pool: &Pool, ask: impl FnOnce(Breaker, &Gates) -> R) -> Outcome<R> {
+    Ok(pool.gates().ask(&rules(pool)?, None, |gates| gates.breaker.map(|it| ask(it, gates)).unwrap_or_default()))
+}
+
+pub fn is_breaker_open(pool: &Pool) -> Outcome<bool> {
+    ask_breaker(pool, |breaker, _| breaker.is_open())
+}
+
+pub fn is_in_grace(pool: &Pool) -> Outcome<bool> {
+    ask_breaker(pool, |_, gates| gates.is_in_grace())
+}
+
+pub fn return_probe(pool: &Pool, probe: Option<Probe>) -> Outcome {
+    probe.map_or(Ok(()), |probe| ask_breaker(pool, |breaker, gates| breaker.return_probe(probe, gates.now)))
+}
+
+/// Has the event loop look after other workers' waits while the pool holds places.
+pub fn watch_host(pool: &Pool) -> Outcome {
+    if !pool.gates().holds_places() {
+        return Ok(());
+    }
+    pool.stack()?.with_queue().map_or(Ok(()), |queue| queue.start_watch())?;
+    refresh(pool)
+}
+
+/// The request's pools that share anything with their host.
+pub fn host_wide_pools() -> impl Iterator<Item = Pool> {
+    request::enlisted().into_iter().filter_map(|id| id.object()?.into_native())
+}

@@ -1,0 +1,56 @@
+//! Any pool, as a connection uses it.
+
+use super::members::GET_SERIAL;
+use super::object::PoolData;
+use crate::connection::{self, ID, POOL};
+use crate::connection::{Connection, Membership, NativeConnection};
+use crate::logging::Logger;
+use crate::peers::LOGGER_INTERFACE;
+use crate::zend::declare::STD_CLASS;
+use crate::zend::{Handle, Object, Outcome, Text, Value, request};
+
+pub type AnyPool = Handle<PoolData>;
+
+impl AnyPool {
+    fn weak(&self) -> Outcome<Object> {
+        self.native().map_or_else(|| self.weak_reference(), |pool| pool.weak())
+    }
+
+    fn serial(&self) -> Outcome<i64> {
+        match self.stock(&GET_SERIAL) {
+            Some(_) => Ok(request::next_serial(self.class())),
+            None => self.call_for_int(&GET_SERIAL),
+        }
+    }
+
+    /// A pool written from scratch has a logger if it shows one in a public `$logger`.
+    pub fn logger(&self) -> Outcome<Option<Logger>> {
+        if let Some(pool) = self.native() {
+            return pool.logger();
+        }
+        let shown = self.field_from(STD_CLASS.require()?, Text::new("logger")).read_or_null()?;
+        let logger = shown.into_object().filter(|object| object.is_a(&LOGGER_INTERFACE));
+        Ok(Logger::of(Value::from(logger)))
+    }
+}
+
+/// `AbstractConnection::setPool()`.
+pub fn assign_pool(stock: &NativeConnection, pool: Option<&Object>) -> Outcome {
+    let Some(pool) = pool.map(AnyPool::of) else {
+        return stock.set(&POOL, Value::NULL);
+    };
+    // Whoever gives a dropped connection a pool again means to use it again.
+    let membership = &stock.data().membership;
+    if !matches!(membership.get(), Membership::Member(..)) {
+        membership.set(Membership::None);
+    }
+    stock.set(&POOL, pool.weak()?)?;
+    stock.set(&ID, pool.serial()?)
+}
+
+pub fn call_set_pool(connection: &Connection, pool: Option<&Object>) -> Outcome {
+    match connection.stock(&connection::SET_POOL) {
+        Some(stock) => assign_pool(stock, pool),
+        None => connection.run(&connection::SET_POOL, &[pool.into()]),
+    }
+}

@@ -1,0 +1,123 @@
+//! Whether an idle connection may be lent.
+
+use super::borrower::Borrower;
+use super::details::Doubt;
+use super::driver_call::Ending;
+use super::object::Pool;
+use super::{closing, driver_call, settling, storing, waking};
+use crate::connection::Connection;
+use crate::drivers::errors::catch_failure;
+use crate::engine::{Key, Nanos, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
+use crate::enums::{Heartbeat, State};
+use crate::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER};
+use crate::zend::clock::Moment;
+use crate::zend::{Outcome, finally};
+
+/// The `maxLifetime` of `pool()`.
+pub const READY_MADE_LIFETIME: i64 = 1800;
+
+/// Why the connection must not be lent. If a check throws, the connection is evicted. A ping that
+/// hangs finds no fault, but leaves the slot overdue.
+pub fn find_fault(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome<Option<Reason>> {
+    let examined = pool.options().and_then(|options| {
+        let now = Moment::now();
+        let expiry = expiry(pool, connection, key, &options, now)?;
+        Ok((expiry, expiry.is_none() && wants_lazy_ping(pool, key, &options, now)?))
+    });
+    match examined.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))? {
+        (None, wants_ping) if wants_ping || pool.books().is_in_doubt(key) => {
+            match settling::limit_of(pool, borrower).and_then(|limit| check(pool, connection, key, limit, wants_ping)) {
+                Ok(is_alive) => Ok((is_alive == Some(false)).then_some(Reason::PingFailed)),
+                Err(thrown) => Err(pool
+                    .with_parked(borrower, || closing::evict_after(pool, thrown, connection, key, Reason::PingFailed))),
+            }
+        }
+        (expiry, _) => Ok(expiry),
+    }
+}
+
+/// Pings the connection if that is wanted, and clears any doubt about it.
+pub fn check(pool: &Pool, connection: &Connection, key: Key, limit: Nanos, wants_ping: bool) -> Outcome<Option<bool>> {
+    let doubt = pool.books().slot(key, |slot| slot.details.doubt).unwrap_or_default();
+    let is_sound = examine(pool, connection, key, limit, move |connection| clear_doubt(connection, doubt, wants_ping))?;
+    // A graver doubt may have come up meanwhile.
+    if is_sound == Some(true) && pool.books().slot(key, |slot| slot.details.doubt) == Some(doubt) {
+        pool.books().details(key, |details| details.doubt = Doubt::None);
+    }
+    Ok(is_sound)
+}
+
+/// Whether a connection that is in doubt can be lent.
+fn clear_doubt(connection: &Connection, doubt: Doubt, wants_ping: bool) -> Outcome<bool> {
+    let Some((link, this)) = connection.ready_made() else {
+        return if wants_ping { connection.ping() } else { Ok(true) };
+    };
+    let is_clean = link.finish_cleaning(this).or_else(|thrown| catch_failure(thrown).map(|_| false))?;
+    Ok(is_clean
+        && (doubt != Doubt::ReadOnly || link.is_writable(this)?)
+        && (!(wants_ping || doubt == Doubt::Dead) || connection.ping()?))
+}
+
+pub fn expiry(
+    pool: &Pool,
+    connection: &Connection,
+    key: Key,
+    options: &Options,
+    now: Moment,
+) -> Outcome<Option<Reason>> {
+    if connection.is_in(State::Abandoned)? {
+        return Ok(Some(Reason::Abandoned));
+    }
+    if is_idle_too_long(now.unix, connection.last_time()?, options.int(&IDLE_TIMEOUT)?) {
+        return Ok(Some(Reason::IdleTimeout));
+    }
+    let lifetime = options.int(&MAX_LIFETIME)?;
+    // Nobody asked for this lifetime, so it must not cost anybody a database.
+    if lifetime <= 0
+        || (lifetime == READY_MADE_LIFETIME && pool.chores().has_expiry_checks() && connection.is_in_memory())
+    {
+        return Ok(None);
+    }
+    let jitter = options.number(&LIFETIME_JITTER)?;
+    let shortening = pool.books().slot(key, |slot| slot.details.shortening(jitter)).unwrap_or_default();
+    Ok(is_too_old(now.unix, connection.created_time()?, lifetime, shortening).then_some(Reason::MaxLifetime))
+}
+
+fn wants_lazy_ping(pool: &Pool, key: Key, options: &Options, now: Moment) -> Outcome<bool> {
+    if !options.is_case(&HEARTBEAT, Heartbeat::Lazy)? {
+        return Ok(false);
+    }
+    let returned = pool.books().slot(key, |slot| slot.details.since).unwrap_or_default();
+    Ok(is_ping_due(now.monotonic, returned, options.number(&PING_AFTER)?))
+}
+
+/// For a connection that the pool holds. `None` if the test goes on in the background.
+pub fn examine(
+    pool: &Pool,
+    connection: &Connection,
+    key: Key,
+    limit: Nanos,
+    test: impl Fn(&Connection) -> Outcome<bool> + 'static,
+) -> Outcome<Option<bool>> {
+    // An overridden getter may have forked since the pool took it.
+    if pool.books().phase(key) != Some(Phase::Checking) {
+        return Ok(Some(false));
+    }
+    let (ours, left) = (connection.clone(), connection.clone());
+    let late = move |pool: &Pool, is_alive: Outcome<bool>, is_overdue: bool| {
+        pool.change(|ledger| ledger.end_overdue(key));
+        match is_alive {
+            // It was its borrower who ran out of time, and not the driver.
+            Ok(true) if !is_overdue => finally(storing::put_back(pool, &left, key), || waking::serve(pool)),
+            is_alive => finally(is_alive.map(drop), || closing::evict(pool, &left, key, Reason::PingFailed)),
+        }
+    };
+    match driver_call::run(pool, limit, move |_| test(&ours), late) {
+        Ending::InTime(is_alive) => is_alive.map(Some),
+        Ending::Left { waited, due } => {
+            let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);
+            pool.change(|ledger| ledger.leave_overdue(key, reason));
+            waited.map(|()| None)
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Holding a connection back while something still holds its handle or a statement of it.
+//!
+//! PHP tells nobody when a variable lets go of an object. So the pool looks at each of its calls, and by
+//! a timer while somebody waits.
+
+use super::details::Doubt;
+use super::hooks::store;
+use super::object::Pool;
+use super::{closing, gating, storing, waking};
+use crate::connection::Connection;
+use crate::engine::{Key, Nanos, Reason, SECOND};
+use crate::options::{MAX_SIZE, RESET_SESSION};
+use crate::os::clock;
+use crate::runtime::task::TaskMark;
+use crate::zend::{Array, Outcome, call_function, finally, for_all, request};
+
+/// How long a holder may keep another caller from its connection.
+pub const LONGEST_HOLD: Nanos = SECOND;
+
+pub fn must_hold_back(pool: &Pool, connection: &Connection) -> Outcome<bool> {
+    Ok(connection.is_held()
+        && !pool.books().is_shut_down()
+        && !pool.is_destructed()
+        && !request::is_tearing_down()
+        && pool.options()?.flag(&RESET_SESSION)?)
+}
+
+/// For a connection that has been released and cleaned.
+pub fn hold_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+    let known = pool.holds().replace_releaser(key, None);
+    let releaser = known.map_or_else(TaskMark::current, Ok);
+    let releaser = releaser.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))?;
+    if !pool.change(|ledger| ledger.hold_back(key)) {
+        return Ok(());
+    }
+    let since =
+        pool.books().details(key, |details| details.held_since.take()).flatten().unwrap_or_else(clock::monotonic);
+    pool.books().doubt(key, Doubt::Unfinished);
+    pool.holds().add(key, connection.clone(), releaser, since);
+    pool.chores().make_due();
+    let stack = pool.stack()?;
+    let queue = stack.with_queue().filter(|queue| queue.waiting() > 0);
+    finally(queue.map_or(Ok(()), |queue| queue.serve_after_yield()), || waking::serve(pool))
+}
+
+/// Makes idle those that have been let go. True if there were any. It wakes no waiter.
+pub fn take_back_unheld(pool: &Pool) -> Outcome<bool> {
+    let held = pool.holds();
+    if held.is_empty() {
+        return Ok(false);
+    }
+    pool.books();
+    let unheld = held.select(|hold| !hold.connection.is_held());
+    for_all(&unheld, |(key, connection)| {
+        if !end_hold(pool, *key) {
+            return Ok(());
+        }
+        let is_full = pool.stack().and_then(|stack| store().is_full(pool, &stack, pool.options()?.int(&MAX_SIZE)?));
+        match is_full.map_err(|thrown| closing::evict_after(pool, thrown, connection, *key, Reason::Error))? {
+            true => closing::evict(pool, connection, *key, Reason::StackFull),
+            false => storing::put_back(pool, connection, *key),
+        }
+    })?;
+    Ok(!unheld.is_empty())
+}
+
+pub fn take_back_unheld_and_serve(pool: &Pool) -> Outcome {
+    match take_back_unheld(pool) {
+        Ok(false) => Ok(()),
+        taken => finally(taken.map(drop), || waking::serve(pool)),
+    }
+}
+
+/// For the timer of a waiter.
+pub fn look_and_serve(pool: &Pool) -> Outcome {
+    finally(take_back_unheld(pool).map(drop), || waking::serve(pool))?;
+    let is_awaited = || pool.stored_stack().is_some_and(|stack| stack.with_queue().is_some_and(|it| it.waiting() > 0));
+    if is_awaited() { end_overdue_hold(pool).map(drop) } else { Ok(()) }
+}
+
+pub fn end_hold(pool: &Pool, key: Key) -> bool {
+    pool.holds().forget(key);
+    pool.change(|ledger| ledger.end_hold(key))
+}
+
+/// For when somebody needs a connection or its place. True if one has come free.
+pub fn end_overdue_hold(pool: &Pool) -> Outcome<bool> {
+    Ok(!pool.holds().is_empty() && end_longest_hold(pool, LONGEST_HOLD)?)
+}
+
+pub fn end_longest_hold(pool: &Pool, limit: Nanos) -> Outcome<bool> {
+    let (held, now) = (pool.holds(), clock::monotonic());
+    let longest = || held.longest(now - limit);
+    // While the breaker is open, nothing could be built in its place.
+    if longest().is_none() || gating::is_breaker_open(pool)? {
+        return Ok(false);
+    }
+    // The holder may be garbage.
+    call_function(c"gc_collect_cycles", &[])?;
+    if take_back_unheld(pool)? {
+        return waking::serve(pool).map(|()| true);
+    }
+    let Some((key, connection)) = longest() else { return Ok(false) };
+    let (site, serial) =
+        (pool.books().borrow_site(key), pool.books().slot(key, |slot| slot.details.serial).unwrap_or_default());
+    let is_spared = connection.is_in_memory();
+    let (outcome, ended) = match is_spared {
+        true => ("It is a database in memory, so others must wait for it.", Ok(())),
+        false => (
+            "Another caller needed it, so its session was ended.",
+            closing::evict(pool, &connection, key, Reason::Leaked),
+        ),
+    };
+    held.mark_reported(key);
+    let message =
+        format!("Connection {serial} was released, but its handle or a statement of it is still held. {outcome}");
+    let context = Array::of([("connection_id", serial.into()), ("borrowed_at", site.to_list().into())]);
+    finally(ended, || pool.warn(site.appended_to(message), Some(context)))?;
+    if is_spared { end_longest_hold(pool, limit) } else { Ok(true) }
+}
+
+pub fn evict_held(pool: &Pool, reason: Reason) -> Outcome {
+    for_all(pool.holds().select(|_| true), |(key, connection)| closing::evict_and_log(pool, &connection, key, reason))
+}

@@ -1,0 +1,257 @@
+//! The PHP object: the parts that own its state, and the properties that every step reads.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+
+use super::books::Books;
+use super::borrower::Borrower;
+use super::chores::Chores;
+use super::details::Details;
+use super::failures::Failures;
+use super::holds::Holds;
+use super::members::A_LOGGER;
+use super::parked::{Parked, Reentry};
+use super::waiters::Waiters;
+use crate::connection::{Connection, Membership, NativeConnection};
+use crate::engine::{Key, Ledger, NEVER};
+use crate::error_log;
+use crate::exceptions::message_of;
+use crate::host::Gatekeeper;
+use crate::line::Position;
+use crate::logging::Logger;
+use crate::options::Options;
+use crate::options::POOL_OPTIONS;
+use crate::os::fork;
+use crate::stack::A_STACK;
+use crate::stack::Stack;
+use crate::zend::declare::Access::{Protected, ProtectedSet};
+use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
+use crate::zend::declare::*;
+use crate::zend::{Array, Instance, Object, ObjectId, Outcome, WeakMap, request, traces};
+
+members!(PROPERTIES: PropertyOf<PoolData> {
+    STACK = property(Protected, c"stack", A_STACK.or(NULL), Null);
+    IS_INITIALIZED = property(Protected, c"init", BOOL, Bool(false));
+    LOGGER = property(ProtectedSet, c"logger", A_LOGGER, Unset);
+    TOTAL = property(Protected, c"totalCount", INT, Int(0));
+    OPTIONS = property(ProtectedSet, c"options", instance_of(&POOL_OPTIONS), Unset);
+    LEAK_MAP = property(Protected, c"leakMap", instance_of(&WEAK_MAP), Unset);
+    BUILDER = property(Protected, c"builder", UNTYPED, Null);
+});
+
+#[derive(Default)]
+pub struct PoolData {
+    books: Books,
+    waiters: Waiters,
+    holds: Holds,
+    failures: Failures,
+    chores: Chores,
+    parked: Parked,
+    /// For the hooks' own use.
+    notes: OnceCell<Box<dyn Any>>,
+    /// The fork that the books belong to, and the one that the stack and the properties do.
+    forks: [Cell<u32>; 2],
+    /// Connections from before a fork that are still in the stack.
+    inherited: RefCell<Vec<(Connection, Position)>>,
+    weak_self: RefCell<Option<Object>>,
+    /// The `NullLogger` that stands in while the pool has been given no logger.
+    stand_in_logger: RefCell<Option<Object>>,
+}
+
+pub type Pool = Instance<PoolData>;
+
+traces!(PoolData { holds, failures, chores, weak_self, stand_in_logger });
+
+impl PoolData {
+    pub fn start(&self) {
+        self.forks.iter().for_each(|fork| fork.set(fork::count()));
+        self.chores.finish();
+    }
+
+    pub fn into_books(self) -> Books {
+        self.books
+    }
+}
+
+impl Pool {
+    /// Any call into PHP may have forked, so that is noticed here. A child starts with empty books.
+    #[inline(always)]
+    pub fn books(&self) -> &Books {
+        if self.data().forks[0].get() != fork::count() {
+            self.forget_inherited();
+        }
+        &self.data().books
+    }
+
+    /// For an object handler, which must change nothing else, and for the warm path, which has looked for a fork.
+    #[inline(always)]
+    pub fn books_as_they_are(&self) -> &Books {
+        &self.data().books
+    }
+
+    pub fn ledger<R>(&self, look: impl FnOnce(&Ledger<Details>) -> R) -> R {
+        self.books().read(look)
+    }
+
+    pub fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
+        self.books().change(step)
+    }
+
+    #[inline(always)]
+    pub fn gates(&self) -> &Gatekeeper {
+        self.data().books.gates()
+    }
+
+    pub fn waiters(&self) -> &Waiters {
+        &self.data().waiters
+    }
+
+    pub fn holds(&self) -> &Holds {
+        &self.data().holds
+    }
+
+    pub fn failures(&self) -> &Failures {
+        &self.data().failures
+    }
+
+    #[inline(always)]
+    pub fn chores(&self) -> &Chores {
+        &self.data().chores
+    }
+
+    #[inline(always)]
+    pub fn parked(&self) -> &Parked {
+        &self.data().parked
+    }
+
+    pub fn notes(&self) -> &OnceCell<Box<dyn Any>> {
+        &self.data().notes
+    }
+
+    /// Runs userland code that is no step of the borrow, but may borrow too.
+    pub fn with_parked<T>(&self, borrower: &mut Borrower, call: impl FnOnce() -> T) -> T {
+        self.parked().during(borrower, Reentry::Unrelated, call)
+    }
+
+    /// What a child inherited is the parent's to use and to close.
+    #[cold]
+    #[inline(never)]
+    fn forget_inherited(&self) {
+        let PoolData { books, waiters, holds, failures, chores, forks, inherited, .. } = self.data();
+        forks[0].set(fork::count());
+        let with_position = |key| Some((books.connection_at(key)?, books.position_in_stack(key)));
+        let connections: Vec<_> = books.keys().into_iter().filter_map(with_position).collect();
+        books.change(Ledger::forget_all);
+        chores.replace_filling(false);
+        chores.set_timer_from_failed_init(false);
+        waiters.forget_sleepers();
+        holds.forget_all();
+        failures.take_left_builds(NEVER);
+        for (connection, position) in connections {
+            connection.disown();
+            // A driver's destructor would say goodbye on the parent's socket.
+            if !connection.is_destructed() {
+                request::keep(connection.clone().into());
+            }
+            inherited.borrow_mut().extend(position.map(|position| (connection, position)));
+        }
+        if let Some(queue) = self.stored_stack().as_ref().and_then(Stack::with_queue) {
+            queue.forget_inherited_waiters();
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_in_own_fork(&self) -> bool {
+        self.data().forks[1].get() == fork::count()
+    }
+
+    /// Returns what is still to be taken out of the stack.
+    pub fn move_into_this_fork(&self) -> Vec<(Connection, Position)> {
+        self.books();
+        self.data().forks[1].set(fork::count());
+        self.data().inherited.take()
+    }
+
+    /// The pool and slot of the connection with this id, if that pool is still there.
+    pub fn home_of(membership: Membership, connection: ObjectId) -> Option<(Self, Key)> {
+        let Membership::Member(pool, key) = membership else { return None };
+        let pool: Self = pool.object()?.into_native()?;
+        (pool.data().books.slot(key, |slot| slot.details.connection) == Some(connection)).then_some((pool, key))
+    }
+
+    /// As [`Self::home_of`], if the connection is borrowed.
+    pub fn lender_of(connection: &NativeConnection) -> Option<(Self, Key)> {
+        let home = Self::home_of(connection.data().membership.get(), connection.id());
+        home.filter(|(pool, key)| pool.data().books.loan_at(*key).is_some())
+    }
+
+    pub fn options(&self) -> Outcome<Options> {
+        self.native(&OPTIONS)
+    }
+
+    pub fn optional_stack(&self) -> Outcome<Option<Stack>> {
+        let stack = self.optional_object(&STACK)?.map(Stack::new);
+        if let Some(native) = stack.as_ref().and_then(Stack::with_queue) {
+            native.belong_to(self.id());
+        }
+        Ok(stack)
+    }
+
+    pub fn stack(&self) -> Outcome<Stack> {
+        self.optional_stack()?.ok_or_else(|| ERROR.throw("The pool has no stack. Call parent::__construct() first."))
+    }
+
+    /// The stack, if it can be had without running any code.
+    pub fn stored_stack(&self) -> Option<Stack> {
+        self.stored(&STACK)?.into_object().map(Stack::new)
+    }
+
+    pub fn leak_map(&self) -> Outcome<Option<WeakMap>> {
+        Ok(self.get_or_null(&LEAK_MAP)?.into_object().and_then(WeakMap::of))
+    }
+
+    pub fn weak(&self) -> Outcome<Object> {
+        let known = self.data().weak_self.borrow().clone();
+        let reference = known.map_or_else(|| self.weak_reference(), Ok)?;
+        let _same = self.data().weak_self.replace(Some(reference.clone()));
+        Ok(reference)
+    }
+
+    pub fn logger(&self) -> Outcome<Option<Logger>> {
+        self.get_or_null(&LOGGER).map(Logger::of)
+    }
+
+    pub fn stand_in_for_logger(&self, stand_in: Object) -> Outcome {
+        self.set(&LOGGER, &stand_in)?;
+        let _earlier = self.data().stand_in_logger.replace(Some(stand_in));
+        Ok(())
+    }
+
+    /// A `NullLogger` that the pool was given counts as a logger.
+    pub fn has_no_logger(&self) -> Outcome<bool> {
+        let logger = self.get_or_null(&LOGGER)?.into_object();
+        Ok(logger.is_none() || logger == *self.data().stand_in_logger.borrow())
+    }
+
+    /// For what the pool has no other way to tell.
+    pub fn warn(&self, message: String, context: Option<Array>) -> Outcome {
+        match (self.logger()?, context) {
+            (Some(logger), Some(context)) => logger.warning_with(message, context),
+            (Some(logger), None) => logger.warning(message),
+            (None, _) => {
+                self.has_no_logger().map(|is_unheard| is_unheard.then(|| error_log::write(&message))).map(drop)
+            }
+        }
+    }
+
+    pub fn log_error(&self, what: &str, error: &Object) -> Outcome {
+        self.warn(format!("{what}: {}", message_of(error)?), None)
+    }
+
+    pub fn log_event(&self, event: &str, connection: &Connection) -> Outcome {
+        match self.logger()? {
+            Some(logger) => logger.info(format!("Connection {event}: {}", connection.serial()?)),
+            None => Ok(()),
+        }
+    }
+}

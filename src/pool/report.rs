@@ -1,0 +1,91 @@
+//! Who has the connections: the figures for `stats()`, and the warning on a wait time-out.
+
+use super::gating;
+use super::hooks::{steps, store};
+use super::object::Pool;
+use crate::engine::{Key, Ledger, Phase, Reading, Slot, seconds_between};
+use crate::options::{MAX_SIZE, MIN_SIZE};
+use crate::stack::Stack;
+use crate::zend::clock::Moment;
+use crate::zend::{Array, Outcome, Text};
+
+/// A time-out comes in bursts, so its warning names only those who have held on longest.
+const HOLDERS_IN_A_WARNING: usize = 10;
+
+fn holder(pool: &Pool, key: Key, now: Moment) -> Array {
+    let (serial, since) = pool.books().slot(key, |slot| (slot.details.serial, slot.details.since)).unwrap_or_default();
+    Array::of([
+        ("id", serial.into()),
+        ("heldSeconds", seconds_between(since, now.monotonic).into()),
+        ("borrowedAt", pool.books().borrow_site(key).to_list().into()),
+    ])
+}
+
+pub fn reading(pool: &Pool) -> Outcome<(Text, Reading, Array)> {
+    let (options, stack) = (pool.options()?, pool.stack()?);
+    // Whatever can run userland code comes first, so that the counts are of one moment.
+    let name = options.name()?;
+    let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
+    let (is_breaker_open, waiting, held) =
+        (gating::is_breaker_open(pool)?, waiting_count(pool, &stack)?, store().len(pool, &stack)?);
+    steps().total(pool)?;
+    let (counts, now) = (counts_of(pool, pool.ledger(|ledger| ledger.usable(held))), Moment::now());
+    let reading = Reading {
+        max_size,
+        min_size,
+        waiting,
+        is_breaker_open,
+        workers: 1,
+        counters: pool.books().counters(),
+        ..counts
+    };
+    let borrowed =
+        pool.books().keys().into_iter().filter(|key| pool.books().slot(*key, Slot::is_borrowed) == Some(true));
+    Ok((name, reading, borrowed.map(|key| holder(pool, key, now)).collect()))
+}
+
+fn counts_of(pool: &Pool, idle: i64) -> Reading {
+    let (total, borrowed, idle) = (pool.ledger(Ledger::total), pool.ledger(Ledger::borrowed), idle.max(0));
+    Reading { total, idle, borrowed, busy: (total - borrowed).saturating_sub(idle).max(0), ..Reading::default() }
+}
+
+pub fn waiting_count(pool: &Pool, stack: &Stack) -> Outcome<i64> {
+    Ok(stack.waiting_count()?.saturating_add(pool.waiters().sleepers()))
+}
+
+/// The exception cannot say that the limit was the host's, or who is using that up.
+pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
+    let (name, limit, holders) = (pool.options()?.name()?, gating::rules(pool)?.host_limit, pool.gates().holders());
+    let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
+    let message = format!(
+        "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. Of the processes, {}.",
+        name.to_string(),
+        described.collect::<Vec<_>>().join(", ")
+    );
+    let mut processes = Array::default();
+    holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
+    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.ledger(|ledger| ledger.count(Phase::Idle)));
+    let counts = [("idle", idle), ("borrowed", borrowed), ("busy", busy), ("limit", limit)];
+    let mut context = Array::of(counts.map(|(key, count)| (key, count.into())));
+    context.insert(&Text::new("name"), name.into());
+    context.insert(&Text::new("processes"), processes.into());
+    pool.warn(message, Some(context))
+}
+
+pub fn log_timeout(pool: &Pool) -> Outcome {
+    let Some(logger) = pool.logger()? else {
+        return Ok(());
+    };
+    let (now, keys) = (Moment::now(), pool.change(|ledger| ledger.oldest_loans(HOLDERS_IN_A_WARNING)));
+    let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", pool.ledger(Ledger::borrowed));
+    let sites: Vec<_> = keys.iter().filter_map(|key| pool.books().borrow_site(*key).describe()).collect();
+    if !sites.is_empty() {
+        message = format!("{message} Held longest at {}", sites.join("; "));
+    }
+    let holders: Array = keys.into_iter().map(|key| holder(pool, key, now)).collect();
+    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.ledger(|ledger| ledger.count(Phase::Idle)));
+    let context =
+        [("idle", idle.into()), ("borrowed", borrowed.into()), ("busy", busy.into()), ("holders", holders.into())];
+    drop(sites);
+    logger.warning_with(message, Array::of(context))
+}

@@ -1,0 +1,120 @@
+//! Cleaning a connection that a borrower has returned.
+
+use super::details::{Doubt, LoanEnd};
+use super::driver_call::Ending;
+use super::object::Pool;
+use super::{closing, driver_call, health};
+use crate::connection::{Connection, PING};
+use crate::drivers::{Cleaned, Report, Trouble};
+use crate::engine::{Key, NEVER, Reason};
+use crate::enums::State;
+use crate::exceptions::{catch_error, message_of};
+use crate::options::{ON_CONNECT, ON_RESET, RESET_SESSION};
+use crate::zend::{Object, Outcome, Thrown, finally, frames};
+
+/// A warning to log once the slot is settled: a logger that borrows may need that slot.
+pub type Complaint = Option<String>;
+
+/// The options that a ready-made connection goes by.
+pub struct SessionRules {
+    pub resets_session: bool,
+    pub on_connect: Option<Object>,
+    pub on_reset: Option<Object>,
+}
+
+impl Default for SessionRules {
+    fn default() -> Self {
+        Self { resets_session: true, on_connect: None, on_reset: None }
+    }
+}
+
+pub fn session_rules(pool: &Pool) -> Outcome<SessionRules> {
+    let options = pool.options()?;
+    Ok(SessionRules {
+        resets_session: options.flag(&RESET_SESSION)?,
+        on_connect: options.optional_object(&ON_CONNECT)?,
+        on_reset: options.optional_object(&ON_RESET)?,
+    })
+}
+
+pub fn is_resettable(pool: &Pool, key: Key) -> Outcome<bool> {
+    Ok(pool.books().slot(key, |slot| slot.details.is_resettable) == Some(true)
+        || !pool.options()?.is_null(&ON_RESET)?)
+}
+
+/// Says why the connection has to go, if it does.
+pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Complaint) -> Outcome<Option<Reason>> {
+    let end = pool.books().details(key, |details| std::mem::take(&mut details.loan_end)).unwrap_or_default();
+    if !is_resettable(pool, key)? || pool.books().phase(key).is_none() {
+        return Ok(None);
+    }
+    if closing::trouble_of(connection)? == Some(Trouble::ReadOnly) {
+        return Ok(Some(Reason::Error));
+    }
+    // A ready-made connection that is about to be dropped may still have a lost write to report.
+    if pool.books().slot(key, |slot| slot.drop_reason().is_some()) == Some(true) && connection.ready_made().is_none() {
+        return Ok(None);
+    }
+    let mut blame = |thrown: Thrown, reason, what| {
+        pool.change(|ledger| ledger.mark(key, reason));
+        *complaint = Some(format!("{what}: {}", message_of(&catch_error(thrown)?)?));
+        Ok(Some(reason))
+    };
+    let may_return_early = end == LoanEnd::Released && connection.ready_made().is_some() && can_wait_here(pool)?;
+    let (ours, left) = (connection.clone(), connection.clone());
+    let late = move |pool: &Pool, outcome: Outcome<Report>, _| {
+        pool.change(|ledger| ledger.end_overdue(key));
+        finally(outcome.map(drop), || closing::evict(pool, &left, key, Reason::ResetFailed))
+    };
+    let report = match driver_call::run(pool, NEVER, move |pool| run_resets(pool, &ours, key, may_return_early), late) {
+        Ending::InTime(Ok(_)) if connection.is_in(State::Abandoned)? => return Ok(Some(Reason::Abandoned)),
+        Ending::InTime(Ok(report)) => report,
+        Ending::InTime(Err(thrown)) => {
+            return blame(thrown, Reason::ResetFailed, "Error while resetting connection");
+        }
+        Ending::Left { waited, .. } => {
+            pool.change(|ledger| ledger.leave_overdue(key, Some(Reason::ResetFailed)));
+            return waited.map(|()| Some(Reason::ResetFailed));
+        }
+    };
+    let has_shown_life = connection.stock(&PING).is_some() && (report.has_asked_server || !report.was_used);
+    match report.cleaned {
+        Cleaned::Impossible => pool.change(|ledger| ledger.mark(key, Reason::ResetFailed)),
+        Cleaned::Pending | Cleaned::Partly => pool.books().doubt(key, Doubt::Unfinished),
+        Cleaned::Wholly if end == LoanEnd::Failed && !has_shown_life => {
+            return match health::examine(pool, connection, key, NEVER, Connection::ping) {
+                Ok(is_alive) => Ok((is_alive != Some(true)).then_some(Reason::PingFailed)),
+                Err(thrown) => blame(thrown, Reason::PingFailed, "Error while pinging connection"),
+            };
+        }
+        Cleaned::Wholly => {}
+    }
+    if report.has_rolled_back && end == LoanEnd::Released && !frames::is_in_finally_with_exception() {
+        *complaint = Some(lost_write(pool, key));
+    }
+    Ok(None)
+}
+
+pub fn lost_write(pool: &Pool, key: Key) -> String {
+    let serial = pool.books().slot(key, |slot| slot.details.serial).unwrap_or_default();
+    let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
+    pool.books().borrow_site(key).appended_to(message)
+}
+
+fn can_wait_here(pool: &Pool) -> Outcome<bool> {
+    pool.stack()?.with_queue().map_or(Ok(false), |queue| queue.is_in_task())
+}
+
+fn run_resets(pool: &Pool, connection: &Connection, key: Key, may_return_early: bool) -> Outcome<Report> {
+    if let Some((link, this)) = connection.ready_made() {
+        return link.clean(this, may_return_early);
+    }
+    if pool.books().slot(key, |slot| slot.details.is_resettable) == Some(true) {
+        connection.reset()?;
+    }
+    // `reset()` may have forked.
+    if let Some(on_reset) = pool.options()?.optional_object(&ON_RESET)?.filter(|_| pool.books().phase(key).is_some()) {
+        on_reset.call_closure(&[connection.into()])?;
+    }
+    Ok(Report { was_used: true, ..Report::default() })
+}

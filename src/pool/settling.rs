@@ -1,0 +1,134 @@
+//! The beginning and the end of a borrower: its time limit, its refusals, and giving back what it still holds.
+
+use super::borrower::{Borrower, Built, Patience};
+use super::object::Pool;
+use super::parked::Reentry;
+use super::{closing, driver_call, gating, report, storing, waking};
+use crate::connection::Connection;
+use crate::engine::{Key, Ledger, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
+use crate::exceptions::{refuse, refuse_after};
+use crate::options::WAIT_TIMEOUT;
+use crate::zend::{Outcome, Thrown, finally};
+
+/// Runs `steps` for a new caller, and then gives back whatever it still holds.
+pub fn serve_borrower<T>(
+    pool: &Pool,
+    mut borrower: Borrower,
+    steps: impl FnOnce(&mut Borrower) -> Outcome<T>,
+) -> Outcome<T> {
+    let outcome = steps(&mut borrower);
+    let is_settled =
+        borrower.permit.is_empty() && borrower.built.is_none() && borrower.wait.is_none() && borrower.probe.is_none();
+    if is_settled && outcome.is_ok() && !waking::may_have_waiters(pool) && !pool.gates().is_host_wide() {
+        return outcome;
+    }
+    let has_failed = outcome.is_err();
+    finally(outcome, || settle(pool, borrower, has_failed))
+}
+
+/// Runs a step that userland called. If that was an override on its way to `parent::`, this is the
+/// borrower that went in there. Otherwise it is a new one, which ends here.
+pub fn as_step<T>(pool: &Pool, step: impl FnOnce(&mut Borrower) -> Outcome<T>) -> Outcome<T> {
+    match pool.parked().unpark(|_, reentry| reentry != Reentry::Unrelated) {
+        Some(parked) => pool.parked().resume(parked, step),
+        None => serve_borrower(pool, Borrower::default(), step),
+    }
+}
+
+fn settle(pool: &Pool, mut borrower: Borrower, has_failed: bool) -> Outcome {
+    pool.change(|ledger| ledger.give_up(&mut borrower.permit));
+    stop_sleeping(pool, &mut borrower);
+    if let Some(seconds) = borrower.wait.take().and_then(|wait| wait.seconds) {
+        pool.change(|ledger| ledger.end_wait(seconds));
+    }
+    let settled = finally(gating::return_probe(pool, borrower.probe), || put_back_unused(pool, borrower.built.take()));
+    let settled = finally(settled, || waking::serve(pool)).and_then(|()| gating::watch_host(pool));
+    match borrower.lent.filter(|(_, loan)| (has_failed || settled.is_err()) && pool.books().is_current(*loan)) {
+        Some((connection, loan)) => finally(settled, || closing::evict(pool, &connection, loan.key, Reason::Error)),
+        None => settled,
+    }
+}
+
+pub fn patience_of(pool: &Pool, borrower: &mut Borrower) -> Outcome<Patience> {
+    match borrower.patience {
+        Some(patience) => Ok(patience),
+        None => Ok(*borrower.patience.insert(Patience::from_now(Some(pool.options()?.number(&WAIT_TIMEOUT)?)))),
+    }
+}
+
+/// With a `driverTimeout`, or in a pool that `pool()` made, `waitTimeout` bounds the whole borrow.
+pub fn limit_of(pool: &Pool, borrower: &mut Borrower) -> Outcome<Nanos> {
+    let is_borrowing = borrower.will_connect || pool.ledger(|ledger| ledger.holds(&borrower.permit));
+    if is_borrowing { limit_of_borrow(pool, borrower) } else { Ok(NEVER) }
+}
+
+pub fn limit_of_borrow(pool: &Pool, borrower: &mut Borrower) -> Outcome<Nanos> {
+    let is_bounded = pool.chores().has_expiry_checks() || driver_call::has_timeout(pool)?;
+    if is_bounded { Ok(patience_of(pool, borrower)?.deadline) } else { Ok(NEVER) }
+}
+
+/// The connection, if it is still kept for its borrower.
+pub fn still_ready(pool: &Pool, built: Option<&Built>) -> Option<(Connection, Key)> {
+    let key = built.map(|built| built.key).filter(|key| pool.books().phase(*key) == Some(Phase::Ready))?;
+    Some((built?.held.clone().or_else(|| pool.books().connection_at(key))?, key))
+}
+
+pub fn put_back_unused(pool: &Pool, built: Option<Built>) -> Outcome {
+    let Some((connection, key)) = still_ready(pool, built.as_ref()) else {
+        return Ok(());
+    };
+    // A second push would overwrite what a `SingleStack` has been given meanwhile.
+    let is_full = pool.ledger(Ledger::stacked) > 0 && pool.stored_stack().is_some_and(|stack| stack.is_single());
+    match is_full && pool.books().position_in_stack(key).is_none() {
+        true => closing::evict(pool, &connection, key, Reason::StackFull),
+        false => storing::put_back(pool, &connection, key),
+    }
+}
+
+/// Gives up the permit, for a caller that is about to wait.
+pub fn give_up_permit(pool: &Pool, borrower: &mut Borrower) -> Outcome {
+    if borrower.permit.is_empty() {
+        return Ok(());
+    }
+    pool.change(|ledger| ledger.give_up(&mut borrower.permit));
+    waking::serve(pool)
+}
+
+pub fn stop_sleeping(pool: &Pool, borrower: &mut Borrower) {
+    if let Some(wait) = borrower.wait.as_mut().filter(|wait| wait.is_sleeper) {
+        wait.is_sleeper = false;
+        pool.gates().stop_blocking();
+        pool.waiters().remove_sleeper(wait.arrival);
+    }
+}
+
+pub fn refuse_borrower(pool: &Pool, borrower: &mut Borrower, refusal: Refusal) -> Thrown {
+    if refusal != Refusal::ShutDown && borrower.wait.as_ref().is_none_or(|wait| wait.seconds.is_none()) {
+        pool.change(|ledger| ledger.turn_away());
+    }
+    borrower.is_refused = true;
+    refuse_after(refusal, pool.failures().last())
+}
+
+pub fn refuse_if_shut_down(pool: &Pool, borrower: &mut Borrower) -> Outcome {
+    if pool.books().is_shut_down() { Err(refuse_borrower(pool, borrower, Refusal::ShutDown)) } else { Ok(()) }
+}
+
+pub fn refuse_if_impatient(pool: &Pool, borrower: &mut Borrower) -> Outcome {
+    if borrower.never_waits { Err(refuse_borrower(pool, borrower, Refusal::NoneFree)) } else { Ok(()) }
+}
+
+/// Counts and logs the time-out that has been thrown.
+pub fn time_out(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Thrown {
+    borrower.is_refused = true;
+    pool.change(|ledger| ledger.time_out());
+    let log = if borrower.obstacle == Obstacle::NoPlace { report::log_timeout_for_place } else { report::log_timeout };
+    let Err(thrown) = finally::<std::convert::Infallible>(Err(thrown), || log(pool));
+    thrown
+}
+
+/// For a borrower that is about to go round again. A first wait always gets its chance.
+pub fn time_out_if_due(pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome {
+    let has_tried = borrower.builds > 0 || borrower.wait.as_ref().is_some_and(|wait| wait.seconds.is_some());
+    if has_tried && patience.has_run_out() { Err(time_out(pool, borrower, refuse(Refusal::TimedOut))) } else { Ok(()) }
+}

@@ -1,0 +1,125 @@
+//! Dropping many connections: `close()`, `retireAll()`, `shutdown()` and the destructor.
+
+use super::borrower::{Borrower, Patience};
+use super::hooks::{steps, store};
+use super::members::{CLOSE, COUNT, DESTRUCT};
+use super::object::Pool;
+use super::object::STACK;
+use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, waking};
+use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
+use crate::exceptions::refuse;
+use crate::options::CLOSE_TIMEOUT;
+use crate::stack::Stack;
+use crate::zend::declare::VALUE_ERROR;
+use crate::zend::{Outcome, finally, for_all};
+
+pub fn close(pool: &Pool) -> Outcome<i64> {
+    let Some(stack) = pool.optional_stack()? else {
+        return Ok(0);
+    };
+    housekeeping::take_back_unreported(pool)?;
+    if stack.is_out_of_reach()? {
+        let idle = pool.ledger(|ledger| ledger.count(Phase::Idle));
+        return evict_idle(pool, Reason::Closed).map(|()| idle);
+    }
+    let mut closed = 0;
+    let mut closer = Borrower::housekeeper();
+    for _ in 0..steps().count(pool)?.saturating_add(store().stale(pool)) {
+        // Others can borrow while a disconnect is suspended.
+        let Some(popped) = store().pop(pool, &mut closer, Some(pool.options()?.number(&CLOSE_TIMEOUT)?))? else {
+            break;
+        };
+        let key = pool.books().key_of(&popped);
+        if let Some(key) = store().claim(pool, &mut closer, &popped)? {
+            closed += 1;
+            closing::evict_and_log(pool, &popped, key, Reason::Closed)?;
+        } else if let Some(key) =
+            key.filter(|key| matches!(pool.books().phase(*key), Some(Phase::Checking | Phase::Overdue)))
+        {
+            closed += 1;
+            pool.change(|ledger| ledger.mark(key, Reason::Closed));
+        }
+    }
+    waking::serve(pool).map(|()| closed)
+}
+
+pub fn retire_all(pool: &Pool) -> Outcome {
+    pool.change(|ledger| ledger.mark_all(Reason::Retired));
+    finally(finally(outage::close_breaker(pool, false), || holding::take_back_unheld_and_serve(pool)), || {
+        evict_idle(pool, Reason::Retired)
+    })
+}
+
+/// Goes on to the end whatever throws. Connections made meanwhile for waiters are spared.
+fn evict_idle(pool: &Pool, reason: Reason) -> Outcome {
+    pool.change(|ledger| ledger.mark_idle(reason));
+    hooks::in_one_batch(pool, || {
+        for_all(pool.books().keys(), |key| {
+            let is_due = pool.books().slot(key, |slot| slot.phase() == Phase::Idle && slot.drop_reason().is_some());
+            let connection = pool.books().connection_at(key).filter(|_| is_due == Some(true));
+            connection.map_or(Ok(()), |connection| closing::evict_and_log(pool, &connection, key, reason))
+        })
+    })
+}
+
+pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {
+    if timeout.is_nan() {
+        return Err(VALUE_ERROR.throw("The timeout of shutdown() must be a number, NaN given"));
+    }
+
+    let patience = Patience::of_at_most(timeout);
+    pool.change(|ledger| ledger.mark_all(Reason::Shutdown));
+    if let Some(stack) = pool.optional_stack()? {
+        let stopped = finally(waking::serve(pool), || stack.stop_timer());
+        finally(stopped, || {
+            let is_bounded = driver_call::has_timeout(pool)?;
+            let mut closer = Borrower { patience: is_bounded.then_some(patience), ..Borrower::default() };
+            pool.with_parked(&mut closer, || {
+                finally(evict_idle(pool, Reason::Shutdown), || holding::evict_held(pool, Reason::Shutdown))
+            })
+        })?;
+        if timeout > 0.0 {
+            wait_until_drained(pool, &stack, patience.deadline)?;
+        }
+    }
+    Ok(pool.ledger(Ledger::borrowed))
+}
+
+fn wait_until_drained(pool: &Pool, stack: &Stack, deadline: Nanos) -> Outcome {
+    let Some(queue) = stack.with_queue().filter(|_| !pool.ledger(Ledger::is_drained)) else {
+        return Ok(());
+    };
+    let Some(task) = queue.current_task()? else {
+        return Ok(());
+    };
+    let verdict = queue.wait(&task, Want::Signal, deadline, |waiter| {
+        pool.waiters().add_draining(waiter);
+        waking::wake_if_drained(pool, queue)
+    })?;
+    if verdict == Verdict::Cancelled { Err(refuse(Refusal::Cancelled)) } else { Ok(()) }
+}
+
+pub fn destruct(pool: &Pool) -> Outcome {
+    let Some(stack) = pool.get_or_null(&STACK)?.into_object().map(Stack::new) else {
+        return Ok(());
+    };
+    let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| queue.stop_watch()));
+    // Nobody would count the places of held connections any longer.
+    let stopped =
+        finally(
+            stopped,
+            || if pool.gates().holds_places() { holding::evict_held(pool, Reason::Closed) } else { Ok(()) },
+        );
+    finally(stopped, || match pool.is_stock(&CLOSE) || stack.is_out_of_reach()? {
+        true => forks::notice(pool).and_then(|()| close(pool)).map(drop),
+        false => pool.run(&CLOSE, &[]),
+    })
+}
+
+/// Whether the destructor would do nothing that anybody could see. Runs no PHP code.
+pub fn has_nothing_to_close(pool: &Pool) -> bool {
+    [&DESTRUCT, &CLOSE, &COUNT].into_iter().all(|method| pool.is_stock(method))
+        && pool.books_as_they_are().read(Ledger::stacked) == 0
+        && pool.holds().is_empty()
+        && pool.stored_stack().is_some_and(|stack| stack.as_stock().is_some_and(|stock| stock.is_bare()))
+}

@@ -1,0 +1,88 @@
+//! The callers that wait outside the stack's queue, and the tasks whose waits could be a deadlock.
+
+use std::cell::RefCell;
+
+use super::details::Details;
+use crate::engine::{Key, Ledger, Nanos, Phase};
+use crate::zend::frames::{TaskId, current_task};
+
+#[derive(Default)]
+pub struct Waiters {
+    /// When each caller began to wait that sleeps because it cannot use the queue.
+    sleepers: RefCell<Vec<Nanos>>,
+    /// Callers of `shutdown()`, by their keys in the wait queue.
+    draining: RefCell<Vec<Key>>,
+    /// The task of each `withConnection()` callback that is running.
+    holders: RefCell<Vec<TaskId>>,
+    /// Those of them that wait for another connection.
+    waiting_holders: RefCell<Vec<TaskId>>,
+}
+
+fn remove<T: PartialEq>(list: &RefCell<Vec<T>>, item: T) {
+    let mut list = list.borrow_mut();
+    list.iter().rposition(|other| *other == item).map(|index| list.swap_remove(index));
+}
+
+fn while_listed<T>(list: &RefCell<Vec<TaskId>>, task: TaskId, work: impl FnOnce() -> T) -> T {
+    list.borrow_mut().push(task);
+    let result = work();
+    remove(list, task);
+    result
+}
+
+impl Waiters {
+    pub fn add_sleeper(&self, arrival: Nanos) {
+        self.sleepers.borrow_mut().push(arrival);
+    }
+
+    pub fn remove_sleeper(&self, arrival: Nanos) {
+        remove(&self.sleepers, arrival);
+    }
+
+    pub fn sleepers(&self) -> i64 {
+        self.sleepers.borrow().len() as i64
+    }
+
+    pub fn first_sleeper(&self) -> Option<Nanos> {
+        self.sleepers.borrow().iter().copied().min()
+    }
+
+    pub fn forget_sleepers(&self) {
+        self.sleepers.take();
+    }
+
+    pub fn add_draining(&self, waiter: Key) {
+        self.draining.borrow_mut().push(waiter);
+    }
+
+    pub fn take_draining(&self) -> Vec<Key> {
+        self.draining.take()
+    }
+
+    pub fn as_holder<T>(&self, task: TaskId, callback: impl FnOnce() -> T) -> T {
+        while_listed(&self.holders, task, callback)
+    }
+
+    pub fn is_holder_running(&self) -> bool {
+        let holders = self.holders.borrow();
+        !holders.is_empty() && holders.contains(&current_task())
+    }
+
+    pub fn as_waiting_holder<T>(&self, wait: impl FnOnce() -> T) -> T {
+        while_listed(&self.waiting_holders, current_task(), wait)
+    }
+
+    /// Whether every connection is with a callback that waits for another, this task's included. The first slot
+    /// that can still come free ends the search, and that is nearly always the first.
+    pub fn is_deadlocked(&self, ledger: &Ledger<Details>) -> bool {
+        let (waiting, task, mut is_own) = (self.waiting_holders.borrow(), current_task(), false);
+        let is_stuck = ledger.slots().all(|(_, slot)| match (slot.phase(), slot.details.holder) {
+            (Phase::Lent, Some(holder)) => {
+                is_own |= holder == task;
+                waiting.contains(&holder)
+            }
+            (phase, _) => matches!(phase, Phase::Leaked | Phase::Lost),
+        });
+        is_stuck && is_own && ledger.permits() == 0
+    }
+}

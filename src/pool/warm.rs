@@ -1,0 +1,179 @@
+//! The warm path: a borrow, a wait or a release in which no userland code has to run.
+//!
+//! It reads everything first, and then writes everything, or gives up having changed nothing. The
+//! general path then does the work. It asks the engine the same questions, and decides nothing itself.
+
+use super::details::{Details, Doubt};
+use super::members::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, POP, POP_PREPROCESS, RELEASE, TOTAL_COUNT};
+use super::object::{OPTIONS, STACK, TOTAL};
+use super::object::{Pool, PoolData};
+use crate::connection::{self as c, ConnectionData};
+use crate::connection::{Connection, NativeConnection};
+use crate::engine::{
+    Demand, Gates, Loan, NEVER, Phase, is_idle_too_long, is_ping_due, is_too_old, is_worn_out, stack_capacity,
+};
+use crate::enums::{Heartbeat, State};
+use crate::options::{self as o, OptionsData};
+use crate::stack::{IdleList, NativeStack};
+use crate::zend::clock::Moment;
+use crate::zend::declare::Signature;
+use crate::zend::hint::{likely, need, usually};
+use crate::zend::{Object, Pinned, Plain};
+
+const IS_ON: bool = !cfg!(feature = "no-warm-path");
+
+static CALLED_AT_BORROW: [&Signature; 6] =
+    [&c::GET_STATE, &c::GET_LAST_TIME, &c::GET_CREATED_TIME, &c::SET_STATE, &c::UPDATE_LAST_TIME, &c::INCREMENT_USES];
+static CALLED_AT_RELEASE: [&Signature; 3] = [&c::GET_STATE, &c::SET_STATE, &c::GET_CURRENT_USES];
+
+/// `is_granted` for a waiter that has just been woken, and so comes before the queue.
+#[inline(always)]
+pub fn borrow(pool: &Pool, is_granted: bool) -> Option<(Connection, Loan)> {
+    let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
+    need!(IS_ON, pool.is_in_own_fork(), pool.parked().is_empty());
+    let now = Moment::now();
+    need!(now.monotonic < pool.chores().due(), pool.gates().is_trusted(now.monotonic));
+    let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
+    let options = options.plain::<OptionsData, 0>([])?;
+    need!(let Some(mut ledger) = pool.books_as_they_are().unpublished());
+    need!(ledger.agrees_with(plain.int(&TOTAL)?), ledger.takes_at_once(options.int(&o::MIN_SIZE)?));
+    IdleList::with(
+        &stack,
+        #[inline(always)]
+        |mut idle| {
+            let (waiting, granted) = idle.queue()?;
+            need!(if is_granted { idle.len() > granted } else { waiting + granted == 0 });
+            let ledger = &mut *ledger;
+            let lent = idle.take_if(
+                || if likely(options.holds_false(&o::LIFO)) { Some(false) } else { options.flag(&o::LIFO) },
+                #[inline(always)]
+                |next| {
+                    let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
+                    need!(let Some(mut slot) = ledger.shortcut(key, Phase::Idle));
+                    need!(slot.details().connection == next.id());
+                    usually(mark_if_fit(next, slot.details(), options, now)).map(|depth| (slot, depth))
+                },
+            );
+            let (connection, (slot, depth)) = usually(lent)?;
+            let (loan, details) = slot.lend();
+            details.site.record(pool, depth);
+            pool.gates().publish_warm(ledger, true);
+            Some((connection, loan))
+        },
+    )
+}
+
+/// Marks the connection as borrowed if its health checks need no PHP code, and pass. Returns how many
+/// frames of the borrow to record.
+#[inline(always)]
+fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData>, now: Moment) -> Option<i64> {
+    let next = next.plain::<ConnectionData, 6>(CALLED_AT_BORROW)?;
+    need!(details.doubt == Doubt::None);
+    let lifetime = options.int(&o::MAX_LIFETIME)?;
+    if lifetime > 0 {
+        let shortening = details.shortening(options.number(&o::LIFETIME_JITTER)?);
+        need!(!is_too_old(now.unix, next.int(&c::CREATED_TIME)?, lifetime, shortening));
+    }
+    if !options.holds_case(&o::HEARTBEAT, Heartbeat::None) && !options.holds_case(&o::HEARTBEAT, Heartbeat::Intervals) {
+        need!(!is_ping_due(now.monotonic, details.since, options.number(&o::PING_AFTER)?));
+    }
+    need!(!is_idle_too_long(now.unix, next.int(&c::LAST_TIME)?, options.int(&o::IDLE_TIMEOUT)?));
+    need!(options.holds_false(&o::AUTO_CONNECT) || (next.is_stock(&c::IS_CONNECTED) && next.data().is_open.get()));
+    let depth = options.int(&o::BORROW_TRACE_DEPTH)?;
+    next.mark_borrowed(now)?;
+    details.begin_loan(now.monotonic);
+    Some(depth)
+}
+
+#[inline(always)]
+pub fn as_returned(connection: &Object) -> Option<&Plain<ConnectionData>> {
+    connection.plain(CALLED_AT_RELEASE)
+}
+
+/// For `$connection->release()`, if neither it nor its pool overrides anything on the way.
+#[inline(always)]
+pub fn pool_of(connection: &NativeConnection) -> Option<(Pinned, &Plain<ConnectionData>)> {
+    let returned = as_returned(connection)?;
+    let pool = returned.pin_referent(&c::POOL)?;
+    pool.plain::<PoolData, 2>([&RELEASE, &IS_REACH_MAX_USES])?;
+    Some((pool, returned))
+}
+
+/// Says whether anybody waits. `None` if it gives up.
+#[inline(always)]
+pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
+    let plain = pool.plain::<PoolData, 1>([&IS_REACH_MAX_USES])?;
+    need!(IS_ON, pool.is_in_own_fork());
+    let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
+    let options = options.plain::<OptionsData, 0>([])?;
+    need!(!is_worn_out(returned.int(&c::CURRENT_USES)?, options.int(&o::MAX_USES)?), options.holds_null(&o::ON_RESET));
+    need!(let Some(mut ledger) = pool.books_as_they_are().unpublished());
+    IdleList::with(
+        &stack,
+        #[inline(always)]
+        |mut idle| {
+            need!(pool.gates().may_keep(idle.is_single()), idle.has_vacancy());
+            need!(idle.len() < stack_capacity(options.int(&o::MAX_SIZE)?, idle.is_single()));
+            let key = usually(returned.data().membership.get().key())?;
+            need!(let Some(mut slot) = ledger.shortcut(key, Phase::Lent));
+            let details = slot.details();
+            need!(details.connection == returned.id(), !details.is_resettable);
+            returned.replace((&c::STATE, State::Active, State::Inactive), [])?;
+            let details = slot.store();
+            if !likely(options.int(&o::PING_AFTER) == Some(0)) {
+                details.since = Moment::now().monotonic;
+            }
+            details.position = idle.put(Connection::of(returned));
+            pool.gates().publish_warm(&ledger, false);
+            Some(!matches!(idle.queue(), Some((0, _))))
+        },
+    )
+}
+
+/// The queue and the engine's view of it, where nothing but the pool's own counts has a say in who goes on.
+#[inline(always)]
+fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
+    let plain = pool.plain::<PoolData, 1>([&POP])?;
+    need!(IS_ON, pool.is_in_own_fork(), pool.parked().is_empty(), pool.holds().is_empty());
+    need!(pool.gates().is_calm(), !pool.failures().has_left_builds(), pool.waiters().sleepers() == 0);
+    let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
+    let queue = stack.as_native().filter(|queue: &&NativeStack| queue.is_stock_queue())?;
+    let max_size = options.plain::<OptionsData, 0>([])?.int(&o::MAX_SIZE)?;
+    let demand = Demand { max_size, supply: queue.line_len(), ahead: queue.granted(), ..Demand::default() };
+    need!(!pool.books_as_they_are().is_shut_down());
+    Some((queue.clone(), demand, options))
+}
+
+#[inline(always)]
+pub fn waiters_to_wake(pool: &Pool) -> Option<(NativeStack, i64)> {
+    let (queue, demand, _) = calm_queue(pool)?;
+    let count = pool.books_as_they_are().read(|ledger| ledger.waiters_to_wake(&demand, &Gates::default()));
+    let count = count.min(queue.waiting());
+    Some((queue, count))
+}
+
+/// The queue, if the general path would do nothing but join it.
+#[inline(always)]
+pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
+    let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
+    let (queue, demand, options) = calm_queue(pool)?;
+    let options = options.plain::<OptionsData, 0>([])?;
+    let (max_wait, total) = (options.int(&o::MAX_WAIT)?, plain.int(&TOTAL)?);
+    need!(
+        queue.is_exhausted(),
+        max_wait <= 0 || queue.waiting() < max_wait,
+        options.number(&o::WAIT_TIMEOUT).is_some()
+    );
+    need!(pool.books_as_they_are().read(|ledger| ledger.agrees_with(total) && ledger.is_saturated(demand.max_size)));
+    need!(
+        !pool.waiters().is_holder_running(),
+        pool.chores().due() == NEVER || Moment::now().monotonic < pool.chores().due()
+    );
+    queue.belong_to(pool.id());
+    Some(queue)
+}
+
+#[inline(always)]
+pub fn wait_timeout(pool: &Pool) -> Option<f64> {
+    pool.plain::<PoolData, 0>([])?.pin(&OPTIONS)?.plain::<OptionsData, 0>([])?.number(&o::WAIT_TIMEOUT)
+}

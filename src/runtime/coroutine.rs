@@ -1,0 +1,94 @@
+//! Coroutines, on Swoole and OpenSwoole.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use crate::engine::Refusal;
+use crate::exceptions::{refuse, report_uncaught};
+use crate::peers::{CHANNEL, COROUTINE, RUNTIME, SYSTEM, TIMER};
+use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, request, rethrow};
+
+/// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
+pub const TIMER_GRAIN: f64 = 0.001;
+
+pub fn current_coroutine() -> Outcome<Option<Value>> {
+    Ok(Some(COROUTINE.call_named(c"getcid", &[])?).filter(|id| id.as_int() > Some(0)))
+}
+
+pub fn is_in_coroutine() -> Outcome<bool> {
+    Ok(COROUTINE.loaded().is_some() && current_coroutine()?.is_some())
+}
+
+/// Whether the running coroutine's last suspension ended in `Coroutine::cancel()`. A driver reports
+/// that as an error of its own.
+pub fn was_cancelled() -> bool {
+    let ask = || Ok(is_in_coroutine()? && COROUTINE.call_named(c"iscanceled", &[])?.as_bool() == Some(true));
+    ask().or_else(|thrown| catch(thrown).map(|_| false)).unwrap_or(true)
+}
+
+/// Lets other coroutines run if this is one, and otherwise blocks. PHP's own `usleep()` lets signal
+/// handlers and time limits act. False if the coroutine was cancelled.
+pub fn sleep(seconds: f64) -> Outcome<bool> {
+    if !is_in_coroutine()? {
+        return call_function(c"usleep", &[((seconds * 1e6).ceil() as i64).into()]).map(|_| true);
+    }
+    let channel = CHANNEL.construct(&[])?;
+    channel.call_named(c"pop", &[seconds.max(TIMER_GRAIN).into()]).map(|_| !was_cancelled())
+}
+
+/// False if the coroutine was cancelled.
+pub fn suspend() -> Outcome<bool> {
+    Ok(COROUTINE.call_named(c"yield", &[])?.as_bool() != Some(false))
+}
+
+/// Runs `task` at once, in a new coroutine. False if Swoole has none to spare.
+pub fn spawn(task: Callback) -> Outcome<bool> {
+    Ok(COROUTINE.call_named(c"create", &[task.into()])?.as_int().is_some())
+}
+
+pub fn cancel_delay(timer: Value) -> Outcome {
+    match timer.as_object() {
+        Some(channel) if channel.is_destructed() => Ok(()),
+        Some(channel) => channel.call_named(c"close", &[]).map(drop),
+        None if timer.as_int().is_some() => TIMER.call_named(c"clear", &[timer]).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// For a destructor. Swoole crashes if one suspends while it frees a coroutine's context, so `work` gets a
+/// coroutine of its own. What it throws before it first suspends still comes out of this call.
+pub fn without_suspending(subject: &Object, work: impl Fn(&Object) -> Outcome + Clone + 'static) -> Outcome {
+    if request::is_tearing_down() || !is_in_coroutine()? {
+        return work(subject);
+    }
+    let early_error = Rc::new(RefCell::new(None));
+    let (for_caller, in_task) = (Rc::downgrade(&early_error), work.clone());
+    let task = Callback::new(subject, move |subject, _| {
+        in_task(subject).or_else(|thrown| match for_caller.upgrade() {
+            Some(early_error) => catch(thrown).map(|error| *early_error.borrow_mut() = Some(error)),
+            None => report_uncaught(thrown),
+        })
+    })?;
+    match spawn(task)? {
+        true => early_error.take().map_or(Ok(()), |error| Err(rethrow(error))),
+        false => work(subject),
+    }
+}
+
+/// Whether a socket that is opened now may be a hooked one, which ends the process if it is read outside a coroutine.
+pub fn needs_coroutine() -> Outcome<bool> {
+    Ok(is_in_coroutine()? && RUNTIME.call_named(c"gethookflags", &[])?.as_int() != Some(0))
+}
+
+/// Lets other coroutines run until the socket has data. False outside one, where the caller must block.
+pub fn wait_until_readable(socket: i64) -> Outcome<bool> {
+    const READABLE: i64 = 512;
+    if !is_in_coroutine()? {
+        return Ok(false);
+    }
+    let events = SYSTEM.call_named(c"waitevent", &[socket.into(), READABLE.into(), (-1.0).into()])?;
+    if events.as_int().is_none() && COROUTINE.call_named(c"iscanceled", &[])?.as_bool() == Some(true) {
+        return Err(refuse(Refusal::Cancelled));
+    }
+    Ok(events.as_int().is_some())
+}

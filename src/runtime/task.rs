@@ -1,0 +1,48 @@
+//! Recognising a task later, when it may have ended and left its `TaskId` to another.
+
+use super::coroutine;
+use crate::peers::{COROUTINE, EVENT_LOOP, FIBER_LOCAL};
+use crate::zend::declare::FIBER;
+use crate::zend::{Callback, Object, Outcome, Value, request};
+
+pub struct TaskMark {
+    coroutine: Option<i64>,
+    fiber: Option<Object>,
+}
+
+impl TaskMark {
+    pub fn current() -> Outcome<Self> {
+        let coroutine = COROUTINE.loaded().map_or(Ok(None), |_| coroutine::current_coroutine())?;
+        let fiber = FIBER.call_named(c"getcurrent", &[])?.into_object();
+        Ok(Self { coroutine: coroutine.and_then(|id| id.as_int()), fiber: fiber.as_ref().map(mark_of).transpose()? })
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.coroutine == other.coroutine && self.fiber == other.fiber
+    }
+
+    pub fn is_in_coroutine(&self) -> bool {
+        self.coroutine.is_some()
+    }
+
+    pub fn is_in_fiber(&self) -> bool {
+        self.fiber.is_some()
+    }
+}
+
+/// PHP keeps one weak reference for each object. Revolt runs one task after another in the same Fiber,
+/// and clears its Fiber-local values between them.
+fn mark_of(fiber: &Object) -> Outcome<Object> {
+    let weak = fiber.weak_reference()?;
+    if EVENT_LOOP.loaded().is_none() || FIBER_LOCAL.load()?.is_none() {
+        return Ok(weak);
+    }
+    if let Some(local) = request::attachment(fiber).and_then(Value::into_object)
+        && !local.call_named(c"get", &[])?.is_null()
+    {
+        return Ok(local);
+    }
+    let local = FIBER_LOCAL.construct(&[Callback::new(&weak, |_, _| Ok(()))?.into_closure()])?;
+    local.call_named(c"set", &[true.into()])?;
+    request::attach(fiber, (&local).into()).map(|()| local)
+}

@@ -1,0 +1,99 @@
+//! A stock stack as the warm path sees it. Nothing here runs PHP code.
+
+use std::cell::RefMut;
+
+use super::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
+use crate::connection::Connection;
+use crate::line::{Line, Position};
+use crate::zend::hint::need;
+use crate::zend::{Object, Plain};
+
+pub enum IdleList<'a> {
+    Single(&'a Plain<StackData>),
+    Php(RefMut<'a, Line<Connection>>),
+    Queued(RefMut<'a, Line<Connection>>, &'a NativeStack),
+}
+
+impl IdleList<'_> {
+    /// `work` is compiled once for each kind of stack, and so never asks which it has.
+    #[inline(always)]
+    pub fn with<R>(stack: &Object, mut work: impl FnMut(IdleList) -> Option<R>) -> Option<R> {
+        need!(let Some(native) = stack.as_native::<StackData>());
+        let StackData { stock_flavour, line, .. } = native.data();
+        if stock_flavour.get() == Some(Flavour::Php) {
+            need!(let Ok(line) = line.try_borrow_mut());
+            work(IdleList::Php(line))
+        } else if matches!(stock_flavour.get(), Some(Flavour::Swoole | Flavour::Fiber)) {
+            need!(let Ok(line) = line.try_borrow_mut());
+            work(IdleList::Queued(line, native))
+        } else {
+            need!(native.is_wholly_stock());
+            work(IdleList::Single(stack.plain([])?))
+        }
+    }
+
+    /// How many wait, and how many have been woken to go on.
+    #[inline(always)]
+    pub fn queue(&self) -> Option<(i64, i64)> {
+        let Self::Queued(_, stack) = self else { return Some((0, 0)) };
+        need!(let Ok(queue) = stack.data().queue.try_borrow_mut());
+        Some((queue.waiting(), queue.granted()))
+    }
+
+    pub fn is_single(&self) -> bool {
+        matches!(self, Self::Single(_))
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> i64 {
+        match self {
+            Self::Single(stack) => (!stack.holds_null(&SINGLE_CONNECTION)).into(),
+            Self::Php(line) | Self::Queued(line, _) => line.len().into(),
+        }
+    }
+
+    /// Takes the next connection, if `judge` says anything of it. `lifo` reads the pool's option.
+    #[inline(always)]
+    pub fn take_if<R>(
+        &mut self,
+        lifo: impl Fn() -> Option<bool>,
+        judge: impl FnOnce(&Object) -> Option<R>,
+    ) -> Option<(Connection, R)> {
+        match self {
+            Self::Single(stack) => {
+                let verdict = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
+                Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), verdict))
+            }
+            Self::Queued(line, _) if !lifo()? => line.pop_if(
+                false,
+                #[inline(always)]
+                |next| judge(next),
+            ),
+            Self::Php(line) | Self::Queued(line, _) => line.pop_if(
+                true,
+                #[inline(always)]
+                |next| judge(next),
+            ),
+        }
+    }
+
+    /// Whether [`Self::put`] can do without growing.
+    #[inline(always)]
+    pub fn has_vacancy(&self) -> bool {
+        match self {
+            Self::Single(_) => true,
+            Self::Php(line) | Self::Queued(line, _) => line.has_vacancy(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, connection: &Connection) -> Position {
+        match self {
+            Self::Single(stack) => {
+                stack.put_object(&SINGLE_CONNECTION, connection);
+                Position::NOWHERE
+            }
+            Self::Php(line) | Self::Queued(line, _) => line.fill_vacancy(connection.clone()),
+        }
+    }
+}
