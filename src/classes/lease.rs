@@ -103,11 +103,11 @@ impl Lease {
         self
     }
 
-    /// What a builder or an override throws is no refusal.
+    /// What a builder or an override throws is no refusal. Nor is one that a cancellation came before.
     fn try_take(args: &Args) -> Outcome<Option<Self>> {
         let is_refused = Cell::default();
         Self::take(args, Some(0.0), Some(&is_refused)).map(Some).or_else(|thrown| match catch_error(thrown)? {
-            error if is_refused.get() && error.is_a(&POOL_EXCEPTION) => Ok(None),
+            error if is_refused.get() && error.is_a(&POOL_EXCEPTION) && !error.wraps_end_of_task() => Ok(None),
             error => Err(rethrow(error)),
         })
     }

@@ -7,11 +7,13 @@ mod host;
 mod lease;
 mod pool;
 mod ready_made;
+mod stacks;
 mod stats;
 mod totals;
 
 use crate::compat::{any_stack, overrides, placeholder};
 use crate::pool::{hooks, members, orphans};
+use crate::runtime::{revolt, scheduler};
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
 use crate::{connection, enums, exceptions, options, peers, stack};
@@ -34,14 +36,14 @@ static CLASSES: &[&Class] = &[
     &connection::ABSTRACT_CONNECTION_BY_NAME,
     &placeholder::PLACEHOLDER,
     &connection::TRACKER,
-    &stack::STACK_INTERFACE,
-    &stack::TIMER_SUPPORTED_INTERFACE,
-    &stack::SCHEDULER_INTERFACE,
-    &stack::REVOLT_SCHEDULER,
-    &stack::SINGLE_STACK,
-    &stack::PHP_STACK,
-    &stack::SWOOLE_STACK,
-    &stack::FIBER_STACK,
+    &stack::members::STACK_INTERFACE,
+    &stack::members::TIMER_SUPPORTED_INTERFACE,
+    &scheduler::SCHEDULER_INTERFACE,
+    &revolt::REVOLT_SCHEDULER,
+    &stacks::SINGLE_STACK,
+    &stacks::PHP_STACK,
+    &stacks::SWOOLE_STACK,
+    &stacks::FIBER_STACK,
     &members::STATS_BY_NAME,
     &pool::POOL_INTERFACE,
     &pool::ABSTRACT_POOL,

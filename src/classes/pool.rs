@@ -1,6 +1,7 @@
 //! `PoolInterface`, `AbstractPool` and `ConnectionPool`. Each method leads into `pool` or `compat`.
 
 use super::lease::Lease;
+use super::stacks::SINGLE_STACK;
 use super::stats::Stats;
 use super::{host, totals};
 use crate::compat::{custom_wait, overrides, protected};
@@ -24,7 +25,7 @@ use crate::pool::{
     settling, shutdown, yielding,
 };
 use crate::runtime::coroutine::without_suspending;
-use crate::stack::{NativeStack, Owner, SINGLE_STACK};
+use crate::stack::{NativeStack, Owner};
 use crate::zend::declare::*;
 use crate::zend::declare::{Class, Kind, method};
 use crate::zend::{Args, Object, ObjectId, Outcome, WeakMap, request};

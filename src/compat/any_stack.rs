@@ -14,7 +14,7 @@ use crate::pool::members::{CREATE_AND_POP, POP};
 use crate::pool::object::Pool;
 use crate::pool::ownership::Ownership;
 use crate::pool::{forks, lending, ownership, settling, storing, waking};
-use crate::stack::{NativeStack, Stack};
+use crate::stack::{self, Stack};
 use crate::zend::frames::current_task;
 use crate::zend::{Outcome, finally};
 
@@ -25,14 +25,14 @@ pub struct AnyStack;
 
 impl Store for AnyStack {
     fn len(&self, pool: &Pool, stack: &Stack) -> Outcome<i64> {
-        Ok(stack.as_stock().map_or_else(|| stack.count(), NativeStack::len)?.saturating_sub(store().stale(pool)))
+        Ok(stack.as_stock().map_or_else(|| stack.count(), stack::len)?.saturating_sub(store().stale(pool)))
     }
 
     fn supply(&self, pool: &Pool, stack: &Stack) -> Outcome<i64> {
         let stacked = || pool.ledger(Ledger::stacked);
         Ok(match stack.as_stock().or(stack.with_queue()) {
-            Some(native) if stack.with_stock_pop().is_some() => native.len()? - store().stale(pool),
-            Some(native) => (native.len()? - store().stale(pool)).max(stacked()),
+            Some(native) if stack.with_stock_pop().is_some() => stack::len(native)? - store().stale(pool),
+            Some(native) => (stack::len(native)? - store().stale(pool)).max(stacked()),
             None => stacked(),
         })
     }
@@ -51,12 +51,12 @@ impl Store for AnyStack {
     fn pop(&self, pool: &Pool, borrower: &mut Borrower, timeout: Option<f64>) -> Outcome<Option<Connection>> {
         let stack = pool.stack()?;
         if let Some(stock) = stack.as_stock() {
-            return stock.try_pop();
+            return stack::try_pop(stock);
         }
         let contents = state::stack_version(pool);
         let count = stack.count()?;
         if let Some(native) = stack.with_stock_pop() {
-            return if count == 0 { Ok(None) } else { native.try_pop() };
+            return if count == 0 { Ok(None) } else { stack::try_pop(native) };
         }
         // If count() was suspended, others may have popped what it counted.
         let is_late = contents != state::stack_version(pool);
@@ -175,7 +175,7 @@ impl Store for AnyStack {
             }
             drop(connection);
             let popped = match stack.with_stock_pop() {
-                Some(native) => native.try_pop()?,
+                Some(native) => stack::try_pop(native)?,
                 None if state::poppers(pool) == 0 => popping::pop_unless_beaten(pool, borrower, &stack, None)?,
                 None => None,
             };

@@ -10,7 +10,7 @@ use crate::pool::borrower::{Borrower, Patience};
 use crate::pool::hooks::steps;
 use crate::pool::object::Pool;
 use crate::pool::{admitting, leaks, lending, settling, waiting, waking};
-use crate::stack::{NativeStack, Stack, whole_seconds};
+use crate::stack::{self, NativeStack, Stack, whole_seconds};
 use crate::zend::{Object, Outcome, Thrown, catch, rethrow};
 
 pub fn wait_in_stack(
@@ -92,7 +92,7 @@ pub fn stand_in_for_pop(pool: &Pool, borrower: &mut Borrower, timeout: Option<f6
             .filter(|(_, key)| pool.books().position_in_stack(*key).is_none())
         {
             Some((built, _)) => Some(built),
-            None if pool.ledger(|ledger| ledger.holds(&borrower.permit)) => queue.try_pop()?,
+            None if pool.ledger(|ledger| ledger.holds(&borrower.permit)) => stack::try_pop(queue)?,
             None => None,
         };
         if let Some(connection) = found {

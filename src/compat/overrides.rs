@@ -15,6 +15,7 @@ use crate::pool::object::Pool;
 use crate::pool::object::TOTAL;
 use crate::pool::parked::Reentry;
 use crate::pool::{borrowing, building, closing, lending, releasing, settling, waking};
+use crate::stack;
 use crate::stack::NativeStack;
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
@@ -106,7 +107,7 @@ impl Steps for Overrides {
         queue: &NativeStack,
     ) -> Outcome<Option<Connection>> {
         while pool.ledger(|ledger| ledger.holds(&borrower.permit))
-            && let Some(idle) = queue.try_pop()?
+            && let Some(idle) = stack::try_pop(queue)?
         {
             if let Some(connection) = lending::lend_if_healthy(pool, borrower, idle)? {
                 return Ok(Some(connection));

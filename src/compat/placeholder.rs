@@ -13,7 +13,7 @@ use crate::exceptions::catch_error;
 use crate::pool::hooks::{steps, store};
 use crate::pool::object::Pool;
 use crate::pool::{gating, waking};
-use crate::stack::{NativeStack, Stack};
+use crate::stack::{self, NativeStack, Stack};
 use crate::zend::declare::{Class, Kind, class, method};
 use crate::zend::{Outcome, finally, request};
 
@@ -58,7 +58,7 @@ fn poppers_to_wake(pool: &Pool, stack: &Stack, others: i64) -> Outcome<i64> {
 }
 
 fn recount_single(pool: &Pool, stack: &Stack) -> Outcome {
-    let held = stack.native().map_or(Ok(0), NativeStack::len)?;
+    let held = stack.native().map_or(Ok(0), stack::len)?;
     counts(pool).stale.set((held - pool.ledger(Ledger::stacked)).max(0));
     Ok(())
 }

@@ -22,6 +22,9 @@ pub trait ReadyMade: Trace + Any {
     /// Whether anything else holds the handle or a statement of it. Runs no PHP code.
     fn is_held(&self, this: &NativeConnection) -> bool;
 
+    /// For a loan that has ended, and whose cleaning must wait for a task.
+    fn expire_statements(&self);
+
     fn is_in_memory(&self) -> bool;
 
     fn locks_others_out(&self) -> bool;

@@ -13,6 +13,7 @@ use crate::engine::{FirstSteps, Obstacle, Step, refuse_waiter, take_first_steps}
 use crate::options::MAX_WAIT;
 use crate::os::clock;
 use crate::runtime::task::TaskMark;
+use crate::stack;
 use crate::stack::Stack;
 use crate::zend::{Outcome, Thrown};
 
@@ -49,7 +50,6 @@ pub fn get_connection_as(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connec
 
 /// A borrow from inside another would queue behind itself, so it gets the outer one's permit. The outer one keeps
 /// a permit for which a slot is reserved, because it is about to build there.
-
 pub fn inherit(pool: &Pool, borrower: &mut Borrower) {
     if let Some(mut outer) = pool.parked().unpark(|_, _| borrower.permit.is_empty()) {
         if pool.ledger(|ledger| ledger.reservation(&outer.0.permit)).is_none() {
@@ -82,7 +82,6 @@ pub fn wait_for_connection(pool: &Pool, borrower: &mut Borrower, patience: Patie
 }
 
 /// A waiter takes these steps too, each time that it is woken.
-
 fn borrow_without_waiting(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
     housekeeping::do_chores(pool, borrower)?;
     // On another connection it would wait for a lock of its own.
@@ -166,7 +165,7 @@ fn borrow_held(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connectio
 /// Without a queue the pool can only sleep, which would stop every Fiber.
 fn can_wait(stack: &Stack, task: &TaskMark) -> Outcome<bool> {
     match stack.with_queue() {
-        Some(queue) => queue.can_wait_here(),
+        Some(queue) => stack::can_wait_here(queue),
         None => Ok(stack.native().is_none() && task.is_in_coroutine()),
     }
 }

@@ -8,7 +8,7 @@ use super::members::CONNECTION_POOL_BY_NAME;
 use super::object::BUILDER;
 use super::object::Pool;
 use super::ownership::Ownership;
-use super::{admitting, closing, driver_call, gating, lending, outage, ownership, releasing, settling, waking};
+use super::{admitting, closing, driver_call, gating, outage, ownership, releasing, settling, waking};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal};
 use crate::exceptions::refuse;
@@ -181,7 +181,7 @@ pub fn connect_in_hand(pool: &Pool, borrower: &mut Borrower, connection: &Connec
         prepared.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))?;
     if borrower.probe.is_none() {
         let Ok(probe) = pool.gates().ask(&rules, None, |gates| gates.pass_breaker()) else {
-            return lending::pass_over(pool, borrower, connection, key, Reason::ConnectFailed).map(|()| false);
+            return settling::pass_over(pool, borrower, connection, key, Reason::ConnectFailed).map(|()| false);
         };
         borrower.probe = probe;
     }

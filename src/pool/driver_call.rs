@@ -11,7 +11,7 @@ use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
 use crate::os::{clock, fork};
-use crate::stack::{NativeStack, Stack};
+use crate::stack::{self, NativeStack, Stack};
 use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, check, finally, request, rethrow};
 
 pub enum Ending<T> {
@@ -61,11 +61,11 @@ fn background(pool: &Pool, limit: Nanos) -> Outcome<Option<(Stack, Value, f64)>>
         return Ok(None);
     }
     let stack = pool.stack()?;
-    let Some(queue) = stack.with_queue().filter(|queue| queue.can_suspend_here()) else {
+    let Some(queue) = stack.with_queue().filter(|queue| stack::can_suspend_here(queue)) else {
         return Ok(None);
     };
     // A scheduler may know no task outside its own Fibers.
-    let task = queue.current_task().or_else(|thrown| catch_error(thrown).map(|_| None))?;
+    let task = stack::current_task(queue).or_else(|thrown| catch_error(thrown).map(|_| None))?;
     Ok(task.map(|task| (stack, task, timeout)))
 }
 
@@ -99,14 +99,14 @@ fn call_in_background<T: 'static>(
             .or_else(|thrown| log_late_error(pool, thrown));
         }
         let stored = shared.store(outcome);
-        finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| waker.wake(waiter, Verdict::Granted)))
+        finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))
     };
-    let waited = match Callback::new(pool, run).and_then(|run| queue.spawn(run)) {
+    let waited = match Callback::new(pool, run).and_then(|run| stack::spawn(queue, run)) {
         Ok(false) => {
             return Ending::InTime(job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(pool)));
         }
         Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
-        Ok(true) => queue.wait(task, Want::Signal, deadline, |waiter| {
+        Ok(true) => stack::wait(queue, task, Want::Signal, deadline, |waiter| {
             call.waiter.set(Some(waiter));
             Ok(())
         }),

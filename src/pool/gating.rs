@@ -6,6 +6,7 @@ use crate::engine::{Breaker, Gates, Nanos, Probe, deadline_after};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::{Rules, Sizes};
 use crate::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, OUTAGE_GRACE};
+use crate::stack;
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{Outcome, request};
 
@@ -72,7 +73,7 @@ pub fn watch_host(pool: &Pool) -> Outcome {
     if !pool.gates().holds_places() {
         return Ok(());
     }
-    pool.stack()?.with_queue().map_or(Ok(()), |queue| queue.start_watch())?;
+    pool.stack()?.with_queue().map_or(Ok(()), |queue| stack::start_watch(queue))?;
     refresh(pool)
 }
 

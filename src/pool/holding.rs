@@ -12,6 +12,7 @@ use crate::engine::{Key, Nanos, Reason, SECOND};
 use crate::options::{MAX_SIZE, RESET_SESSION};
 use crate::os::clock;
 use crate::runtime::task::TaskMark;
+use crate::stack;
 use crate::zend::{Array, Outcome, call_function, finally, for_all, request};
 
 /// How long a holder may keep another caller from its connection.
@@ -40,7 +41,7 @@ pub fn hold_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     pool.chores().make_due();
     let stack = pool.stack()?;
     let queue = stack.with_queue().filter(|queue| queue.waiting() > 0);
-    finally(queue.map_or(Ok(()), |queue| queue.serve_after_yield()), || waking::serve(pool))
+    finally(queue.map_or(Ok(()), |queue| stack::serve_after_yield(queue)), || waking::serve(pool))
 }
 
 /// Makes idle those that have been let go. True if there were any. It wakes no waiter.

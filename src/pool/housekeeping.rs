@@ -10,7 +10,7 @@ use crate::engine::{Key, NEVER, Phase, Reason};
 use crate::enums::Heartbeat;
 use crate::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
 use crate::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
-use crate::stack::NativeStack;
+use crate::stack;
 use crate::zend::clock::Moment;
 use crate::zend::{Callback, Object, Outcome, Value, check, finally, for_all};
 
@@ -39,10 +39,8 @@ pub fn init(pool: &Pool) -> Outcome {
 }
 
 /// Whether places that the pool took now might never be given to those who wait for them.
-
 fn could_keep_places_for_good(pool: &Pool) -> Outcome<bool> {
-    Ok(gating::rules(pool)?.has_host_limit()
-        && pool.stack()?.with_queue().map_or(Ok(false), NativeStack::may_never_watch)?)
+    Ok(gating::rules(pool)?.has_host_limit() && pool.stack()?.with_queue().map_or(Ok(false), stack::may_never_watch)?)
 }
 
 fn start_timer(pool: &Pool) -> Outcome {
@@ -71,7 +69,6 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
 
 /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps
 /// off the connections that another has in hand.
-
 pub fn maintain(pool: &Pool) -> Outcome {
     pool.chores().as_maintainer(|| make_rounds(pool))
 }
@@ -105,14 +102,12 @@ pub fn catch_up(pool: &Pool) -> Outcome {
 }
 
 /// Takes back the connections that have come free without a call of the pool's.
-
 pub fn take_back_unreported(pool: &Pool) -> Outcome {
     for_all(std::iter::from_fn(|| pool.chores().take_destroyed_lease()), |end| end.call_closure(&[]).map(drop))?;
     holding::take_back_unheld_and_serve(pool)
 }
 
 /// What a borrow does first, because nothing else may ever come to do it.
-
 pub fn do_chores(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     let chores = pool.chores();
     if chores.due() == NEVER || Moment::now().monotonic < chores.due() {

@@ -10,7 +10,7 @@ use crate::engine::{Key, Ledger, Reason, Slot, Verdict, is_idle_too_long};
 use crate::enums::State;
 use crate::logging::local_time;
 use crate::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
-use crate::stack::{NativeStack, Stack};
+use crate::stack::{self, NativeStack, Stack};
 use crate::zend::clock::Moment;
 use crate::zend::{Array, Callback, Object, ObjectId, Outcome, Text, call_function, finally, for_all, request, warn};
 
@@ -61,7 +61,6 @@ pub fn reclaim(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 /// PHP may be half way through clearing weak references, or freeing a cycle that has the logger
 /// in it. So the slot is reclaimed at a later call, and all that may run now is the wake-up of
 /// a waiter, who keeps this pool alive and will make that call.
-
 pub fn note_freed(membership: Membership, connection: ObjectId) {
     let Some((pool, key)) = Pool::home_of(membership, connection) else {
         return orphans::note_freed(connection);
@@ -79,8 +78,8 @@ pub fn note_freed(membership: Membership, connection: ObjectId) {
     if let Some(queue) = pool.stored_stack().as_ref().and_then(Stack::with_queue).filter(is_awaited) {
         Callback::run_as_destructor(queue, move |queue| {
             let queue: &NativeStack = queue.as_native().expect("it was a native stack");
-            for_all(&waiters, |waiter| queue.wake(*waiter, Verdict::Granted))?;
-            queue.grant_first().map(drop)
+            for_all(&waiters, |waiter| stack::wake(queue, *waiter, Verdict::Granted))?;
+            stack::grant_first(queue).map(drop)
         });
     }
 }

@@ -8,10 +8,11 @@ use super::{closing, housekeeping, loans, outage, releasing, resetting};
 use crate::connection::{Connection, RESET};
 use crate::engine::{Key, Loan, Reason};
 use crate::exceptions::report_uncaught;
-use crate::options::{DRIVER_TIMEOUT, ON_RESET};
+use crate::options::{DRIVER_TIMEOUT, ON_RESET, RESET_SESSION};
 use crate::peers::COROUTINE;
 use crate::runtime::coroutine::{is_in_coroutine, without_suspending};
 use crate::runtime::task::TaskMark;
+use crate::stack;
 use crate::stack::Stack;
 use crate::zend::frames::current_task;
 use crate::zend::{Callback, Object, Outcome, finally, request};
@@ -62,11 +63,14 @@ pub fn end_destroyed_lease(
     }
     let stack = pool.stored_stack();
     match stack.as_ref().and_then(Stack::with_queue).filter(|_| !request::is_shutting_down()) {
-        Some(queue) if queue.is_in_task()? && may_suspend_at_release(pool, connection, loan.key)? => {
+        Some(queue) if stack::is_in_task(queue)? && may_suspend_at_release(pool, connection, loan.key)? => {
+            if pool.options()?.flag(&RESET_SESSION)? {
+                connection.ready_made().into_iter().for_each(|(link, _)| link.expire_statements());
+            }
             pool.chores().add_destroyed_lease(Callback::new(lease, move |lease, _| end(lease))?.into());
             let run = |pool: &Object, _: &[_]| pool.as_native().map_or(Ok(()), housekeeping::take_back_unreported);
             let task = Callback::new(pool, move |pool, all| run(pool, all).or_else(report_uncaught))?;
-            note_releaser(pool, connection, loan.key).and_then(|()| queue.spawn_when_possible(task))
+            note_releaser(pool, connection, loan.key).and_then(|()| stack::spawn_when_possible(queue, task))
         }
         _ => end(lease),
     }

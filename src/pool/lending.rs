@@ -6,11 +6,11 @@ use super::hooks::{steps, store};
 use super::object::Pool;
 use super::{building, closing, gating, health, holding, settling, storing};
 use crate::connection::Connection;
-use crate::engine::{Key, NEVER, Obstacle, Phase, Reason, Refusal, Slot};
-use crate::exceptions::{catch_error, refuse};
+use crate::engine::{Key, NEVER, Obstacle, Phase, Reason, Slot};
+use crate::exceptions::catch_error;
 use crate::options::BORROW_TRACE_DEPTH;
-use crate::os::clock;
 use crate::runtime::task::TaskMark;
+use crate::stack;
 use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
 use crate::zend::{Outcome, Thrown, check, finally, for_all, rethrow};
@@ -48,7 +48,7 @@ fn lend_unless(
     key: Key,
 ) -> Outcome<Option<Connection>> {
     match fault {
-        None if pool.books().phase(key) == Some(Phase::Overdue) => move_on(pool, borrower).map(|()| None),
+        None if pool.books().phase(key) == Some(Phase::Overdue) => settling::move_on(pool, borrower).map(|()| None),
         None if lacks_connect(pool, &connection, key)? => {
             match building::connect_in_hand(pool, borrower, &connection, key) {
                 Ok(true) => lend(pool, borrower, connection, key),
@@ -57,7 +57,7 @@ fn lend_unless(
             }
         }
         None => lend(pool, borrower, connection, key),
-        Some(reason) => pass_over(pool, borrower, &connection, key, reason).map(|()| None),
+        Some(reason) => settling::pass_over(pool, borrower, &connection, key, reason).map(|()| None),
     }
 }
 
@@ -82,7 +82,7 @@ pub fn lend_built(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connec
 pub fn lend(pool: &Pool, borrower: &mut Borrower, connection: Connection, key: Key) -> Outcome<Option<Connection>> {
     let now = Moment::now();
     if let Some(reason) = record_loan(pool, borrower, &connection, key, now)? {
-        return pass_over(pool, borrower, &connection, key, reason).map(|()| None);
+        return settling::pass_over(pool, borrower, &connection, key, reason).map(|()| None);
     }
     // With an exception pending, PHP would destroy the connection instead of returning it.
     let prepared = steps().pop_preprocess(pool, connection, now).and_then(|prepared| check().map(|()| prepared))?;
@@ -108,24 +108,6 @@ pub fn record_loan(
         Ok(loan)
     });
     Ok(loan.map(|loan| borrower.lent = Some((connection.clone(), loan))).err())
-}
-
-/// Evicts a connection that the borrower had claimed. The borrower keeps its permit.
-pub fn pass_over(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key, reason: Reason) -> Outcome {
-    let limited = settling::limit_of(pool, borrower).map(drop);
-    finally(limited, || pool.with_parked(borrower, || closing::evict_and_log(pool, connection, key, reason)))?;
-    move_on(pool, borrower)
-}
-
-fn move_on(pool: &Pool, borrower: &mut Borrower) -> Outcome {
-    pool.change(|ledger| ledger.drop_claim(&mut borrower.permit));
-    settling::refuse_if_shut_down(pool, borrower)?;
-    match settling::limit_of(pool, borrower)? {
-        limit if limit != NEVER && limit <= clock::monotonic() => {
-            Err(settling::time_out(pool, borrower, refuse(Refusal::TimedOut)))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// A failed build need not fail its borrower: an idle connection that is connected will do.
@@ -155,7 +137,7 @@ fn can_wait_for_borrowed(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> 
     Ok(!borrower.never_waits
         && gating::rules(pool)?.has_breaker()
         && pool.ledger(|ledger| ledger.slots().any(|(_, slot)| is_anothers(slot)))
-        && pool.stack()?.with_queue().map_or(Ok(false), |queue| queue.can_wait_here())?)
+        && pool.stack()?.with_queue().map_or(Ok(false), |queue| stack::can_wait_here(queue))?)
 }
 
 /// An idle connection that is not connected would only fail in the same way, so those are set aside.

@@ -52,7 +52,6 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
 }
 
 /// Runs the callback that has this slot's connection.
-
 fn as_holder<T>(pool: &Pool, key: Key, callback: impl FnOnce() -> T) -> T {
     let task = current_task();
     pool.books().details(key, |details| details.holder = Some(task));
@@ -99,7 +98,6 @@ fn end_failed_loan(pool: &Pool, thrown: Thrown, connection: &Connection, loan: L
 }
 
 /// There is no loan for a connection that an override has made up.
-
 #[inline]
 pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Option<Loan>)> {
     let is_stock = pool.is_stock(&GET_CONNECTION);

@@ -3,7 +3,7 @@
 use crate::connection::A_CONNECTION;
 use crate::options::POOL_OPTIONS;
 use crate::peers::LOGGER_INTERFACE;
-use crate::stack::{A_STACK, TIMEOUT};
+use crate::stack::members::{A_STACK, TIMEOUT};
 use crate::zend::declare::*;
 
 /// The classes have the methods' bodies, so they are known here only by their names.

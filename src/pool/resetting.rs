@@ -10,6 +10,7 @@ use crate::engine::{Key, NEVER, Reason};
 use crate::enums::State;
 use crate::exceptions::{catch_error, message_of};
 use crate::options::{ON_CONNECT, ON_RESET, RESET_SESSION};
+use crate::stack;
 use crate::zend::{Object, Outcome, Thrown, finally, frames};
 
 /// A warning to log once the slot is settled: a logger that borrows may need that slot.
@@ -102,7 +103,7 @@ pub fn lost_write(pool: &Pool, key: Key) -> String {
 }
 
 fn can_wait_here(pool: &Pool) -> Outcome<bool> {
-    pool.stack()?.with_queue().map_or(Ok(false), |queue| queue.is_in_task())
+    pool.stack()?.with_queue().map_or(Ok(false), |queue| stack::is_in_task(queue))
 }
 
 fn run_resets(pool: &Pool, connection: &Connection, key: Key, may_return_early: bool) -> Outcome<Report> {

@@ -8,6 +8,7 @@ use crate::connection::Connection;
 use crate::engine::{Key, Ledger, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
 use crate::exceptions::{refuse, refuse_after};
 use crate::options::WAIT_TIMEOUT;
+use crate::os::clock;
 use crate::zend::{Outcome, Thrown, finally};
 
 /// Runs `steps` for a new caller, and then gives back whatever it still holds.
@@ -131,4 +132,22 @@ pub fn time_out(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Thrown 
 pub fn time_out_if_due(pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome {
     let has_tried = borrower.builds > 0 || borrower.wait.as_ref().is_some_and(|wait| wait.seconds.is_some());
     if has_tried && patience.has_run_out() { Err(time_out(pool, borrower, refuse(Refusal::TimedOut))) } else { Ok(()) }
+}
+
+/// Evicts a connection that the borrower had claimed. The borrower keeps its permit.
+pub fn pass_over(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key, reason: Reason) -> Outcome {
+    let limited = limit_of(pool, borrower).map(drop);
+    finally(limited, || pool.with_parked(borrower, || closing::evict_and_log(pool, connection, key, reason)))?;
+    move_on(pool, borrower)
+}
+
+pub fn move_on(pool: &Pool, borrower: &mut Borrower) -> Outcome {
+    pool.change(|ledger| ledger.drop_claim(&mut borrower.permit));
+    refuse_if_shut_down(pool, borrower)?;
+    match limit_of(pool, borrower)? {
+        limit if limit != NEVER && limit <= clock::monotonic() => {
+            Err(time_out(pool, borrower, refuse(Refusal::TimedOut)))
+        }
+        _ => Ok(()),
+    }
 }

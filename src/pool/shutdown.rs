@@ -9,6 +9,7 @@ use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, w
 use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
+use crate::stack;
 use crate::stack::Stack;
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{Outcome, finally, for_all};
@@ -45,7 +46,7 @@ pub fn close(pool: &Pool) -> Outcome<i64> {
 
 pub fn retire_all(pool: &Pool) -> Outcome {
     pool.change(|ledger| ledger.mark_all(Reason::Retired));
-    finally(finally(outage::close_breaker(pool, false), || holding::take_back_unheld_and_serve(pool)), || {
+    finally(finally(outage::close_breaker(pool, false), || housekeeping::take_back_unreported(pool)), || {
         evict_idle(pool, Reason::Retired)
     })
 }
@@ -89,10 +90,10 @@ fn wait_until_drained(pool: &Pool, stack: &Stack, deadline: Nanos) -> Outcome {
     let Some(queue) = stack.with_queue().filter(|_| !pool.ledger(Ledger::is_drained)) else {
         return Ok(());
     };
-    let Some(task) = queue.current_task()? else {
+    let Some(task) = stack::current_task(queue)? else {
         return Ok(());
     };
-    let verdict = queue.wait(&task, Want::Signal, deadline, |waiter| {
+    let verdict = stack::wait(queue, &task, Want::Signal, deadline, |waiter| {
         pool.waiters().add_draining(waiter);
         waking::wake_if_drained(pool, queue)
     })?;
@@ -103,7 +104,7 @@ pub fn destruct(pool: &Pool) -> Outcome {
     let Some(stack) = pool.get_or_null(&STACK)?.into_object().map(Stack::new) else {
         return Ok(());
     };
-    let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| queue.stop_watch()));
+    let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| stack::stop_watch(queue)));
     // Nobody would count the places of held connections any longer.
     let stopped =
         finally(

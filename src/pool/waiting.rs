@@ -13,6 +13,7 @@ use crate::exceptions::refuse;
 use crate::host::Nap;
 use crate::os::clock;
 use crate::runtime::coroutine::{is_in_coroutine, sleep};
+use crate::stack;
 use crate::stack::NativeStack;
 use crate::zend::{Outcome, Value};
 
@@ -29,7 +30,7 @@ pub enum Waited {
 pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
     let Some(queue) = warm::queue_to_wait_in(pool) else { return Ok(None) };
     let version = pool.ledger(Ledger::version);
-    let task = queue.current_task().inspect_err(|_| pool.change(Ledger::turn_away))?;
+    let task = stack::current_task(&queue).inspect_err(|_| pool.change(Ledger::turn_away))?;
     // Other code may have run during that call.
     let is_unchanged = pool.is_in_own_fork()
         && queue.is_exhausted()
@@ -38,7 +39,7 @@ pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
     let arrival = clock::monotonic();
     let patience = Patience::beginning(|| arrival, warm::wait_timeout(pool));
     pool.change(Ledger::begin_wait);
-    let verdict = queue.wait(&task, Want::Permit { arrival }, patience.deadline, |_| Ok(()));
+    let verdict = stack::wait(&queue, &task, Want::Permit { arrival }, patience.deadline, |_| Ok(()));
     let seconds = seconds_between(arrival, clock::monotonic());
     if let Some((connection, loan)) =
         matches!(verdict, Ok(Verdict::Granted)).then(|| warm::borrow(pool, true)).flatten()
@@ -112,7 +113,7 @@ pub fn wait_in_queue(pool: &Pool, borrower: &mut Borrower, queue: &NativeStack, 
     let is_news = granted_at != Some(pool.ledger(|ledger| ledger.version()));
     let serve = |_| if is_news { waking::serve(pool) } else { waking::watch_gates(pool) };
     let wait = |borrower: &mut Borrower| {
-        timed(pool, borrower, || queue.wait(&task, Want::Permit { arrival }, patience.deadline, serve))
+        timed(pool, borrower, || stack::wait(queue, &task, Want::Permit { arrival }, patience.deadline, serve))
     };
     let is_full = borrower.obstacle == Obstacle::Full;
     match unless_deadlocked(pool, borrower, || is_full && queue.granted() == 0, wait)? {
@@ -122,7 +123,6 @@ pub fn wait_in_queue(pool: &Pool, borrower: &mut Borrower, queue: &NativeStack, 
 }
 
 /// Runs a wait, unless it is the one that would complete a deadlock of nested borrows.
-
 pub fn unless_deadlocked<T>(
     pool: &Pool,
     borrower: &mut Borrower,
@@ -162,13 +162,12 @@ pub fn bounded_for_host(pool: &Pool, borrower: &mut Borrower, patience: Patience
 fn task_of(pool: &Pool, borrower: &mut Borrower, queue: &NativeStack) -> Outcome<Option<Value>> {
     let task = &mut borrower.begin_wait().task;
     if task.is_none() {
-        *task = queue.current_task().inspect_err(|_| pool.change(|ledger| ledger.turn_away()))?;
+        *task = stack::current_task(queue).inspect_err(|_| pool.change(|ledger| ledger.turn_away()))?;
     }
     Ok(task.clone())
 }
 
 /// For a stack that cannot wait, when time may remove the obstacle.
-
 fn sleep_briefly(pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome {
     settling::give_up_permit(pool, borrower)?;
     settling::time_out_if_due(pool, borrower, patience)?;

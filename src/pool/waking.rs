@@ -6,7 +6,7 @@ use super::object::Pool;
 use super::{gating, warm};
 use crate::engine::{Demand, Gates, Ledger, NEVER, Verdict};
 use crate::options::{LIFO, MAX_SIZE, MIN_SIZE};
-use crate::stack::{NativeStack, Stack};
+use crate::stack::{self, NativeStack, Stack};
 use crate::zend::{Outcome, finally, for_all};
 
 /// When the first waiter runs.
@@ -29,7 +29,6 @@ pub fn demand(pool: &Pool, stack: &Stack) -> Outcome<Demand> {
 }
 
 /// Runs no PHP code.
-
 pub fn may_have_waiters(pool: &Pool) -> bool {
     let has_queue = |stack: Stack| stack.with_queue().is_some_and(|queue| queue.waiting() > 0);
     let WaitersInStack { certain, possible, .. } = store().waiters(pool);
@@ -43,8 +42,8 @@ pub fn serve(pool: &Pool) -> Outcome {
 pub fn serve_as(pool: &Pool, wake: Wake) -> Outcome {
     let woken = match warm::waiters_to_wake(pool) {
         Some((_, ..=0)) => return Ok(()),
-        Some((queue, 1)) if wake == Wake::AtOnce => queue.hand_over(),
-        Some((queue, 1)) => queue.grant_first().map(drop),
+        Some((queue, 1)) if wake == Wake::AtOnce => stack::hand_over(&queue),
+        Some((queue, 1)) => stack::grant_first(&queue).map(drop),
         _ if may_have_waiters(pool) => wake_waiters(pool),
         _ => return if pool.gates().is_host_wide() { watch_gates(pool) } else { Ok(()) },
     };
@@ -67,7 +66,7 @@ fn wake_waiters(pool: &Pool) -> Outcome {
             let to_wake = pool
                 .books()
                 .decide(&rules, queue.first_arrival(), |ledger, gates| ledger.waiters_to_wake(&demand, gates));
-            if to_wake <= 0 || !queue.grant_first()? || to_wake == 1 {
+            if to_wake <= 0 || !stack::grant_first(queue)? || to_wake == 1 {
                 break;
             }
         }
@@ -93,11 +92,10 @@ pub fn watch_gates(pool: &Pool) -> Outcome {
         publish_waiters(pool, &stack, &demand, ledger, gates);
         arrival.map_or(NEVER, |_| ledger.next_look(&demand, gates).min(pool.holds().next_look()))
     });
-    queue.map_or(Ok(()), |queue| queue.look_again(next_look))
+    queue.map_or(Ok(()), |queue| stack::look_again(queue, next_look))
 }
 
 /// Tells the host who waits here, and for how many places.
-
 fn publish_waiters(pool: &Pool, stack: &Stack, demand: &Demand, ledger: &Ledger<Details>, gates: &Gates) {
     let (queue, sleepers) = (stack.with_queue(), pool.waiters());
     let (waiting, granted) = queue.map_or((0, 0), |queue| (queue.waiting(), queue.granted()));
@@ -111,5 +109,5 @@ pub fn wake_if_drained(pool: &Pool, queue: &NativeStack) -> Outcome {
     if !pool.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained()) {
         return Ok(());
     }
-    for_all(pool.waiters().take_draining(), |waiter| queue.wake(waiter, Verdict::Granted))
+    for_all(pool.waiters().take_draining(), |waiter| stack::wake(queue, waiter, Verdict::Granted))
 }

@@ -9,7 +9,6 @@ use crate::stack::Stack;
 use crate::zend::Outcome;
 
 /// Whether a connection that a borrower returns is to be closed for another worker.
-
 pub fn must_yield(pool: &Pool, stack: &Stack) -> Outcome<bool> {
     // Code on a SingleStack counts on its session.
     if stack.is_single() {

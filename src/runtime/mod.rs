@@ -3,4 +3,6 @@
 #![deny(unsafe_code)]
 
 pub mod coroutine;
+pub mod revolt;
+pub mod scheduler;
 pub mod task;

@@ -1,7 +1,8 @@
 //! Any stack, as the pool uses it. A method is called only if userland defines it.
 
-use super::{COUNT, Flavour, NativeStack, POP, PUSH, START_TIMER, STOP_TIMER};
-use super::{StackData, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT};
+use super::members::{COUNT, POP, PUSH, START_TIMER, STOP_TIMER, TIMER_SUPPORTED_INTERFACE, WAITING_COUNT};
+use super::object::{Flavour, NativeStack, StackData};
+use super::{channel, interface, store};
 use crate::connection::Connection;
 use crate::line::Position;
 use crate::peers::CHANNEL;
@@ -29,14 +30,14 @@ impl Stack {
 
     pub fn count(&self) -> Outcome<i64> {
         match self.stock(&COUNT) {
-            Some(native) => native.count(),
+            Some(native) => store::count(native),
             None => self.call_for_int(&COUNT),
         }
     }
 
     pub fn waiting_count(&self) -> Outcome<i64> {
         match self.stock(&WAITING_COUNT) {
-            Some(native) => native.waiting_count(),
+            Some(native) => interface::waiting_count(native),
             None => self.call_for_int(&WAITING_COUNT),
         }
     }
@@ -57,16 +58,16 @@ impl Stack {
             return call();
         };
         if native.is_stock(&POP) {
-            return native.pop(timeout);
+            return interface::pop(native, timeout);
         }
-        native.tend_channel()?;
+        channel::tend_channel(native)?;
         let (in_hand, task) = (&native.data().in_hand, current_task());
         let outer = in_hand.borrow_mut().insert(task, None);
         let popped = call();
         let own =
             outer.map_or_else(|| in_hand.borrow_mut().remove(&task), |outer| in_hand.borrow_mut().insert(task, outer));
         *dropped = popped.as_ref().ok().cloned().or(own.flatten());
-        let popped = popped.and_then(|popped| native.tend_channel().map(|()| popped))?;
+        let popped = popped.and_then(|popped| channel::tend_channel(native).map(|()| popped))?;
         *dropped = None;
         Ok(popped)
     }

@@ -2,7 +2,7 @@
 
 use std::cell::RefMut;
 
-use super::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
+use super::object::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
 use crate::connection::Connection;
 use crate::line::{Line, Position};
 use crate::zend::hint::need;

@@ -147,7 +147,14 @@ impl Class {
         check().map(|()| class)
     }
 
+    #[inline]
     pub fn require(&self) -> Outcome<ClassRef> {
+        check()?;
+        self.loaded().map_or_else(|| self.autoload(), Ok)
+    }
+
+    #[cold]
+    fn autoload(&self) -> Outcome<ClassRef> {
         self.load()?.ok_or_else(|| ERROR.throw(format_args!("Class \"{}\" not found", self.name())))
     }
 

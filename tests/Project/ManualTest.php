@@ -44,6 +44,7 @@ final class ManualTest extends TestCase
         $folder = new Scratch();
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
         $setUp = "require $bootstrap; ini_set('windwalker_pool.host_dir', '$folder->path/state');";
+        $setUp .= "ini_set('error_log', '$folder->path/errors.log');";
         if (str_contains($code, 'Windwalker\Database')) {
             self::skipUnless(!Framework::whyMissing(), 'windwalker/database: ' . Framework::whyMissing());
             $autoload = var_export(dirname(__DIR__) . '/autoload.php', true);

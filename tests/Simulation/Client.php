@@ -107,8 +107,12 @@ final class Client
 
     private function lease(?Lease $lease): void
     {
-        $lease && $this->hold($lease->connection());
-        $this->simulation->chance(70) && $lease?->{$this->simulation->pick('release', 'drop')}();
+        try {
+            $lease && $this->hold($lease->connection());
+            $this->simulation->chance(70) && $lease?->{$this->simulation->pick('release', 'drop')}();
+        } finally {
+            $lease && $this->simulation->leases[$lease] = true;
+        }
     }
 
     private function hold(SimulatedConnection $connection): void

@@ -9,6 +9,7 @@ use FiberError;
 use Random\Engine\Mt19937;
 use Random\Randomizer;
 use ReflectionMethod;
+use WeakMap;
 use WeakReference;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Lease;
@@ -40,6 +41,8 @@ final class Simulation
     public bool $isChild = false;
     /** @var list<WeakReference<Session>> Sessions that were let go unreleased, and may outlive that. */
     public array $leaked = [];
+    /** Leases left to their destructors. Each lasts until its release, in a task of its own, has ended. */
+    public WeakMap $leases;
     private Randomizer $random;
     /** @var list<Client> */
     private array $clients = [];
@@ -49,6 +52,7 @@ final class Simulation
 
     public function __construct(int $seed, public readonly Loop $loop, string $stack, private bool $hasOutages = false)
     {
+        $this->leases = new WeakMap();
         $this->random = new Randomizer(new Mt19937($seed));
         $this->server = new FakeServer();
         $this->setup = new Setup($this, $stack);
@@ -163,8 +167,9 @@ final class Simulation
         $others = count(array_filter($this->clients, static fn (Client $client) => $client->state !== '')) - 1;
 
         $leaked = count(array_filter($this->leaked, static fn (WeakReference $it) => $it->get()?->isOpen));
+        $busy = $others + $leaked + $this->reentries + count($this->leases);
 
-        return $others + $leaked + $this->reentries >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
+        return $busy >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
     }
 
     public function overrides(string $method): bool

@@ -3,54 +3,16 @@
 //! At a release the order is `reset()`, `onReset`, and the return to the set-up. So that the last undoes
 //! what the others did, and all three cost one round trip, `reset()` then only ends the transaction.
 
-use super::link::{Cleanliness, Link, Open, Setup};
-use super::opening::{self, rules_of};
-use crate::connection::{NativeConnection, RESET, ReadyMade};
+use super::closing;
+use super::link::{Cleanliness, Link, Open, Setup, rules_of};
+use crate::connection::{NativeConnection, RESET};
 use crate::drivers::errors::unmasked;
-use crate::drivers::{Cleaned, Report, Reset, Scope, Trouble};
+use crate::drivers::{Cleaned, Report, Reset, Scope};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::pool::object::Pool;
 use crate::pool::resetting::{SessionRules, lost_write};
+use crate::zend::Outcome;
 use crate::zend::frames::current_task;
-use crate::zend::{Outcome, Value};
-
-impl ReadyMade for Link {
-    fn connect(&self, this: &NativeConnection) -> Outcome<Value> {
-        opening::connect_and_set_up(this)
-    }
-
-    fn reconnect(&self, this: &NativeConnection) -> Outcome<Value> {
-        opening::reconnect(this)
-    }
-
-    fn clean(&self, this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
-        clean(this, may_return_early)
-    }
-
-    fn finish_cleaning(&self, this: &NativeConnection) -> Outcome<bool> {
-        finish(this)
-    }
-
-    fn is_held(&self, this: &NativeConnection) -> bool {
-        self.has_holder(this)
-    }
-
-    fn is_in_memory(&self) -> bool {
-        self.state().is_some_and(|state| state.session.is_in_memory())
-    }
-
-    fn locks_others_out(&self) -> bool {
-        self.state().is_some_and(|state| state.session.locks_others_out())
-    }
-
-    fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>> {
-        self.current(this).map_or(Ok(None), |open| open.session().trouble(&open.handle))
-    }
-
-    fn is_writable(&self, this: &NativeConnection) -> Outcome<bool> {
-        opening::ask_server(this, |open| open.session().is_writable(&open.handle))
-    }
-}
 
 /// `reset()`.
 pub fn reset(this: &NativeConnection) -> Outcome {
@@ -68,7 +30,7 @@ pub fn reset(this: &NativeConnection) -> Outcome {
         .into_iter()
         .for_each(|it| it.state.cleanliness.set(Cleanliness::Dirty));
     match report.cleaned {
-        Cleaned::Impossible => opening::disconnect(this),
+        Cleaned::Impossible => closing::disconnect(this),
         Cleaned::Partly => Err(POOL_EXCEPTION
             .throw("The session cannot be reset while a statement has unread rows. Read them all, or unset it.")),
         Cleaned::Wholly | Cleaned::Pending => Ok(()),
@@ -88,7 +50,7 @@ fn after(earlier: Report, later: Report) -> Report {
     }
 }
 
-fn clean(this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
+pub fn clean(this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
     let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
     let outer = link.cleaner.replace(Some(current_task()));

@@ -3,12 +3,12 @@
 use std::cell::{Cell, RefCell};
 
 use crate::classes::pool::CONNECTION_POOL;
+use crate::classes::stacks::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
 use crate::enums::Heartbeat;
 use crate::options::{self as o, Setting};
 use crate::peers::{CHANNEL, EVENT_LOOP};
 use crate::pool::health::READY_MADE_LIFETIME;
 use crate::pool::object::Pool;
-use crate::stack::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
 use crate::zend::declare::*;
 use crate::zend::{Args, ClassRef, Enum, Instance, Native, Object, Outcome, Value, own_handlers, traces};
 

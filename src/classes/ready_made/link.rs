@@ -7,6 +7,8 @@ use std::rc::Rc;
 use crate::connection::NativeConnection;
 use crate::drivers::{Report, Session};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::pool::object::Pool;
+use crate::pool::resetting::{SessionRules, session_rules};
 use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::frames::TaskId;
 use crate::zend::{Object, Outcome, PerProcess, traces};
@@ -160,4 +162,9 @@ impl Link {
         let references = handle.other_references();
         state.session.is_held(if references == 0 { 0 } else { references - this.properties_holding(handle) })
     }
+}
+
+/// `None` for a connection without a pool.
+pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
+    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| session_rules(&pool)).transpose()
 }

@@ -1,6 +1,7 @@
 //! The ready-made connections: their declarations. Start reading at `opening.rs`.
 
 mod cleaning;
+mod closing;
 mod factory;
 mod link;
 mod opening;
@@ -12,8 +13,8 @@ use super::abstract_connection::ABSTRACT_CONNECTION;
 use super::connection::{CONNECT, DISCONNECT, IS_CONNECTED, NativeConnection, PING, RESET, RESETTABLE_INTERFACE};
 use super::options::POOL_OPTIONS;
 use super::pool::CONNECTION_POOL;
-use super::stack::A_STACK;
 use crate::peers::{MYSQLI, PDO, REDIS};
+use crate::stack::members::A_STACK;
 use crate::zend::declare::*;
 
 const OPEN: Param = sensitive(c"open", instance_of(&CLOSURE));
@@ -39,7 +40,7 @@ members!(SIGNATURES: Signature {
 const CONSTRUCTING: Method =
     method!(CONSTRUCT, |this: &NativeConnection, args| opening::construct(this, args.object(0)));
 const CONNECTING: Method = method!(CONNECT, |this: &NativeConnection, _| opening::connect(this));
-const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| opening::disconnect(this));
+const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| closing::disconnect(this));
 const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(link::Link::of(this).is_connected(this)));
 const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::ping(this));
 const RESETTING: Method = method!(RESET, |this: &NativeConnection, _| cleaning::reset(this));

@@ -1,19 +1,19 @@
-//! Opening a ready-made connection's session, setting it up, and closing it.
+//! Opening a ready-made connection's session, setting it up, and handing it out.
 
 use std::rc::Rc;
 
 use super::cleaning;
-use super::link::{Cleanliness, Link, Open, Setup};
+use super::closing::disconnect;
+use super::link::{Cleanliness, Link, Open, Setup, rules_of};
 use super::{MYSQLI_CONNECTION, PDO_CONNECTION};
-use crate::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, NativeConnection};
+use crate::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, NativeConnection, ReadyMade};
 use crate::drivers::errors::{forgive, unmasked, without_arguments};
-use crate::drivers::{self, Reset, Scope, Session};
+use crate::drivers::{self, Report, Session, Trouble};
 use crate::engine::Phase;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::peers::{MYSQLI, PDO, REDIS};
 use crate::pool::forks;
 use crate::pool::object::Pool;
-use crate::pool::resetting::{SessionRules, session_rules};
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
@@ -25,11 +25,6 @@ pub fn construct(this: &NativeConnection, open: &Object) -> Outcome {
     drop(earlier);
     check()?;
     this.set(&CREATED_TIME, Moment::now().unix)
-}
-
-/// `None` for a connection without a pool.
-pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
-    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| session_rules(&pool)).transpose()
 }
 
 /// The session for `get()` and `transaction()`. An override of `connect()` sees it being opened.
@@ -180,45 +175,6 @@ fn refuse_unless_usable(this: &NativeConnection) -> Outcome {
     Err(POOL_EXCEPTION.throw(format_args!("This connection {cause}. Borrow another one.")))
 }
 
-pub fn disconnect(this: &NativeConnection) -> Outcome {
-    let link = Link::of(this);
-    let Some((open, is_referenced)) = link.take(this) else { return Ok(()) };
-    link.is_closing.set(true);
-    let closed = rules_of(this).and_then(|rules| {
-        // A pool's limit counts sessions. Closing a SQLite file would only take its results from a reader.
-        let is_counted = rules.is_some_and(|rules| rules.resets_session || open.session().has_socket());
-        match open.is_in_reach()? {
-            true => close(&open, is_counted && (is_referenced || open.is_held)),
-            // PDO would roll back as it is freed, and that would end the process.
-            false => forgive(open.session().abandon(&open.handle)).map(drop),
-        }
-    });
-    let outcome = finally(closed, || {
-        drop(open);
-        check()
-    });
-    link.is_closing.set(false);
-    outcome
-}
-
-/// Does what it can, since the server may be gone. A clean session has nothing to end, and asking would
-/// block if a firewall had forgotten it.
-fn close(open: &Open, must_hang_up: bool) -> Outcome {
-    let (session, handle) = (open.session(), &open.handle);
-    let end_transactions = || match open.state.cleanliness.get() {
-        Cleanliness::Pending => session.finish_reset(handle).map(drop),
-        // Its holder may be in the middle of a query.
-        _ if open.state.needs_second_look.get() => Ok(()),
-        _ if session.transactions().is_none() || !open.is_dirty()? => Ok(()),
-        _ => session
-            .reset(handle, Reset { scope: Scope::Transactions, is_held: false, may_return_early: false })
-            .map(drop),
-    };
-    let ended = forgive(end_transactions());
-    finally(ended, || forgive(if must_hang_up { session.hang_up(handle) } else { session.close(handle) }).map(drop))
-        .map(drop)
-}
-
 pub fn ping(this: &NativeConnection) -> Outcome<bool> {
     ask_server(this, |open| open.session().ping(&open.handle).map(|()| true))
 }
@@ -242,4 +198,46 @@ pub fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<b
     };
     // A failed write raises a notice. Hiding it in a coroutine would hide those of the others too.
     Ok(if is_in_coroutine()? { ask() } else { without_notices(ask) }? && answer)
+}
+
+impl ReadyMade for Link {
+    fn connect(&self, this: &NativeConnection) -> Outcome<Value> {
+        connect_and_set_up(this)
+    }
+
+    fn reconnect(&self, this: &NativeConnection) -> Outcome<Value> {
+        reconnect(this)
+    }
+
+    fn clean(&self, this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
+        cleaning::clean(this, may_return_early)
+    }
+
+    fn finish_cleaning(&self, this: &NativeConnection) -> Outcome<bool> {
+        cleaning::finish(this)
+    }
+
+    fn is_held(&self, this: &NativeConnection) -> bool {
+        self.has_holder(this)
+    }
+
+    fn expire_statements(&self) {
+        self.state().into_iter().for_each(|state| state.session.expire_statements());
+    }
+
+    fn is_in_memory(&self) -> bool {
+        self.state().is_some_and(|state| state.session.is_in_memory())
+    }
+
+    fn locks_others_out(&self) -> bool {
+        self.state().is_some_and(|state| state.session.locks_others_out())
+    }
+
+    fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>> {
+        self.current(this).map_or(Ok(None), |open| open.session().trouble(&open.handle))
+    }
+
+    fn is_writable(&self, this: &NativeConnection) -> Outcome<bool> {
+        ask_server(this, |open| open.session().is_writable(&open.handle))
+    }
 }

@@ -1,9 +1,8 @@
 //! mysqli. Its report mode is shared by every coroutine, so it is never changed.
 
-use super::session::Mysql;
 use super::sql;
 use crate::drivers::errors::catch_failure;
-use crate::drivers::transaction::{Transactional, already_open, ended_early};
+use crate::drivers::transaction::{already_open, ended_early};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::peers::MYSQLI_EXCEPTION;
 use crate::zend::{Object, Outcome, call_function, call_function_strictly, finally, rethrow};
@@ -18,27 +17,20 @@ pub fn refuse_if_unconnected(link: &Object) -> Outcome {
     })
 }
 
-impl Transactional for Mysql {
-    fn begin(&self, link: &Object) -> Outcome {
-        // Beginning would commit an open one. An error carries no status, so the flag needs a success first.
-        run(link, sql::PING)?;
-        if self.is_in_transaction() {
-            return Err(already_open());
-        }
-        run(link, sql::BEGIN)?;
-        run(link, sql::SET_MARK).or_else(|thrown| finally(Err(thrown), || self.roll_back(link).map(drop)))
+pub fn begin(link: &Object, is_in_transaction: impl FnOnce() -> bool) -> Outcome {
+    // Beginning would commit an open one. An error carries no status, so the flag needs a success first.
+    run(link, sql::PING)?;
+    if is_in_transaction() {
+        return Err(already_open());
     }
+    run(link, sql::BEGIN)?;
+    run(link, sql::SET_MARK).or_else(|thrown| finally(Err(thrown), || run(link, sql::ROLL_BACK)))
+}
 
-    fn commit(&self, link: &Object) -> Outcome {
-        match succeeds(link, sql::RELEASE_MARK, sql::NO_SUCH_SAVEPOINT)? {
-            true => run(link, sql::COMMIT),
-            false => Err(ended_early()),
-        }
-    }
-
-    fn roll_back(&self, link: &Object) -> Outcome<bool> {
-        let was_open = self.is_in_transaction();
-        run(link, sql::ROLL_BACK).map(|()| was_open)
+pub fn commit(link: &Object) -> Outcome {
+    match succeeds(link, sql::RELEASE_MARK, sql::NO_SUCH_SAVEPOINT)? {
+        true => run(link, sql::COMMIT),
+        false => Err(ended_early()),
     }
 }
 

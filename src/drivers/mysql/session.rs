@@ -303,3 +303,19 @@ impl Session for Mysql {
         Some(if self.pdo.is_some() { &PdoTransactions } else { self })
     }
 }
+
+/// For mysqli.
+impl Transactional for Mysql {
+    fn begin(&self, link: &Object) -> Outcome {
+        mysqli::begin(link, || self.is_in_transaction())
+    }
+
+    fn commit(&self, link: &Object) -> Outcome {
+        mysqli::commit(link)
+    }
+
+    fn roll_back(&self, link: &Object) -> Outcome<bool> {
+        let was_open = self.is_in_transaction();
+        mysqli::run(link, sql::ROLL_BACK).map(|()| was_open)
+    }
+}

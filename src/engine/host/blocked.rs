@@ -6,18 +6,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::layout::{Field, Header, Record, as_count, header};
-use super::places::waiter;
+use super::places::{blocked_with, waiter};
 use super::{Memory, Seat};
 use crate::engine::{Nanos, SECOND};
 
 /// From the last time that such a worker has got a place.
 const RESERVE_LASTS: Nanos = 60 * SECOND;
-
-/// An earlier release leaves this word as it finds it, so it counts only with the record's generation.
-pub(super) fn blocked_with(record: &Record<impl Memory>) -> i64 {
-    let word = record.word(Field::Blocked).load(SeqCst);
-    if word >> 32 == record.word(Field::Places).load(SeqCst) >> 32 { (word as u32).into() } else { 0 }
-}
 
 impl<M: Memory> Seat<M> {
     /// Says how many places the process holds, in all its pools, while this one blocks it. True if that is news.

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::blocked::blocked_with;
 use super::layout::{Field, Header, Record, header};
 use super::{MAX_LIMIT, Memory, Seat};
 use crate::engine::{MILLISECOND, Nanos, Places};
@@ -31,6 +30,12 @@ pub(super) struct Waiter {
     held: i64,
     limit: i64,
     is_blocked: bool,
+}
+
+/// An earlier release leaves this word as it finds it, so it counts only with the record's generation.
+pub(super) fn blocked_with(record: &Record<impl Memory>) -> i64 {
+    let word = record.word(Field::Blocked).load(SeqCst);
+    if word >> 32 == record.word(Field::Places).load(SeqCst) >> 32 { (word as u32).into() } else { 0 }
 }
 
 pub(super) fn waiter(record: &Record<impl Memory>, now: Nanos) -> Option<Waiter> {

@@ -1,6 +1,6 @@
 //! `RevoltScheduler`: the default scheduler of a `FiberStack`.
 
-use super::fiber::{CANCEL, CURRENT_TASK, DELAY, REPEAT, RESUME, SCHEDULER_INTERFACE, SUSPEND};
+use super::scheduler::{CANCEL, CURRENT_TASK, DELAY, REPEAT, RESUME, SCHEDULER_INTERFACE, SUSPEND};
 use crate::peers::{EVENT_LOOP, SUSPENSION};
 use crate::zend::declare::{Class, Kind, TYPE_ERROR, class, method};
 use crate::zend::{Args, Object, Outcome};

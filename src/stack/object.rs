@@ -1,0 +1,284 @@
+//! The PHP object. One kind of native data serves all four stacks.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::OnceLock;
+
+use super::members::{A_SCHEDULER, AN_SPL_STACK, WAITING_COUNT};
+use super::parts::{Alarm, ChannelState, Resumer, StartedTimer, Watch};
+use crate::connection::Connection;
+use crate::engine::{Key, Nanos, WaitQueue};
+use crate::line::{Line, Position};
+use crate::os::fork;
+use crate::peers::CHANNEL;
+use crate::runtime::revolt::REVOLT_SCHEDULER;
+use crate::zend::declare::Access::Protected;
+use crate::zend::declare::Initial::{Int, Null, Unset};
+use crate::zend::declare::*;
+use crate::zend::frames::TaskId;
+use crate::zend::{Callback, Instance, Object, ObjectId, Outcome, Value, traces};
+
+members!(SINGLE_PROPERTIES: PropertyOf<StackData> {
+    SINGLE_CONNECTION = property(Protected, c"connection", MIXED, Null);
+});
+
+members!(PHP_PROPERTIES: PropertyOf<StackData> {
+    PHP_SPL_STACK = property(Protected, c"stack", AN_SPL_STACK, Null);
+});
+
+members!(SWOOLE_PROPERTIES: PropertyOf<StackData> {
+    SWOOLE_MAX_SIZE = property(Protected, c"maxSize", INT, Int(1));
+    SWOOLE_CHANNEL = property(Protected, c"channel", instance_of(&CHANNEL).or(NULL), Null);
+    SWOOLE_TIMER = property(Protected, c"timer", INT.or(NULL), Null);
+});
+
+members!(FIBER_PROPERTIES: PropertyOf<StackData> {
+    FIBER_SCHEDULER = property(Protected, c"scheduler", A_SCHEDULER, Unset);
+    FIBER_TIMER = property(Protected, c"timer", MIXED, Null);
+});
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Flavour {
+    #[default]
+    Single,
+    Php,
+    Swoole,
+    Fiber,
+}
+
+#[derive(Default)]
+pub struct StackData {
+    flavour: Cell<Flavour>,
+    /// The flavour again, if no method is overridden and no backing object can be seen.
+    pub(super) stock_flavour: Cell<Option<Flavour>>,
+    /// The pool's `lifo` option, as of its last borrow on the general path.
+    pub(super) is_lifo: Cell<bool>,
+    /// Idle connections, oldest first, that no PHP object holds.
+    pub(super) line: RefCell<Line<Connection>>,
+    /// Of each waiter, the task that wakes it.
+    pub(super) queue: RefCell<WaitQueue<Value>>,
+    /// The fork that the queue belongs to.
+    pub(super) fork: Cell<u32>,
+    /// For each task that is inside an override of `pop()`, what the parent has given it.
+    pub(super) in_hand: RefCell<BTreeMap<TaskId, Option<Connection>>>,
+    /// The pool that last used it.
+    owner: Cell<ObjectId>,
+    pub(super) alarm: Alarm,
+    pub(super) timer: RefCell<Option<Rc<StartedTimer>>>,
+    pub(super) watch: Watch,
+    pub(super) swoole: Resumer,
+    pub(super) channel: ChannelState,
+}
+
+traces!(StackData { line, channel });
+
+pub type NativeStack = Instance<StackData>;
+
+pub(super) enum Backing {
+    /// The line, or a `SingleStack`'s property.
+    Own,
+    Spl(Object),
+    Channel(Object),
+}
+
+impl NativeStack {
+    pub fn start(&self, flavour: Flavour) {
+        self.data().fork.set(fork::count());
+        self.data().flavour.set(flavour);
+        if flavour == Flavour::Swoole {
+            self.data().swoole.detect();
+        }
+        // For the others it is the constructor that decides.
+        self.set_wholly_stock(matches!(flavour, Flavour::Single | Flavour::Fiber) && self.is_all_stock());
+    }
+
+    pub fn flavour(&self) -> Flavour {
+        self.data().flavour.get()
+    }
+
+    pub(super) fn is_wholly_stock(&self) -> bool {
+        self.data().stock_flavour.get().is_some()
+    }
+
+    pub fn set_wholly_stock(&self, is_wholly_stock: bool) {
+        self.data().stock_flavour.set(is_wholly_stock.then(|| self.flavour()));
+    }
+
+    #[inline(always)]
+    pub fn is_stock_queue(&self) -> bool {
+        matches!(self.data().stock_flavour.get(), Some(Flavour::Swoole | Flavour::Fiber))
+    }
+
+    pub fn can_wait(&self) -> bool {
+        matches!(self.flavour(), Flavour::Swoole | Flavour::Fiber)
+    }
+
+    /// A scheduler of the user's may have a clock of its own, as in tests. Its waits need a timer each.
+    pub(super) fn keeps_real_time(&self) -> bool {
+        let is_revolt = |scheduler: Value| scheduler.as_object().is_some_and(|it| it.class().is(&REVOLT_SCHEDULER));
+        self.flavour() == Flavour::Swoole || self.stored(&FIBER_SCHEDULER).is_some_and(is_revolt)
+    }
+
+    /// An overridden `waitingCount()` may ask the channel, so that is where callers must wait.
+    pub(super) fn waits_in_channel(&self) -> bool {
+        self.flavour() == Flavour::Swoole
+            && !self.is_stock(&WAITING_COUNT)
+            && self.stored(&SWOOLE_CHANNEL).is_some_and(|channel| !channel.is_null())
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.data().watch.running.get() == Some(fork::count())
+    }
+
+    pub(super) fn scheduler(&self) -> Outcome<Object> {
+        self.object(&FIBER_SCHEDULER)
+    }
+
+    pub(super) fn backing(&self) -> Outcome<Backing> {
+        let backing = match self.flavour() {
+            _ if self.is_wholly_stock() => None,
+            Flavour::Php => self.optional_object(&PHP_SPL_STACK)?.map(Backing::Spl),
+            Flavour::Swoole => self.optional_object(&SWOOLE_CHANNEL)?.map(Backing::Channel),
+            Flavour::Single | Flavour::Fiber => None,
+        };
+        Ok(backing.unwrap_or(Backing::Own))
+    }
+
+    pub fn waiting(&self) -> i64 {
+        self.data().queue.borrow().waiting()
+    }
+
+    /// Waiters that have been woken to go on, and have not run yet.
+    pub fn granted(&self) -> i64 {
+        self.data().queue.borrow().granted()
+    }
+
+    /// For a stock stack: whether all its connections are promised to waiters.
+    #[inline(always)]
+    pub fn is_exhausted(&self) -> bool {
+        self.line_len() == self.granted()
+    }
+
+    /// When the first in line began to wait.
+    pub fn first_arrival(&self) -> Option<Nanos> {
+        self.data().queue.borrow().first().map(|(arrival, _)| arrival)
+    }
+
+    pub(super) fn parked_task(&self, waiter: Key) -> Option<Value> {
+        self.data().queue.borrow().parked_task(waiter).cloned()
+    }
+
+    /// A forked child must not wake its parent's tasks.
+    #[inline(always)]
+    pub fn forget_inherited_waiters(&self) {
+        if self.data().fork.get() != fork::count() {
+            self.forget_waiters();
+        }
+    }
+
+    #[cold]
+    fn forget_waiters(&self) {
+        self.data().fork.set(fork::count());
+        let _tasks = self.data().queue.borrow_mut().forget_all();
+        self.data().swoole.forget_waiters();
+        self.data().alarm.forget();
+    }
+
+    pub fn belong_to(&self, pool: ObjectId) {
+        self.data().owner.set(pool);
+    }
+
+    pub(super) fn owner(&self) -> Option<(Object, &'static dyn Owner)> {
+        let (pool, owner) = (self.data().owner.get().object()?, *OWNER.get()?);
+        owner.owns(&pool, self).then_some((pool, owner))
+    }
+
+    /// A callback that keeps the stack alive.
+    pub(super) fn callback(&self, action: impl Fn(&Self) -> Outcome + 'static) -> Outcome<Callback> {
+        Callback::new(self, move |stack, _| stack.as_native().map_or(Ok(()), &action))
+    }
+
+    pub fn set_lifo(&self, is_lifo: bool) {
+        self.data().is_lifo.set(is_lifo);
+    }
+
+    /// For a stock stack: whether it has neither connections nor a timer. Runs no PHP code.
+    pub fn is_bare(&self) -> bool {
+        match self.flavour() {
+            Flavour::Single => self.stored(&SINGLE_CONNECTION).is_some_and(|held| held.is_null()),
+            flavour => flavour == Flavour::Php && self.line_len() == 0,
+        }
+    }
+
+    pub fn line_len(&self) -> i64 {
+        self.data().line.borrow().len().into()
+    }
+
+    pub(super) fn put(&self, connection: Connection) -> Outcome<Position> {
+        match self.flavour() {
+            Flavour::Single => self.set(&SINGLE_CONNECTION, connection).map(|()| Position::NOWHERE),
+            _ => Ok(self.data().line.borrow_mut().push_back(connection)),
+        }
+    }
+
+    pub(super) fn take(&self) -> Outcome<Option<Connection>> {
+        match self.flavour() {
+            Flavour::Single => match self.empty(&SINGLE_CONNECTION)? {
+                held if held.is_null() => Ok(None),
+                held => Connection::returned_by("SingleStack::pop", held).map(Some),
+            },
+            Flavour::Swoole | Flavour::Fiber if !self.data().is_lifo.get() => {
+                Ok(self.data().line.borrow_mut().pop_front())
+            }
+            _ => Ok(self.data().line.borrow_mut().pop_back()),
+        }
+    }
+
+    /// For a stock stack. `place` is where the connection was last put, which saves the search.
+    pub fn contains(&self, connection: &Connection, place: Position) -> Outcome<bool> {
+        match self.flavour() {
+            Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),
+            _ => Ok(self.locate(connection, place).is_some()),
+        }
+    }
+
+    /// For a stock stack.
+    pub fn remove(&self, connection: &Connection, place: Position) -> Outcome {
+        if self.flavour() == Flavour::Single && self.contains(connection, place)? {
+            return self.set(&SINGLE_CONNECTION, Value::NULL);
+        }
+        let place = self.locate(connection, place);
+        let _removed = place.and_then(|place| self.data().line.borrow_mut().remove(place));
+        Ok(())
+    }
+
+    fn locate(&self, connection: &Connection, place: Position) -> Option<Position> {
+        let line = self.data().line.borrow();
+        let is_it = |other: &Connection| **other == **connection;
+        if line.get(place).is_some_and(is_it) { Some(place) } else { line.find(is_it) }
+    }
+}
+
+/// What a pool does for the stack that it uses.
+pub trait Owner: Sync {
+    /// Whether this object is a pool that still has that stack.
+    fn owns(&self, pool: &Object, stack: &NativeStack) -> bool;
+
+    /// Wakes the waiters that can be served.
+    fn serve(&self, pool: &Object) -> Outcome;
+
+    /// Stands in for a `pop()` that has to wait, so that a free slot ends it as a push does.
+    fn pop(&self, pool: &Object, timeout: Option<f64>) -> Outcome<Connection>;
+
+    /// Whether it has anything that another worker could be waiting for.
+    fn holds_places(&self, pool: &Object) -> bool;
+
+    fn yield_idle(&self, pool: &Object) -> Outcome;
+}
+
+static OWNER: OnceLock<&dyn Owner> = OnceLock::new();
+
+pub fn install_owner(owner: &'static dyn Owner) {
+    OWNER.get_or_init(|| owner);
+}

@@ -1,0 +1,83 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Project;
+
+use PHPUnit\Framework\TestCase;
+use RecursiveDirectoryIterator;
+use RecursiveIteratorIterator;
+
+/** The source keeps to what docs/architecture.md says of who may use whom. */
+final class LayersTest extends TestCase
+{
+    /** Each may use only those before it. */
+    private const LAYERS = [
+        'line', 'engine', 'os', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'host', 'runtime',
+        'drivers', 'options', 'connection', 'stack', 'pool', 'compat', 'classes',
+    ];
+
+    /** @return array<string, list<string>> For each module, the others that it names. */
+    private static function imports(): array
+    {
+        [$root, $sources, $imports] = [dirname(__DIR__, 2) . '/src/', [], []];
+        foreach (new RecursiveIteratorIterator(new RecursiveDirectoryIterator($root)) as $path => $file) {
+            if (preg_match('~^(?!lib\.rs|.*tests)(.*?)(/mod)?\.rs$~', substr($path, strlen($root)), $match)) {
+                $sources[$match[1]] = preg_replace('~//.*|^#\[cfg\(test\)\][\s\S]*~m', '', file_get_contents($path));
+            }
+        }
+        foreach ($sources as $module => $source) {
+            $named = [];
+            preg_match_all('~\b(crate|super)((?:::\w+)*)(?:::\{([^;]*)\};)?~', $source, $paths, PREG_SET_ORDER);
+            foreach ($paths as $path) {
+                $start = ($path[1] === 'super' ? dirname("/$module") : '') . str_replace('::', '/', $path[2]);
+                foreach (explode(',', $path[3] ?? '') as $item) {
+                    $name = trim("$start/" . strtok(trim($item), ' :'), '/');
+                    while (!in_array($name, ['', '.'], true) && !isset($sources[$name])) {
+                        $name = dirname($name);
+                    }
+                    $named[] = $name;
+                }
+            }
+            $imports[$module] = array_values(array_diff(array_unique($named), [$module, '', '.']));
+        }
+
+        return $imports;
+    }
+
+    public function testAFolderUsesOnlyThoseBelowIt(): void
+    {
+        $rank = array_flip(self::LAYERS);
+        foreach (self::imports() as $module => $others) {
+            foreach ($others as $other) {
+                $this->assertLessThanOrEqual($rank[strtok($module, '/')], $rank[strtok($other, '/')], "$module: $other");
+            }
+        }
+    }
+
+    public function testWhatHostsShareNeedsNoPhp(): void
+    {
+        $isPure = static fn (string $module): bool => in_array(strtok($module, '/'), ['line', 'engine', 'os', 'host'], true);
+        foreach (array_filter(self::imports(), $isPure, ARRAY_FILTER_USE_KEY) as $module => $others) {
+            $this->assertSame($others, array_filter($others, $isPure), $module);
+        }
+    }
+
+    /** A file may use what its folder's mod.rs declares or passes on. */
+    public function testNoFilesOutsideZendImportEachOtherInACircle(): void
+    {
+        $left = array_filter(self::imports(), fn ($module) => strtok($module, '/') !== 'zend', ARRAY_FILTER_USE_KEY);
+        $this->assertContains('pool/waiting', $left['pool/borrowing']);
+        do {
+            $before = $left;
+            foreach ($left as $module => $others) {
+                $isOpen = static fn (string $other): bool => isset($left[$other]) && !str_starts_with($module, "$other/");
+                if (!array_filter($others, $isOpen)) {
+                    unset($left[$module]);
+                }
+            }
+        } while ($left !== $before);
+
+        $this->assertSame([], array_keys($left));
+    }
+}
