@@ -107,12 +107,8 @@ final class Client
 
     private function lease(?Lease $lease): void
     {
-        try {
-            $lease && $this->hold($lease->connection());
-            $this->simulation->chance(70) && $lease?->{$this->simulation->pick('release', 'drop')}();
-        } finally {
-            $lease && $this->simulation->leases[$lease] = true;
-        }
+        $lease && $this->hold($lease->connection());
+        $this->simulation->chance(70) && $lease?->{$this->simulation->pick('release', 'drop')}();
     }
 
     private function hold(SimulatedConnection $connection): void

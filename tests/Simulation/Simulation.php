@@ -9,7 +9,6 @@ use FiberError;
 use Random\Engine\Mt19937;
 use Random\Randomizer;
 use ReflectionMethod;
-use WeakMap;
 use WeakReference;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Lease;
@@ -41,8 +40,8 @@ final class Simulation
     public bool $isChild = false;
     /** @var list<WeakReference<Session>> Sessions that were let go unreleased, and may outlive that. */
     public array $leaked = [];
-    /** Leases left to their destructors. Each lasts until its release, in a task of its own, has ended. */
-    public WeakMap $leases;
+    /** Tasks of the pool's own that are paused, such as one that releases for a destroyed lease. */
+    private int $pausedHelpers = 0;
     private Randomizer $random;
     /** @var list<Client> */
     private array $clients = [];
@@ -52,7 +51,6 @@ final class Simulation
 
     public function __construct(int $seed, public readonly Loop $loop, string $stack, private bool $hasOutages = false)
     {
-        $this->leases = new WeakMap();
         $this->random = new Randomizer(new Mt19937($seed));
         $this->server = new FakeServer();
         $this->setup = new Setup($this, $stack);
@@ -124,6 +122,7 @@ final class Simulation
     public function pauseAt(string $point): void
     {
         $this->pausedAtPoints++;
+        $this->pausedHelpers += $isHelper = (int) !$this->isClient($this->loop->currentTask());
         try {
             $this->pause();
         } catch (FiberError $error) {
@@ -131,6 +130,7 @@ final class Simulation
             $point === 'stack' || throw $error;
         } finally {
             $this->pausedAtPoints--;
+            $this->pausedHelpers -= $isHelper;
         }
     }
 
@@ -167,7 +167,7 @@ final class Simulation
         $others = count(array_filter($this->clients, static fn (Client $client) => $client->state !== '')) - 1;
 
         $leaked = count(array_filter($this->leaked, static fn (WeakReference $it) => $it->get()?->isOpen));
-        $busy = $others + $leaked + $this->reentries + count($this->leases);
+        $busy = $others + $leaked + $this->reentries + $this->pausedHelpers;
 
         return $busy >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
     }

@@ -218,9 +218,13 @@ impl Session for Mysql {
         Ok(replies.iter().flatten().all(|reply| reply.rows == [[Some(b"0".into())]]))
     }
 
+    fn expire_statements(&self) {
+        self.pdo.iter().for_each(|pdo| pdo.watch.expire_statements());
+    }
+
     fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report> {
-        if let Some(pdo) = self.pdo.as_ref().filter(|_| reset.scope == Scope::Session) {
-            pdo.watch.expire_statements();
+        if reset.scope == Scope::Session {
+            self.expire_statements();
         }
         let has_rolled_back = self.is_in_transaction();
         if self.is_blocked_by_result() {

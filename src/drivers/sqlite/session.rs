@@ -131,6 +131,10 @@ impl Session for Sqlite {
         throwing(handle, || exec(handle, "SELECT 1"))
     }
 
+    fn expire_statements(&self) {
+        self.pdo.watch.expire_statements();
+    }
+
     fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report> {
         let has_rolled_back = self.pdo.has_run_sql() && Transactions.roll_back(handle)?;
         let cleaned = match reset.scope {
