@@ -38,7 +38,7 @@ final class Report
     {
         $ratios = [];
         foreach ($this->plain as $name => [$ours, $peer]) {
-            if ($peer !== null && !preg_match('/^(Against|Their|100,000)|against (none|local|PDOPool)/', $name)) {
+            if ($peer !== null && !preg_match('/^(Against|Their|100,000)|against (none|local|PDOPool|that)/', $name)) {
                 $ratios[$name] = $peer / $ours;
             }
         }

@@ -1,5 +1,4 @@
-//! The pool. A few types own its state, and the files whose names end in "ing" are its procedures. Start at
-//! `borrowing.rs`.
+//! The pool. A few types own its state, and its procedures are plain functions. Start at `borrowing.rs`.
 //!
 //! It reaches subclasses and custom stacks only through the two traits in `hooks.rs`.
 
