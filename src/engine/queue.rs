@@ -77,10 +77,13 @@ impl<T> WaitQueue<T> {
     }
 
     /// The waiter runs again. If the queue has decided nothing, it was woken from outside.
+    #[inline]
     pub fn unpark(&mut self, key: Key) {
-        self.decide(key, Verdict::Cancelled);
         if let Some(waiter) = self.waiters.get_mut(key) {
             waiter.is_parked = false;
+            if waiter.verdict.is_none() {
+                self.decide(key, Verdict::Cancelled);
+            }
         }
     }
 
@@ -122,8 +125,11 @@ impl<T> WaitQueue<T> {
     }
 
     /// A grant lapses here: use it at once, or pass it on.
+    #[inline]
     pub fn leave(&mut self, key: Key) -> Option<(Verdict, T)> {
-        self.decide(key, Verdict::Cancelled);
+        if self.waiters.get(key)?.verdict.is_none() {
+            self.decide(key, Verdict::Cancelled);
+        }
         let waiter = self.waiters.remove(key)?;
         self.granted -= u32::from(waiter.holds_grant());
         Some((waiter.verdict?, waiter.task))

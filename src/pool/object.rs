@@ -93,6 +93,7 @@ impl Pool {
         self.books().read(look)
     }
 
+    #[inline]
     pub fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
         self.books().change(step)
     }

@@ -22,6 +22,14 @@ pub fn set_alarm(stack: &NativeStack) -> Outcome {
     if is_unused && stack.data().queue.borrow().earliest_deadline().is_none() { Ok(()) } else { adjust(stack) }
 }
 
+/// For when a waiter has left. While others have deadlines, the timer is early enough for them.
+#[inline]
+pub fn stop_if_unused(stack: &NativeStack) -> Outcome {
+    let is_used =
+        stack.data().alarm.rings_at.get().is_some() && stack.data().queue.borrow().earliest_deadline().is_some();
+    if is_used { Ok(()) } else { set_alarm(stack) }
+}
+
 #[inline(never)]
 fn adjust(stack: &NativeStack) -> Outcome {
     let alarm = &stack.data().alarm;

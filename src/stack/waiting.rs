@@ -32,13 +32,14 @@ pub fn wait(
     });
     queue.borrow_mut().unpark(waiter);
     let parked = finally(parked, || timer.map_or(Ok(()), |timer| fiber::cancel_on_scheduler(stack, timer)));
-    let parked = finally(parked, || alarm::set_alarm(stack));
+    let parked = finally(parked, || alarm::stop_if_unused(stack));
     let left = queue.borrow_mut().leave(waiter);
     let is_undisturbed = parked?;
     Ok(left.filter(|_| is_undisturbed).map_or(Verdict::Cancelled, |(verdict, _)| verdict))
 }
 
 /// False if the task was cancelled.
+#[inline]
 fn park(stack: &NativeStack, task: &Value, waiter: Key) -> Outcome<bool> {
     let scheduler = (stack.flavour() == Flavour::Fiber).then(|| stack.scheduler()).transpose()?;
     if !stack.data().queue.borrow_mut().park(waiter) {

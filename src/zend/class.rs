@@ -162,7 +162,7 @@ impl Class {
         self.require()?.construct(arguments, None)
     }
 
-    #[inline(never)]
+    #[inline]
     fn remembered(&self) -> Option<ClassRef> {
         let find = || self.look_up(sys::FETCH_CLASS_NO_AUTOLOAD).map(|class| class.0);
         request::state().memo.get(self, std::ptr::null::<()>(), find).map(ClassRef)
