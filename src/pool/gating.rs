@@ -73,7 +73,7 @@ pub fn watch_host(pool: &Pool) -> Outcome {
     if !pool.gates().holds_places() {
         return Ok(());
     }
-    pool.stack()?.with_queue().map_or(Ok(()), |queue| stack::start_watch(queue))?;
+    pool.stack()?.with_queue().map_or(Ok(()), stack::start_watch)?;
     refresh(pool)
 }
 

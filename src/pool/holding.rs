@@ -41,7 +41,7 @@ pub fn hold_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     pool.chores().make_due();
     let stack = pool.stack()?;
     let queue = stack.with_queue().filter(|queue| queue.waiting() > 0);
-    finally(queue.map_or(Ok(()), |queue| stack::serve_after_yield(queue)), || waking::serve(pool))
+    finally(queue.map_or(Ok(()), stack::serve_after_yield), || waking::serve(pool))
 }
 
 /// Makes idle those that have been let go. True if there were any. It wakes no waiter.

@@ -137,7 +137,7 @@ fn can_wait_for_borrowed(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> 
     Ok(!borrower.never_waits
         && gating::rules(pool)?.has_breaker()
         && pool.ledger(|ledger| ledger.slots().any(|(_, slot)| is_anothers(slot)))
-        && pool.stack()?.with_queue().map_or(Ok(false), |queue| stack::can_wait_here(queue))?)
+        && pool.stack()?.with_queue().map_or(Ok(false), stack::can_wait_here)?)
 }
 
 /// An idle connection that is not connected would only fail in the same way, so those are set aside.

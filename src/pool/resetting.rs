@@ -103,7 +103,7 @@ pub fn lost_write(pool: &Pool, key: Key) -> String {
 }
 
 fn can_wait_here(pool: &Pool) -> Outcome<bool> {
-    pool.stack()?.with_queue().map_or(Ok(false), |queue| stack::is_in_task(queue))
+    pool.stack()?.with_queue().map_or(Ok(false), stack::is_in_task)
 }
 
 fn run_resets(pool: &Pool, connection: &Connection, key: Key, may_return_early: bool) -> Outcome<Report> {

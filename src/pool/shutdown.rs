@@ -104,7 +104,7 @@ pub fn destruct(pool: &Pool) -> Outcome {
     let Some(stack) = pool.get_or_null(&STACK)?.into_object().map(Stack::new) else {
         return Ok(());
     };
-    let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), |queue| stack::stop_watch(queue)));
+    let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), stack::stop_watch));
     // Nobody would count the places of held connections any longer.
     let stopped =
         finally(

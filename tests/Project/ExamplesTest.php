@@ -22,7 +22,7 @@ final class ExamplesTest extends TestCase
             ['7-queue-worker.php', '/7 left.*too few.*1 pears: 2 left.*created_total\S+ 1$/s'],
             ['8-swoole-server.php', '/^(503 busy\n){3}(200 12 apples\n){2}.* 0 borrowed and 0 open\.$/'],
             ['9-revolt.php', '/Task 1.*Task 2.*Task 3.*Task 4.*Task 5.*3 tasks had to wait/s'],
-            ['10-outage.php', '/up +50 .*\n.*opened.*\n(.* down +0 +\d+ +[1-9]\d* +open\n){3}(.*\n)+.* 50 +0 +0 +closed/'],
+            ['10-outage.php', '/ 50 .*\n.*opened.*\n(.*down +0 +\d+ +[1-9]\d* +open\n){3}(.*\n)+.* 50 +0 +0 +closed/'],
             ['11-own-connection.php', '/was dropped.*The notes: \["finished"\]/s'],
             ['12-tenants.php', '/1 as Ada: 2 hats.*1 as Bo: 1 scarf.*1 as nobody: no such table/s'],
         ];

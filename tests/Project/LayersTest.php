@@ -50,14 +50,14 @@ final class LayersTest extends TestCase
         $rank = array_flip(self::LAYERS);
         foreach (self::imports() as $module => $others) {
             foreach ($others as $other) {
-                $this->assertLessThanOrEqual($rank[strtok($module, '/')], $rank[strtok($other, '/')], "$module: $other");
+                $this->assertTrue($rank[strtok($other, '/')] <= $rank[strtok($module, '/')], "$module uses $other");
             }
         }
     }
 
     public function testWhatHostsShareNeedsNoPhp(): void
     {
-        $isPure = static fn (string $module): bool => in_array(strtok($module, '/'), ['line', 'engine', 'os', 'host'], true);
+        $isPure = static fn ($module) => in_array(strtok($module, '/'), ['line', 'engine', 'os', 'host'], true);
         foreach (array_filter(self::imports(), $isPure, ARRAY_FILTER_USE_KEY) as $module => $others) {
             $this->assertSame($others, array_filter($others, $isPure), $module);
         }
@@ -71,7 +71,7 @@ final class LayersTest extends TestCase
         do {
             $before = $left;
             foreach ($left as $module => $others) {
-                $isOpen = static fn (string $other): bool => isset($left[$other]) && !str_starts_with($module, "$other/");
+                $isOpen = static fn ($other) => isset($left[$other]) && !str_starts_with($module, "$other/");
                 if (!array_filter($others, $isOpen)) {
                     unset($left[$module]);
                 }

@@ -12,6 +12,8 @@ mod totals;
 use std::sync::atomic::AtomicU64;
 
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, has_format, locks_of, stamp_format};
+#[cfg(test)]
+pub use places::Pressure;
 pub use seat::{Holdings, NoRecord, Seat, occupy, wipe};
 pub use totals::totals;
 
