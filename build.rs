@@ -8,7 +8,10 @@ use anyhow::{Context, Result, ensure};
 use ext_php_rs_build::{ApiVersion, PHPInfo, find_php, path_from_env};
 
 /// A PHP that was built without one of these extensions lacks its header. The `cfg` says which it has.
-const OPTIONAL_HEADERS: [(&str, &str); 2] = [("pdo", "ext/pdo/php_pdo_driver.h"), ("mysqlnd", "ext/mysqlnd/mysqlnd.h")];
+const OPTIONAL_HEADERS: [(&str, &[&str]); 2] = [
+    ("pdo", &["ext/pdo/php_pdo_driver.h"]),
+    ("mysqlnd", &["ext/mysqlnd/mysqlnd.h", "ext/mysqlnd/mysqlnd_alloc.h", "ext/mysqlnd/mysqlnd_ext_plugin.h"]),
+];
 
 fn main() -> Result<()> {
     let php = PHPInfo::get(&find_php()?)?;
@@ -42,21 +45,23 @@ fn generate_bindings() -> Result<()> {
     let has_header =
         |header| includes.split_whitespace().any(|flag| Path::new(flag.trim_start_matches("-I")).join(header).exists());
 
-    let mut source = "#include <php.h>\n#include <zend_generators.h>\n".to_owned();
-    for (name, header) in OPTIONAL_HEADERS {
+    let mut source = "#include <php.h>\n#include <php_network.h>\n#include <zend_generators.h>\n".to_owned();
+    for (name, headers) in OPTIONAL_HEADERS {
         println!("cargo:rustc-check-cfg=cfg({name})");
-        if has_header(header) {
+        if has_header(headers[0]) {
             println!("cargo:rustc-cfg={name}");
-            source += &format!("#include <{header}>\n");
+            source.extend(headers.iter().map(|header| format!("#include <{header}>\n")));
         }
     }
     let bindings = bindgen::builder()
         .header_contents("bindings.h", &source)
         .clang_args(includes.split_whitespace())
         .clang_arg("-D_GNU_SOURCE")
-        .allowlist_type("zend_generator|php_stream_filter|stream_shutdown_t")
+        .allowlist_type("zend_generator|php_stream_filter|php_netstream_data_t|stream_shutdown_t")
         .allowlist_type("pdo_dbh_object_t|pdo_attribute_type|pdo_cursor_type|MYSQLND|mysqlnd_collected_stats")
-        .allowlist_function("php_file_le_p?stream|php_stream_xport_shutdown|_php_stream_set_option")
+        .allowlist_type("st_mysqlnd_plugin_methods_xetters|st_mysqlnd_allocator_methods")
+        .allowlist_var("PHP_STREAM_FREE_.*")
+        .allowlist_function("php_file_le_p?stream|php_stream_xport_shutdown|_php_stream_set_option|_php_stream_free")
         .allowlist_function("php_stream_filter_append_ex|php_stream_bucket_(append|unlink)")
         .prepend_enum_name(false)
         .layout_tests(false)

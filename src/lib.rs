@@ -19,6 +19,7 @@ mod options;
 mod os;
 mod peers;
 mod pool;
+mod reuse;
 mod runtime;
 mod stack;
 mod zend;
@@ -28,6 +29,6 @@ use ext_php_rs::prelude::{ModuleBuilder, php_module};
 #[php_module]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {
     // SAFETY: no PHP value outlives its request. None is `Send`, so no static can hold one, and
-    // clippy.toml forbids `thread_local!`.
+    // clippy.toml forbids `thread_local!`. The background thread runs only the jobs of `host` and `reuse`.
     unsafe { zend::module::describe::<classes::WindwalkerPool>(module) }
 }

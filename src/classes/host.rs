@@ -1,19 +1,19 @@
-//! `Host`, and the setting that says where its pools meet.
-
-use std::ffi::CStr;
+//! `Host`, and the settings of php.ini.
 
 use ext_php_rs::zend::{IniEntryDef, IniEntryDefs};
 
 use super::stats::Stats;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::read_all;
+use crate::reuse::{self, FOLDER};
 use crate::zend::declare::*;
 use crate::zend::module::{self, path_setting};
 use crate::zend::{Array, ClassRef, Outcome, Text};
 
-const FOLDER: &CStr = c"windwalker_pool.host_dir";
-
-pub static SETTINGS: IniEntryDefs<2> = IniEntryDefs::new([path_setting(FOLDER), IniEntryDef::end()]);
+pub static SETTINGS: IniEntryDefs<7> = {
+    let [switch, limit, wait, idle, lifetime] = reuse::SETTINGS;
+    IniEntryDefs::new([path_setting(FOLDER), switch, limit, wait, idle, lifetime, IniEntryDef::end()])
+};
 
 members!(SIGNATURES: Signature {
     STATS = public(c"stats", &[], ARRAY).on_class();

@@ -16,7 +16,7 @@ use crate::pool::{hooks, members, orphans};
 use crate::runtime::{revolt, scheduler};
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
-use crate::{connection, enums, exceptions, options, peers, stack};
+use crate::{connection, enums, exceptions, options, peers, reuse, stack};
 
 pub struct WindwalkerPool;
 
@@ -75,12 +75,22 @@ impl Extension for WindwalkerPool {
         host::SETTINGS.as_slice()
     }
 
+    fn check_settings() {
+        reuse::check_settings();
+    }
+
+    fn begin_request() {
+        reuse::begin_request();
+    }
+
     fn end_request() {
+        reuse::end_request();
         orphans::end_request();
         crate::host::end_request();
     }
 
     fn end_process() {
+        reuse::end_process();
         crate::host::end_process();
     }
 }

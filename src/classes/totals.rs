@@ -55,6 +55,7 @@ pub fn rows() -> Vec<(String, String)> {
     ];
     let mut rows = vec![("Version".to_owned(), env!("CARGO_PKG_VERSION").to_owned())];
     rows.extend(counts.map(|(name, count)| (name.to_owned(), count.to_string())));
+    rows.extend(crate::reuse::status());
     rows.extend(host_rows());
     rows
 }

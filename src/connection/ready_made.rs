@@ -4,6 +4,7 @@ use std::any::Any;
 
 use super::{Connection, NativeConnection};
 use crate::drivers::{Report, Trouble};
+use crate::host::Ending;
 use crate::zend::{Outcome, Trace, Value};
 
 pub trait ReadyMade: Trace + Any {
@@ -24,6 +25,9 @@ pub trait ReadyMade: Trace + Any {
 
     /// For a loan that has ended, and whose cleaning must wait for a task.
     fn expire_statements(&self);
+
+    /// How the background thread can end its session. `None` if it cannot.
+    fn ending(&self) -> Option<Ending>;
 
     fn is_in_memory(&self) -> bool;
 

@@ -7,11 +7,11 @@
 #[cfg(pdo)]
 mod attributes;
 pub mod errors;
-mod mysql;
+pub mod mysql;
 mod other;
 mod pdo;
 #[cfg(pdo)]
-mod postgres;
+pub mod postgres;
 mod redis;
 mod session;
 #[cfg(pdo)]

@@ -10,12 +10,15 @@ use super::pdo::{self, ATTR_EMULATE_PREPARES, PlainTransactions, throwing};
 use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::host::Ending;
 use crate::runtime::coroutine::wait_until_readable;
-use crate::zend::pdo::{Event, Libpq, Status};
-use crate::zend::{Object, Outcome, Thrown};
+use crate::zend::libpq::{Libpq, Status};
+use crate::zend::pdo::{Event, OfHandle};
+use crate::zend::{ClientId, Object, Outcome, Thrown};
 
 const ATTR_DISABLE_PREPARES: i64 = 1000;
-const READ_ONLY_TRANSACTION: &[u8] = b"25006";
+pub const READ_ONLY_TRANSACTION: &[u8] = b"25006";
+const TERMINATE: &[u8] = b"X\0\0\0\x04";
 
 /// A `COMMIT` of an aborted transaction rolls back and succeeds. Any other statement fails.
 static TRANSACTIONS: PlainTransactions = PlainTransactions { ping, before_commit: ping };
@@ -55,7 +58,7 @@ fn ping(pdo: &Object) -> Outcome {
 
 /// What `DISCARD ALL` does, spelt out, because that cannot share a query with a rollback or the set-up.
 /// Cached plans stay, since nobody can see them. A new seed undoes `setseed()`.
-fn reset_sql(must_roll_back: bool, closes_cursors: bool, setup: &str) -> String {
+pub fn reset_sql(must_roll_back: bool, closes_cursors: bool, setup: &str) -> String {
     let rollback = if must_roll_back { "ROLLBACK;" } else { "" };
     let cursors = if closes_cursors { "CLOSE ALL;" } else { "" };
     let seed = crate::os::random().f64();
@@ -67,7 +70,7 @@ fn reset_sql(must_roll_back: bool, closes_cursors: bool, setup: &str) -> String 
 }
 
 impl Postgres {
-    fn libpq(&self) -> Outcome<Libpq<'_>> {
+    fn libpq(&self) -> Outcome<Libpq<OfHandle<'_>>> {
         self.pdo.watch.libpq().ok_or_else(|| POOL_EXCEPTION.throw("This PDO has been freed."))
     }
 
@@ -119,7 +122,7 @@ impl Postgres {
     }
 }
 
-fn failure(libpq: &Libpq) -> Thrown {
+fn failure(libpq: &Libpq<OfHandle>) -> Thrown {
     POOL_EXCEPTION.throw(format_args!("PostgreSQL could not reset the session: {}", libpq.error()))
 }
 
@@ -238,6 +241,18 @@ impl Session for Postgres {
     fn hang_up(&self, _handle: &Object) -> Outcome {
         self.pdo.watch.close();
         self.libpq().map(|libpq| libpq.hang_up())
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        let libpq = self.pdo.watch.libpq()?;
+        Some(Ending {
+            socket: Some(libpq.copy_socket()?),
+            last_words: if libpq.is_encrypted() { &[] } else { TERMINATE },
+        })
+    }
+
+    fn client(&self) -> Option<ClientId> {
+        Some(self.pdo.watch.libpq()?.id())
     }
 
     fn transactions(&self) -> Option<&dyn Transactional> {

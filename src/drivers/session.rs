@@ -1,7 +1,8 @@
 //! One open session, on any server.
 
 use super::transaction::Transactional;
-use crate::zend::{Object, Outcome};
+use crate::host::Ending;
+use crate::zend::{ClientId, Object, Outcome};
 
 /// How much a reset undoes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,6 +151,19 @@ pub trait Session {
     /// Ends the session under whoever still holds it, and never waits for the server.
     fn hang_up(&self, _handle: &Object) -> Outcome {
         Ok(())
+    }
+
+    /// How another thread can end it while it is idle. `None` if none can.
+    fn ending(&self) -> Option<Ending> {
+        (!self.has_socket() && !self.is_in_memory()).then(Ending::default)
+    }
+
+    /// That thread has done so, and the driver is to send nothing more.
+    fn write_off(&self) {}
+
+    /// `None` for a driver whose sessions are never reused.
+    fn client(&self) -> Option<ClientId> {
+        None
     }
 
     /// Makes sure that freeing the handle waits for no answer.

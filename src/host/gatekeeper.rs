@@ -2,14 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use parking_lot::Mutex;
+
+use super::background;
 use super::folder::Trouble;
 use super::member::Member;
-use super::registry::HostSeat;
+use super::registry::{self, HostSeat, Stay};
+use super::spares::{Ending, Spares};
 use crate::engine::host::{Holdings, MAX_LIMIT, locks_of};
 use crate::engine::{
-    Breaker, Counters, Gates, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
+    Breaker, Counters, Gates, Key, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
 };
 use crate::os::clock;
 
@@ -17,6 +22,9 @@ use crate::os::clock;
 const SHORTEST_TURN: Nanos = 100 * MILLISECOND;
 /// Nothing wakes a sleeper when another task releases a connection.
 const LONGEST_NAP: Nanos = 20 * MILLISECOND;
+
+/// A time-out comes in bursts, so its warning names only a few.
+pub const HOLDERS_IN_A_WARNING: usize = 10;
 
 /// The options that the gates go by.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +51,12 @@ pub struct Sizes {
     pub min: i64,
 }
 
+/// For a log. It takes what [`Gatekeeper::holders`] gives.
+pub fn describe_holders(holders: &[(i64, i64)]) -> String {
+    let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
+    format!("Of the processes, {}.", described.collect::<Vec<_>>().join(", "))
+}
+
 /// What a caller that cannot be woken does before it asks again.
 pub enum Nap {
     Seconds(f64),
@@ -54,6 +68,8 @@ pub enum Nap {
 #[derive(Default)]
 pub struct Gatekeeper {
     member: RefCell<Option<Box<Member>>>,
+    /// `None` until the background thread is given a session to look after.
+    spares: RefCell<Option<Arc<Mutex<Spares>>>>,
     is_host_wide: Cell<bool>,
     /// The breaker's words, unless the host has them.
     own_breaker: [AtomicU64; 2],
@@ -65,13 +81,14 @@ pub struct Gatekeeper {
 }
 
 impl Gatekeeper {
-    pub fn join(&self, name: &[u8], configured_folder: Vec<u8>) -> Result<(), Trouble> {
-        self.member.replace(Some(Box::new(Member::join(name, configured_folder)?)));
+    pub fn join(&self, name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<(), Trouble> {
+        self.member.replace(Some(Box::new(Member::join(name, configured_folder, stay)?)));
         self.is_host_wide.set(true);
         Ok(())
     }
 
     pub fn into_member(self) -> Option<Member> {
+        self.forget_spares();
         self.member.into_inner().map(|member| *member)
     }
 
@@ -145,13 +162,68 @@ impl Gatekeeper {
                 if member.trouble.is_none() && (never_yields || !member.seat.may_anybody_wait()))
     }
 
+    /// Makes a change to the ledger and tells the host. The background thread stands still meanwhile.
     #[inline(never)]
-    pub fn publish<D>(&self, ledger: &Ledger<D>) {
-        let (slots, idle, borrowed) = (ledger.slot_count(), ledger.count(Phase::Idle), ledger.borrowed());
-        self.with_seat(|seat| {
+    pub fn publishing<D, R>(&self, ledger: &mut Ledger<D>, step: impl FnOnce(&mut Ledger<D>) -> R) -> R {
+        let spares = self.spares.borrow();
+        let mut spares = spares.as_deref().map(Mutex::lock);
+        if let Some(spares) = spares.as_deref_mut() {
+            spares.mark_ended(ledger);
+            self.publish(ledger, Some(spares));
+        }
+        let result = step(ledger);
+        self.publish(ledger, spares.as_deref_mut());
+        result
+    }
+
+    fn publish<D>(&self, ledger: &Ledger<D>, mut spares: Option<&mut Spares>) {
+        let (mut slots, mut idle, borrowed) = (ledger.slot_count(), ledger.count(Phase::Idle), ledger.borrowed());
+        if let Some(spares) = spares.as_deref_mut() {
+            spares.follow(ledger);
+            slots -= spares.closed().count() as i64;
+            idle -= spares.closed().filter(|key| ledger.phase(*key) == Some(Phase::Idle)).count() as i64;
+        }
+        let member = self.member.borrow();
+        let seat = member.as_ref().and_then(|member| member.own_seat());
+        if let Some(seat) = seat {
             seat.publish_holdings(Holdings { slots, total: slots - ledger.count(Phase::Reserved), idle, borrowed });
             seat.publish_counters(ledger.counters());
-        });
+        }
+        spares.into_iter().for_each(|spares| spares.copy_seat(seat));
+    }
+
+    /// Lets the background thread end an idle session. The next change must be published.
+    pub fn spare(&self, key: Key, ending: impl FnOnce() -> Option<Ending>, expires: Nanos) {
+        let spares = Arc::clone(self.spares.borrow_mut().get_or_insert_with(Spares::enlist));
+        let is_new = !spares.lock().has(key);
+        is_new.then(ending).flatten().into_iter().for_each(|ending| Spares::add(&spares, key, ending, expires));
+    }
+
+    /// Whether the background thread has ended that session.
+    pub fn has_ended(&self, key: Key) -> bool {
+        self.spares.borrow().as_ref().is_some_and(|spares| spares.lock().has_ended(key))
+    }
+
+    pub fn forget_spares(&self) {
+        self.spares.take().into_iter().for_each(|spares| *spares.lock() = Spares::default());
+    }
+
+    pub fn note_parked(&self, now: Nanos) {
+        self.with_seat(|seat| seat.note_parked(now));
+    }
+
+    /// Wakes a worker that has a session parked, so that it need not notice the wait by itself.
+    pub fn ask_for_place(&self, arrival: Nanos, attempt: usize) {
+        let process = self.with_seat(|seat| seat.process_to_ask(arrival, attempt, clock::monotonic()));
+        process.into_iter().for_each(background::ask_for_place);
+    }
+
+    pub fn held_if_any_is_idle(&self) -> Option<i64> {
+        self.with_seat(HostSeat::held_if_any_is_idle)
+    }
+
+    pub fn delete_file_if_worthless(&self) {
+        self.with_seat(registry::delete_if_worthless);
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use nix::unistd::{Uid, geteuid};
 
 use super::folder::{self, Trouble};
-use super::registry::{self, CHECK_EVERY, HostSeat};
+use super::registry::{self, CHECK_EVERY, HostSeat, Stay};
 use crate::engine::host::Holdings;
 use crate::engine::{Counters, Nanos};
 use crate::os::{clock, fork};
@@ -19,15 +19,16 @@ pub struct Member {
     configured_folder: Vec<u8>,
     user: Uid,
     name: Vec<u8>,
+    stay: Stay,
 }
 
 impl Member {
-    pub fn join(name: &[u8], configured_folder: Vec<u8>) -> Result<Self, Trouble> {
+    pub fn join(name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<Self, Trouble> {
         clock::follow_time_namespace();
         let now = clock::monotonic();
-        let seat = registry::join(&folder::locate(&configured_folder)?, name, &Counters::default(), now, false)?;
+        let seat = registry::join(&folder::locate(&configured_folder)?, name, &Counters::default(), stay, false)?;
         let (next_check, fork) = (now + CHECK_EVERY, Some(fork::count()));
-        Ok(Self { seat, trouble: None, next_check, fork, configured_folder, user: geteuid(), name: name.into() })
+        Ok(Self { seat, trouble: None, next_check, fork, configured_folder, user: geteuid(), name: name.into(), stay })
     }
 
     /// Has the next [`Self::rejoin_if_need_be`] move to the new user's host. This makes a system call.
@@ -58,8 +59,8 @@ impl Member {
             // The new seat comes first, so that in the same file the places are never unaccounted for.
             self.user = geteuid();
             let folder = folder::locate(&self.configured_folder);
-            let joined =
-                folder.and_then(|folder| registry::join(&folder, &self.name, counters, now, self.own_seat().is_some()));
+            let joined = folder
+                .and_then(|folder| registry::join(&folder, &self.name, counters, self.stay, self.own_seat().is_some()));
             joined
                 .iter()
                 .zip(self.own_seat())

@@ -2,12 +2,15 @@
 
 #![deny(unsafe_code)]
 
+pub mod background;
 mod file;
 mod folder;
 mod gatekeeper;
 mod member;
 mod registry;
+mod spares;
 
-pub use gatekeeper::{Gatekeeper, Nap, Rules, Sizes};
+pub use gatekeeper::{Gatekeeper, HOLDERS_IN_A_WARNING, Nap, Rules, Sizes, describe_holders};
 pub use member::Member;
-pub use registry::{end_process, end_request, read_all};
+pub use registry::{Stay, end_process, end_request, is_limited_pool_at_work, read_all};
+pub use spares::Ending;

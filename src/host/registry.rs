@@ -27,11 +27,19 @@ const RENEWAL_LASTS: Nanos = SECOND / 2;
 
 pub type HostSeat = Seat<Arc<SharedFile>>;
 
+/// How long a seat is kept at most.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stay {
+    Request,
+    Process,
+}
+
 struct Entry {
     file: Arc<SharedFile>,
     checked_at: Option<Nanos>,
     free: Vec<usize>,
-    taken: BTreeMap<usize, ThreadId>,
+    /// With the thread whose request ends the seat, if one does.
+    taken: BTreeMap<usize, Option<ThreadId>>,
     renewed_at: Nanos,
 }
 
@@ -147,7 +155,7 @@ pub fn join(
     folder: &Path,
     name: &[u8],
     counters: &Counters,
-    now: Nanos,
+    stay: Stay,
     must_check: bool,
 ) -> Result<HostSeat, Trouble> {
     if name.len() > MAX_NAME_BYTES {
@@ -155,7 +163,7 @@ pub fn join(
     }
     let mut registry = registry();
     let process = registry.process;
-    let entry = registry.ready(folder, name, now, must_check)?;
+    let entry = registry.ready(folder, name, clock::monotonic(), must_check)?;
     let after_own = entry.taken.last_key_value().map_or(0, |(index, _)| index + 1);
     let index = entry.free.pop().map_or_else(|| host::occupy(&entry.file, after_own), Ok).map_err(|cause| {
         let path = entry.file.path.display();
@@ -171,7 +179,7 @@ pub fn join(
         entry.free.push(index);
         return Err(entry.file.no_room());
     }
-    entry.taken.insert(index, thread::current().id());
+    entry.taken.insert(index, (stay == Stay::Request).then(|| thread::current().id()));
     Ok(seat)
 }
 
@@ -184,6 +192,15 @@ pub fn is_still_shared(seat: &HostSeat) -> bool {
         }
         entry.owns(seat.index()) && entry.file.is_in_place()
     })
+}
+
+/// Names of servers can come from a login form, so those that never answered must not fill the folder.
+pub fn delete_if_worthless(seat: &HostSeat) {
+    let reading = host::totals(&seat.memory);
+    let is_crowded = |folder| folder::files(folder).is_ok_and(|files| files.len() > MAX_UNUSED);
+    if reading.counters.created == 0 && reading.workers <= 1 && seat.memory.path.parent().is_some_and(is_crowded) {
+        let _ = std::fs::remove_file(&seat.memory.path);
+    }
 }
 
 pub fn leave(seat: &HostSeat) {
@@ -205,10 +222,23 @@ pub fn end_request() {
     let (mut registry, this_thread) = (registry(), thread::current().id());
     let process = registry.process;
     for entry in registry.entries.values_mut() {
-        let ended: Vec<_> = entry.taken.extract_if(.., |_, thread| *thread == this_thread).collect();
+        let ended: Vec<_> = entry.taken.extract_if(.., |_, thread| *thread == Some(this_thread)).collect();
         ended.into_iter().for_each(|(index, _)| entry.vacate(index, process));
     }
     registry.close_surplus();
+}
+
+/// Tells this process from all others of the host.
+pub fn process() -> i64 {
+    registry().process
+}
+
+/// Whether a pool of this thread's that has a limit is opening, lending or closing a connection.
+pub fn is_limited_pool_at_work() -> bool {
+    let this_thread = Some(thread::current().id());
+    registry().entries.values().any(|entry| {
+        entry.taken.iter().any(|(index, thread)| *thread == this_thread && host::uses_places(&entry.file, *index))
+    })
 }
 
 pub fn end_process() {

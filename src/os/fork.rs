@@ -1,14 +1,25 @@
-//! Notices forks without a system call.
+//! Notices forks without a system call, and keeps them from passing on what is the parent's alone.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::collections::BTreeSet;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*};
 use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
+static CHILDREN: AtomicU32 = AtomicU32::new(0);
 
 /// Changes when this process is a new fork.
 #[inline]
 pub fn count() -> u32 {
     FORKS.load(Relaxed)
+}
+
+/// Changes when this process has made a child, which then has a copy of all that was open.
+pub fn children() -> u32 {
+    CHILDREN.load(Relaxed)
 }
 
 static IN_CHILD: OnceLock<fn()> = OnceLock::new();
@@ -26,14 +37,74 @@ fn this_thread() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+/// A mutex would keep a queue of waiters, and a child has none of their threads.
+static IS_BARRED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn bar_forks() {
+    while IS_BARRED.swap(true, Acquire) {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+}
+
+/// A fork waits for `work` to end, so that no child inherits a lock that it holds. It must not panic.
+pub fn without_forks<R>(work: impl FnOnce() -> R) -> R {
+    bar_forks();
+    let result = work();
+    IS_BARRED.store(false, Release);
+    result
+}
+
+static PARENTS_ONLY: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+
+/// While this lives, a child finds a dead socket under the descriptor's number. It can then close that in
+/// the usual way, and its goodbye reaches nobody.
+pub struct ParentsOnly(RawFd);
+
+impl ParentsOnly {
+    /// # Safety
+    /// The descriptor is the caller's own, and stays open until this is dropped.
+    pub unsafe fn new(descriptor: RawFd) -> Self {
+        PARENTS_ONLY.lock().insert(descriptor);
+        Self(descriptor)
+    }
+}
+
+impl Drop for ParentsOnly {
+    fn drop(&mut self) {
+        PARENTS_ONLY.lock().remove(&self.0);
+    }
+}
+
+fn replace_parents_descriptors() {
+    for &descriptor in PARENTS_ONLY.try_lock().iter().flat_map(|all| all.iter()) {
+        // SAFETY: the descriptor is open, and its owner has asked for this. Closing it first leaves a number
+        // free for the dead socket.
+        unsafe {
+            libc::close(descriptor);
+            let dead = libc::socket(libc::AF_UNIX, libc::SOCK_STREAM, 0);
+            if dead != descriptor {
+                libc::dup2(dead, descriptor);
+                libc::close(dead);
+            }
+            libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+        }
+    }
+}
+
 pub fn watch() {
-    extern "C" fn count_fork() {
+    extern "C" fn in_parent() {
+        CHILDREN.fetch_add(1, Relaxed);
+        IS_BARRED.store(false, Release);
+    }
+    extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
+        IS_BARRED.store(false, Release);
+        replace_parents_descriptors();
         IN_CHILD.get().filter(|_| THREAD_OF_HOOK.load(Relaxed) == this_thread()).into_iter().for_each(|hook| hook());
     }
     static WATCHING: Once = Once::new();
-    // SAFETY: the handler only bumps an atomic and runs the hook, which a child may do straight after a fork.
+    // SAFETY: the handlers use only atomics, system calls and the hook, as a child may straight after a fork.
     WATCHING.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(count_fork));
+        libc::pthread_atfork(Some(bar_forks), Some(in_parent), Some(in_child));
     });
 }

@@ -1,11 +1,16 @@
 //! Safe wrappers over the operating system. They know no pool and no PHP.
 
+pub mod bell;
 pub mod clock;
 pub mod fork;
 pub mod library;
 pub mod locks;
 pub mod mapping;
+pub mod socket;
 pub mod symbols;
+pub mod thread;
+#[cfg(all(pdo, mysqlnd))]
+pub mod tls;
 
 /// Forked workers start with the same generator, and must not act in step.
 pub fn random() -> fastrand::Rng {

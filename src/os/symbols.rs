@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
 
+use plthook::{ObjectFile, Replacement};
+
 /// Looks up a function of PHP's or of any extension, since PHP makes all their symbols global.
 pub fn find(name: &CStr) -> Option<NonNull<c_void>> {
     // SAFETY: the name is a C string, and the look-up runs no code.
@@ -20,5 +22,49 @@ pub fn find_beside(address: *const c_void, name: &CStr) -> Option<NonNull<c_void
         }
         let library = libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         if library.is_null() { find(name) } else { NonNull::new(libc::dlsym(library, name.as_ptr())) }
+    }
+}
+
+/// Declares a table of C functions, and `beside()`, which fills it in as [`find_beside`] does.
+macro_rules! functions {
+    ($visibility:vis $table:ident { $($name:ident: fn($($parameter:ty),*) $(-> $result:ty)?;)* }) => {
+        #[allow(non_snake_case)]
+        $visibility struct $table { $($visibility $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?),* }
+
+        impl $table {
+            fn beside(address: *const std::ffi::c_void) -> Option<Self> {
+                Some(Self { $($name: {
+                    let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).ok()?;
+                    let found = $crate::os::symbols::find_beside(address, name)?.as_ptr();
+                    type Function = unsafe extern "C" fn($($parameter),*) $(-> $result)?;
+                    // SAFETY: the library has always given the function of this name this signature.
+                    unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(found) }
+                }),* })
+            }
+        }
+    };
+}
+
+pub(crate) use functions;
+
+/// Has the library that holds `address` call other functions in place of those that it imports: all, or none.
+///
+/// # Safety
+/// Each replacement has the signature of its function, and can stand in for it at any time, in any thread.
+pub unsafe fn redirect_imports(address: *const c_void, replacements: &[(&str, *const c_void)]) -> Result<(), String> {
+    super::library::stay_loaded();
+    // SAFETY: as in `find_beside`, and as the caller promises. Dropping a replacement undoes it.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(address, &raw mut found) == 0 {
+            return Err("its library cannot be found".into());
+        }
+        let library = libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let library =
+            if library.is_null() { ObjectFile::open_main_program() } else { ObjectFile::open_by_handle(library) };
+        let library = library.map_err(|error| error.to_string())?;
+        let done: Result<Vec<_>, _> = replacements.iter().map(|(name, to)| library.replace(name, *to)).collect();
+        done.map_err(|error| error.to_string())?.iter_mut().for_each(Replacement::discard);
+        Ok(())
     }
 }

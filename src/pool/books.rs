@@ -8,7 +8,7 @@ use super::details::{Details, Doubt};
 use super::site::BorrowSite;
 use crate::connection::Connection;
 use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Slot};
-use crate::host::{Gatekeeper, Member, Rules};
+use crate::host::{Ending, Gatekeeper, Member, Rules};
 use crate::line::Position;
 use crate::zend::ObjectId;
 
@@ -30,11 +30,7 @@ impl Books {
 
     pub fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
         let mut ledger = self.ledger.borrow_mut();
-        let result = step(&mut ledger);
-        if self.gates.is_host_wide() {
-            self.gates.publish(&ledger);
-        }
-        result
+        if self.gates.is_host_wide() { self.gates.publishing(&mut ledger, step) } else { step(&mut ledger) }
     }
 
     /// For changes that the host need not hear of, and for the warm path, which tells it less.
@@ -109,6 +105,13 @@ impl Books {
     /// Has the connection checked before it is next lent.
     pub fn doubt(&self, key: Key, doubt: Doubt) {
         self.details(key, |details| details.doubt = details.doubt.max(doubt));
+    }
+
+    /// Lets the background thread end an idle session. The doubt keeps it from the warm path, which would not notice.
+    pub fn spare(&self, key: Key, ending: impl FnOnce() -> Option<Ending>, expires: Nanos) {
+        self.doubt(key, Doubt::Unfinished);
+        self.gates.spare(key, ending, expires);
+        self.change(|_| ());
     }
 
     pub fn is_in_doubt(&self, key: Key) -> bool {

@@ -4,7 +4,7 @@ use super::object::Pool;
 use crate::engine::host::MAX_LIMIT;
 use crate::engine::{Breaker, Gates, Nanos, Probe, deadline_after};
 use crate::exceptions::POOL_EXCEPTION;
-use crate::host::{Rules, Sizes};
+use crate::host::{Rules, Sizes, Stay};
 use crate::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, OUTAGE_GRACE};
 use crate::stack;
 use crate::zend::declare::VALUE_ERROR;
@@ -20,7 +20,9 @@ pub fn join_host(pool: &Pool, folder_setting: impl FnOnce() -> Vec<u8>) -> Outco
         return Err(VALUE_ERROR
             .throw("Pool option name must not be empty with hostWide or hostMaxSize: pools of one name act as one"));
     }
-    pool.gates().join(name.as_bytes(), folder_setting()).map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
+    pool.gates()
+        .join(name.as_bytes(), folder_setting(), Stay::Request)
+        .map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
     request::enlist(pool.id());
     refresh(pool)
 }

@@ -142,6 +142,7 @@ impl Pool {
         forks[0].set(fork::count());
         let with_position = |key| Some((books.connection_at(key)?, books.position_in_stack(key)));
         let connections: Vec<_> = books.keys().into_iter().filter_map(with_position).collect();
+        books.gates().forget_spares();
         books.change(Ledger::forget_all);
         chores.replace_filling(false);
         chores.set_timer_from_failed_init(false);

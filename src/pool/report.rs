@@ -4,13 +4,11 @@ use super::gating;
 use super::hooks::{steps, store};
 use super::object::Pool;
 use crate::engine::{Key, Ledger, Phase, Reading, Slot, seconds_between};
+use crate::host::{HOLDERS_IN_A_WARNING, describe_holders};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::stack::Stack;
 use crate::zend::clock::Moment;
 use crate::zend::{Array, Outcome, Text};
-
-/// A time-out comes in bursts, so its warning names only those who have held on longest.
-const HOLDERS_IN_A_WARNING: usize = 10;
 
 fn holder(pool: &Pool, key: Key, now: Moment) -> Array {
     let (serial, since) = pool.books().slot(key, |slot| (slot.details.serial, slot.details.since)).unwrap_or_default();
@@ -56,11 +54,10 @@ pub fn waiting_count(pool: &Pool, stack: &Stack) -> Outcome<i64> {
 /// The exception cannot say that the limit was the host's, or who is using that up.
 pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
     let (name, limit, holders) = (pool.options()?.name()?, gating::rules(pool)?.host_limit, pool.gates().holders());
-    let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
     let message = format!(
-        "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. Of the processes, {}.",
+        "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. {}",
         name.to_string(),
-        described.collect::<Vec<_>>().join(", ")
+        describe_holders(&holders)
     );
     let mut processes = Array::default();
     holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));

@@ -1,18 +1,36 @@
 //! Making a connection idle.
 
 use super::hooks::store;
-use super::object::Pool;
+use super::object::{OPTIONS, Pool};
 use super::{closing, waking};
 use crate::connection::Connection;
-use crate::engine::{Key, Phase, Reason};
-use crate::zend::{Outcome, Thrown, finally};
+use crate::engine::{Key, Phase, Reason, deadline_after};
+use crate::options::{IDLE_TIMEOUT, Options, RESET_SESSION};
+use crate::os::clock;
+use crate::zend::{Object, Outcome, Thrown, finally};
 
 /// Makes idle a connection that the pool is holding, or evicts it if it was marked meanwhile.
 pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    match pool.change(|ledger| ledger.store(key)) {
+    let stored = pool.change(|ledger| ledger.store(key));
+    if stored.is_ok() && pool.gates().holds_places() {
+        leave_to_background(pool, connection, key);
+    }
+    match stored {
         Ok(true) => push(pool, connection, key),
         Ok(false) => Ok(()),
         Err(reason) => closing::evict(pool, connection, key, reason),
+    }
+}
+
+/// The process may now block for long, and its place must not be kept from others meanwhile. Runs no PHP code.
+fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
+    let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored(&OPTIONS)) else { return };
+    let Some(options): Option<Options> = options.into_object().and_then(Object::into_native) else { return };
+    // Code on a SingleStack that does not reset its session counts on that.
+    let is_reset = options.stored(&RESET_SESSION).and_then(|value| value.as_bool()) == Some(true);
+    if is_reset || pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
+        let idle_timeout = options.stored(&IDLE_TIMEOUT).and_then(|value| value.as_number()).unwrap_or_default();
+        pool.books().spare(key, || link.ending(), deadline_after(idle_timeout, clock::monotonic));
     }
 }
 

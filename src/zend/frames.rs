@@ -61,6 +61,21 @@ fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
     })
 }
 
+/// The extension and the arguments of the internal function that is running.
+#[cfg(pdo)]
+pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
+    let frame = frames().next()?;
+    // SAFETY: the frame is live. An internal function's module is null or live, and its arguments follow its frame.
+    unsafe {
+        let function = (*frame).func;
+        let is_internal = u32::from((*function).type_) == sys::ZEND_INTERNAL_FUNCTION;
+        let module = is_internal.then(|| (*function).internal_function.module.as_ref())??;
+        let first = frame.cast::<Raw>().add(size_of::<zend_execute_data>().div_ceil(size_of::<Raw>()));
+        let count = (*(&raw const (*frame).This).cast::<Raw>()).extra as usize;
+        Some((super::text::copy_of(module.name), (0..count).map(|at| super::Value::copy_of(first.add(at))).collect()))
+    }
+}
+
 /// Whether PHP itself started this task's outermost call, as a destructor.
 pub fn began_in_destructor() -> bool {
     // SAFETY: the frames are live and each has a function, whose name is null or live.

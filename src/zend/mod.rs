@@ -5,10 +5,13 @@
 
 mod arguments;
 mod array;
+#[cfg(pdo)]
+pub mod below;
 mod borrowed;
 mod call;
 mod callback;
 mod class;
+mod client;
 pub mod clock;
 pub mod declare;
 mod dynamic;
@@ -20,6 +23,8 @@ mod generated;
 mod generator;
 mod handlers;
 pub mod hint;
+#[cfg(pdo)]
+pub mod libpq;
 mod memo;
 pub mod module;
 #[cfg(all(pdo, mysqlnd))]
@@ -34,6 +39,7 @@ mod property;
 pub mod redis;
 mod register;
 pub mod request;
+mod stream;
 mod strict;
 mod sys;
 mod text;
@@ -47,6 +53,7 @@ pub use borrowed::Borrowed;
 pub use call::call_function;
 pub use callback::{CALLBACK, Callback};
 pub use class::ClassRef;
+pub use client::ClientId;
 pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;

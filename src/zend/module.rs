@@ -12,6 +12,7 @@ use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
 use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
+use super::text::copy_of;
 use super::{CALLBACK, Text, register, request, strict, sys};
 
 pub trait Extension {
@@ -26,6 +27,11 @@ pub trait Extension {
     /// Its php.ini settings.
     fn settings() -> &'static [IniEntryDef];
 
+    /// Runs once the settings have their values from php.ini.
+    fn check_settings();
+
+    fn begin_request();
+
     /// Runs when the request's objects are gone, however it ended.
     fn end_request();
 
@@ -39,12 +45,13 @@ static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
 
 /// # Safety
 /// `E` keeps no `Value`, `Object`, `Text` or `ClassRef` past the request that it came from. Native
-/// data and [`request`] end with the request, so that rules out only thread-local variables. And `E`
-/// starts no thread, because every wrapper takes its caller for one of PHP's.
+/// data and [`request`] end with the request, so that rules out only thread-local variables. And a thread
+/// that `E` starts uses only the wrappers that are `Send`: all others take their caller for one of PHP's.
 pub unsafe fn describe<E: Extension>(module: ModuleBuilder) -> ModuleBuilder {
     module
         .globals(&request::GLOBALS)
         .startup_function(start::<E>)
+        .request_startup_function(begin_request::<E>)
         .request_shutdown_function(end_request)
         .post_deactivate_function(forget_request::<E>)
         .shutdown_function(stop::<E>)
@@ -74,6 +81,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
         crate::os::clock::follow_time_namespace();
         E::start();
         IniEntryDef::register(E::settings(), number);
+        E::check_settings();
         for class in
             BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())
         {
@@ -85,10 +93,19 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let Err(error) = catch_unwind(register_all).unwrap_or_else(|_| Err(anyhow!("a panic"))) else {
         return SUCCESS;
     };
-    let message = c_string(format_args!("{}: {error:#}", env!("CARGO_PKG_NAME")));
-    // SAFETY: the format takes the message as data.
-    unsafe { sys::zend_error(sys::E_CORE_WARNING as c_int, c"%s".as_ptr(), message.as_ptr()) };
+    warn_at_start_up(&format!("{error:#}"));
     FAILURE
+}
+
+pub fn warn_at_start_up(message: &str) {
+    let message = c_string(format_args!("{}: {message}", env!("CARGO_PKG_NAME")));
+    // SAFETY: the format takes the message as data. No error handler gets a warning of this kind.
+    unsafe { sys::zend_error(sys::E_CORE_WARNING as c_int, c"%s".as_ptr(), message.as_ptr()) };
+}
+
+extern "C" fn begin_request<E: Extension>(_type: c_int, _number: c_int) -> c_int {
+    contain_panic(E::begin_request);
+    SUCCESS
 }
 
 extern "C" fn end_request(_type: c_int, _number: c_int) -> c_int {
@@ -131,13 +148,34 @@ pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
     IniEntryDef { on_modify: Some(check), ..IniEntryDef::new(name, c"", IniEntryPermission::All) }
 }
 
+/// A php.ini setting that a script cannot change.
+pub const fn system_setting(name: &'static CStr, default: &'static CStr) -> IniEntryDef {
+    IniEntryDef::new(name, default, IniEntryPermission::System)
+}
+
 /// The present value of a php.ini setting.
 pub fn setting(name: &CStr) -> Vec<u8> {
-    // SAFETY: the engine returns null or a C string, which is copied at once.
+    // SAFETY: the engine returns null or a C string.
+    unsafe { copy_of(sys::zend_ini_string(name.as_ptr(), name.count_bytes(), 0)) }
+}
+
+/// Its value whatever the script has done.
+pub fn original_setting(name: &CStr) -> Vec<u8> {
+    // SAFETY: as in `setting`.
+    unsafe { copy_of(sys::zend_ini_string(name.as_ptr(), name.count_bytes(), 1)) }
+}
+
+/// An address in the library of a loaded extension.
+pub fn address_in(extension: &str) -> Option<*const c_void> {
+    // SAFETY: the registry's values point to live modules, whose names are statics of their own.
     unsafe {
-        let value = sys::zend_ini_string(name.as_ptr(), name.count_bytes(), 0);
-        if value.is_null() { Vec::new() } else { CStr::from_ptr(value).to_bytes().into() }
+        let found = sys::zend_hash_str_find(&raw const module_registry, extension.as_ptr().cast(), extension.len());
+        Some((*found.cast::<sys::Raw>().as_ref()?.payload.counted.cast::<ModuleEntry>()).name.cast())
     }
+}
+
+unsafe extern "C" {
+    static module_registry: sys::HashTable;
 }
 
 extern "C" fn print_info<E: Extension>(module: *mut ModuleEntry) {

@@ -6,7 +6,9 @@ use std::ptr::{self, NonNull};
 
 use super::entry::contain_panic;
 use super::generated::*;
-use super::{Object, Outcome, Value, check, sys};
+use super::text::copy_of;
+use super::{ClientId, Object, Outcome, Value, check, sys};
+use crate::os::socket::Socket;
 use crate::os::symbols;
 
 /// Calls an entry of one of mysqlnd's tables of methods, all of which are set.
@@ -14,7 +16,24 @@ macro_rules! call {
     ($method:expr $(, $argument:expr)*) => { ($method.expect("mysqlnd sets every method"))($($argument),*) };
 }
 
+pub(super) use call;
+
 const HEADER: usize = 4;
+
+/// Each command is its number and its argument.
+pub fn packets_of(commands: &[Vec<u8>]) -> Vec<u8> {
+    let packet = |command: &Vec<u8>| {
+        assert!(command.len() < 0xff_ffff, "a command fits one packet");
+        [&(command.len() as u32).to_le_bytes()[..], command].concat()
+    };
+    commands.iter().flat_map(packet).collect()
+}
+
+/// `read` gives the next so many bytes.
+pub fn read_packet(mut read: impl FnMut(usize) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    let header = read(HEADER)?;
+    read(usize::from(header[0]) | usize::from(header[1]) << 8 | usize::from(header[2]) << 16)
+}
 
 /// A count of a connection, which stays valid even if its handle is closed. It is watched meanwhile.
 pub struct Mysqlnd {
@@ -58,7 +77,7 @@ fn connection_of(handle: &Object) -> Outcome<Option<NonNull<MYSQLND_CONN_DATA>>>
     }
 }
 
-unsafe fn bytes_of<'a>(text: MYSQLND_STRING) -> &'a [u8] {
+pub(super) unsafe fn bytes_of<'a>(text: MYSQLND_STRING) -> &'a [u8] {
     // SAFETY: the caller passes a live string, and copies it before mysqlnd next runs.
     if text.s.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(text.s.cast(), text.l) } }
 }
@@ -189,18 +208,14 @@ impl Mysqlnd {
         unsafe { (*self.data.as_ptr()).state.state = state };
     }
 
-    /// Sends commands in one write, or with compression the first alone. Each is its number and its
-    /// argument. Until [`Self::end_exchange`], the handle refuses to send anything of its own.
+    /// Sends commands in one write, or with compression the first alone. Until
+    /// [`Self::end_exchange`], the handle refuses to send anything of its own.
     pub fn send(&self, commands: &[Vec<u8>]) -> bool {
         if !self.is_ready() {
             return false;
         }
         self.set_state(CONN_QUERY_SENT);
-        let mut packets = Vec::new();
-        for command in commands.iter().take(if self.is_compressed() { 1 } else { usize::MAX }) {
-            assert!(command.len() < 0xff_ffff, "a command fits one packet");
-            packets.extend((command.len() as u32).to_le_bytes().iter().chain(command));
-        }
+        let mut packets = packets_of(commands.get(..1).filter(|_| self.is_compressed()).unwrap_or(commands));
         // SAFETY: the connection has a stream. The codec wants room for a header before the payload.
         unsafe {
             let MYSQLND_CONN_DATA { protocol_frame_codec: codec, vio, stats, error_info, .. } = *self.data.as_ptr();
@@ -225,7 +240,7 @@ impl Mysqlnd {
 
     /// The payload of the next packet. In a coroutine, others may run meanwhile.
     pub fn receive(&self) -> Option<Vec<u8>> {
-        let read = |length: usize| {
+        read_packet(|length| {
             let mut bytes = vec![0; length];
             self.stream()?;
             // SAFETY: the connection has a stream, and the buffer has this length.
@@ -234,9 +249,7 @@ impl Mysqlnd {
                 call!((*(*codec).data).m.receive, codec, vio, bytes.as_mut_ptr(), length, stats, error_info)
             };
             (status == PASS).then_some(bytes)
-        };
-        let header = read(HEADER)?;
-        read(usize::from(header[0]) | usize::from(header[1]) << 8 | usize::from(header[2]) << 16)
+        })
     }
 
     /// For when every answer has been read. The handle forgets its last error, id and message.
@@ -258,15 +271,37 @@ impl Mysqlnd {
 
     /// Logs in again as the same user, in no database.
     pub fn log_in_again(&self) -> bool {
-        // SAFETY: the connection has a stream. mysqlnd frees its own credentials, so it gets copies.
-        self.is_ready()
+        // SAFETY: they are C strings. mysqlnd frees its own, so it gets copies.
+        let [user, password] = self.look(|it| [it.username, it.password].map(|text| unsafe { copy_of(text.s) }));
+        // mysqlnd often keeps the start of the user's name where the password should be.
+        let is_known = self.look(|connection| connection.password.l == 0) || !user.starts_with(&password);
+        let (length, [user, password]) = (password.len(), [user, password].map(|text| [text, vec![0]].concat()));
+        // SAFETY: the connection has a stream.
+        is_known
+            && self.is_ready()
             && unsafe {
-                let connection = self.data.as_ptr();
-                let copy = |text| [bytes_of(text), &[0]].concat();
-                let (user, password) = (copy((*connection).username), copy((*connection).password));
-                let (user, length, password) = (user.as_ptr().cast(), password.len() - 1, password.as_ptr().cast());
+                let (connection, user, password) = (self.data.as_ptr(), user.as_ptr().cast(), password.as_ptr().cast());
                 call!((*(*connection).m).change_user, connection, user, password, c"".as_ptr(), true, length) == PASS
             }
+    }
+
+    pub fn id(&self) -> ClientId {
+        ClientId::of(self.data.as_ptr())
+    }
+
+    pub fn copy_socket(&self) -> Option<Socket> {
+        // SAFETY: the stream is live.
+        unsafe { super::stream::copy_socket(self.stream()?.as_ptr()) }
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        // SAFETY: a connection always has its transport.
+        self.look(|connection| unsafe { (*(*connection.vio).data).ssl })
+    }
+
+    /// For a session that has ended behind mysqlnd's back. It then sends nothing more.
+    pub fn write_off(&self) {
+        self.set_state(CONN_QUIT_SENT);
     }
 
     pub fn settings(&self) -> Settings {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::entry::contain_panic;
 use super::generated::*;
 use super::{Object, sys};
+use crate::os::socket::Socket;
 
 /// Keeps nothing alive.
 pub struct RedisWatch(Rc<Shared>);
@@ -121,6 +122,11 @@ impl RedisWatch {
             // SAFETY: the stream is live, and this option takes a time.
             unsafe { _php_stream_set_option(self.0.stream.get(), READ_TIMEOUT, 0, (&raw mut timeout).cast()) };
         }
+    }
+
+    pub fn copy_socket(&self) -> Option<Socket> {
+        // SAFETY: the stream is live.
+        self.is_attached().then(|| unsafe { super::stream::copy_socket(self.0.stream.get()) })?
     }
 
     /// Ends the session, and leaves the stream for phpredis to find dead.

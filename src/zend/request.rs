@@ -25,6 +25,8 @@ pub(super) struct State {
     attachments: RefCell<Option<WeakMap>>,
     pub per_process: per_process::Register,
     pub hides_notices: Cell<bool>,
+    /// Why the last connect to PostgreSQL was not tried.
+    pub refusal: RefCell<Option<std::ffi::CString>>,
 }
 
 impl ModuleGlobal for State {}
@@ -121,6 +123,7 @@ pub(super) fn reset() {
     state.per_process.clear();
     state.memo.clear();
     state.serials.take();
+    state.refusal.take();
     state.enlisted.take();
     state.resting_watchers.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));

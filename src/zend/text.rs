@@ -130,3 +130,10 @@ pub(super) unsafe fn intern(name: &[u8]) -> *mut zend_string {
         init(name.as_ptr().cast(), name.len(), true)
     }
 }
+
+/// # Safety
+/// `text` is null or a C string.
+pub(super) unsafe fn copy_of(text: *const std::ffi::c_char) -> Vec<u8> {
+    // SAFETY: as the caller promises.
+    if text.is_null() { Vec::new() } else { unsafe { std::ffi::CStr::from_ptr(text) }.to_bytes().into() }
+}

@@ -4,12 +4,23 @@ use super::link::{Cleanliness, Link, Open, rules_of};
 use crate::connection::NativeConnection;
 use crate::drivers::errors::forgive;
 use crate::drivers::{Reset, Scope};
+use crate::pool::object::Pool;
+use crate::reuse;
 use crate::zend::{Outcome, check, finally};
 
 pub fn disconnect(this: &NativeConnection) -> Outcome {
     let link = Link::of(this);
     let Some((open, is_referenced)) = link.take(this) else { return Ok(()) };
     link.is_closing.set(true);
+    let home = Pool::home_of(this.data().membership.get(), this.id());
+    // A pool that ends with its request leaves its sessions to the next. Any other drop has a reason.
+    if !home.as_ref().is_some_and(|(pool, _)| pool.is_destructed()) {
+        open.session().client().into_iter().for_each(reuse::forbid_parking);
+    }
+    if home.is_some_and(|(pool, key)| pool.gates().has_ended(key)) {
+        open.session().write_off();
+        open.mark_clean();
+    }
     let closed = rules_of(this).and_then(|rules| {
         // A pool's limit counts sessions. Closing a SQLite file would only take its results from a reader.
         let is_counted = rules.is_some_and(|rules| rules.resets_session || open.session().has_socket());

@@ -11,6 +11,7 @@ use crate::drivers::errors::{forgive, unmasked, without_arguments};
 use crate::drivers::{self, Report, Session, Trouble};
 use crate::engine::Phase;
 use crate::exceptions::POOL_EXCEPTION;
+use crate::host::Ending;
 use crate::peers::{MYSQLI, PDO, REDIS};
 use crate::pool::forks;
 use crate::pool::object::Pool;
@@ -223,6 +224,10 @@ impl ReadyMade for Link {
 
     fn expire_statements(&self) {
         self.state().into_iter().for_each(|state| state.session.expire_statements());
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        self.state().map_or(Some(Ending::default()), |state| state.session.ending())
     }
 
     fn is_in_memory(&self) -> bool {

@@ -6,14 +6,14 @@ mod pdo;
 #[cfg(all(pdo, mysqlnd))]
 mod session;
 #[cfg(all(pdo, mysqlnd))]
-mod setup;
+pub mod setup;
 mod sql;
 #[cfg(all(pdo, mysqlnd))]
-mod wire;
+pub mod wire;
 
 pub use pdo::PdoTransactions;
 #[cfg(all(pdo, mysqlnd))]
-pub use session::{adopt_mysqli, adopt_pdo};
+pub use session::{adopt_mysqli, adopt_pdo, says_read_only};
 
 #[cfg(not(all(pdo, mysqlnd)))]
 pub fn adopt_mysqli(_handle: &crate::zend::Object) -> crate::zend::Outcome<std::rc::Rc<dyn super::Session>> {

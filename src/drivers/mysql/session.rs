@@ -12,8 +12,9 @@ use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
 use crate::drivers::transaction::Transactional;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::host::Ending;
 use crate::zend::mysqlnd::{Mysqlnd, Settings};
-use crate::zend::{Object, Outcome, Text, Thrown, check};
+use crate::zend::{ClientId, Object, Outcome, Text, Thrown, check};
 
 const ATTR_AUTOCOMMIT: i64 = 0;
 const ATTR_FETCH_TABLE_NAMES: i64 = 14;
@@ -21,6 +22,8 @@ const ATTR_DEFAULT_STR_PARAM: i64 = 21;
 const ATTR_USE_BUFFERED_QUERY: i64 = 1000;
 const ATTR_DIRECT_QUERY: i64 = 1004;
 const FETCH_ASSOC: i64 = 2;
+/// `COM_QUIT`, with its header.
+const QUIT: &[u8] = &[1, 0, 0, 0, 1];
 
 pub(super) struct Mysql {
     link: Mysqlnd,
@@ -43,7 +46,7 @@ struct Opened {
 }
 
 /// 1290 is also the answer to a file outside `secure_file_priv`.
-fn says_read_only(number: u32, message: &[u8]) -> bool {
+pub fn says_read_only(number: u32, message: &[u8]) -> bool {
     let message = || String::from_utf8_lossy(message).replace('_', "-");
     matches!(number, 1792 | 1836) || (number == 1290 && message().contains("read-only"))
 }
@@ -293,6 +296,19 @@ impl Session for Mysql {
         self.pdo.iter().for_each(|pdo| pdo.watch.close());
         self.link.hang_up();
         check()
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        let last_words = if self.link.is_encrypted() || self.link.is_compressed() { &[][..] } else { QUIT };
+        Some(Ending { socket: Some(self.link.copy_socket()?), last_words })
+    }
+
+    fn write_off(&self) {
+        self.link.write_off();
+    }
+
+    fn client(&self) -> Option<ClientId> {
+        Some(self.link.id())
     }
 
     fn abandon(&self, handle: &Object) -> Outcome {

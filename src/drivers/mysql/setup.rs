@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 
 use super::wire::{Command, Reply, Row, query, reset_connection, use_database};
-use crate::zend::Outcome;
 
 /// A login alone can give these another value than the global one. The last would cut `SHOW` short.
 const LOGIN_VARIABLES: [&str; 4] = ["sql_mode", "wait_timeout", "autocommit", "sql_select_limit"];
@@ -19,6 +18,7 @@ pub struct Setup {
     has_database: bool,
     /// Whether the variables have been set once. Those that failed then, being read-only, were dropped.
     is_tried: bool,
+    is_whole: bool,
 }
 
 pub enum Verdict {
@@ -30,10 +30,10 @@ pub enum Verdict {
 
 impl Setup {
     /// `exchange` sends commands and returns their replies. `None` if the server lacks these variables.
-    pub fn learn(
+    pub fn learn<E>(
         may_have_sent_sql: bool,
-        exchange: impl Fn(&[Command]) -> Outcome<Vec<Reply>>,
-    ) -> Outcome<Option<Self>> {
+        exchange: impl Fn(&[Command]) -> Result<Vec<Reply>, E>,
+    ) -> Result<Option<Self>, E> {
         let pairs = LOGIN_VARIABLES.map(|name| format!("@@session.{name}, @@global.{name}")).join(", ");
         let basics =
             "DATABASE(), @@init_connect, @@character_set_client, @@collation_connection, @@character_set_results";
@@ -60,7 +60,13 @@ impl Setup {
             variables.extend(changed_variables(&limit, exchange)?);
         }
         let variables = variables.into_iter().map(|assignment| query(format!("SET {assignment}"))).collect();
-        Ok(Some(Self { commands, variables, has_database: database.is_some(), is_tried: false }))
+        let is_whole = init_connect.as_deref().is_none_or(sets_only_variables);
+        Ok(Some(Self { commands, variables, has_database: database.is_some(), is_tried: false, is_whole }))
+    }
+
+    /// False if the server's `init_connect` may have made what no reset brings back, such as a user variable.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
     }
 
     pub fn commands(&self) -> Vec<Command> {
@@ -84,6 +90,12 @@ impl Setup {
     }
 }
 
+fn sets_only_variables(sql: &[u8]) -> bool {
+    let sql = String::from_utf8_lossy(sql).to_ascii_lowercase().replace("@@", "");
+    let is_plain = |statement: &str| statement.split_whitespace().next().is_none_or(|verb| verb == "set");
+    !sql.contains(['@', '(']) && sql.split(';').all(is_plain)
+}
+
 /// MariaDB gives a bare name or null. MySQL gives SQL, such as `NONE` or a list of quoted accounts.
 fn set_role(row: &Row) -> Option<Command> {
     let [role, Some(version)] = row.as_slice() else { return None };
@@ -98,10 +110,10 @@ fn set_role(row: &Row) -> Option<Command> {
 }
 
 /// Listing the variables takes the server milliseconds, so it is done only if any may have been set.
-fn changed_variables(
+fn changed_variables<E>(
     select_limit: &Option<Vec<u8>>,
-    exchange: impl Fn(&[Command]) -> Outcome<Vec<Reply>>,
-) -> Outcome<Vec<String>> {
+    exchange: impl Fn(&[Command]) -> Result<Vec<Reply>, E>,
+) -> Result<Vec<String>, E> {
     let commands = [
         &format!("SET sql_select_limit = {}", u64::MAX),
         "SHOW SESSION VARIABLES",

@@ -13,12 +13,20 @@ const NULL: u8 = 0xfb;
 const END: u8 = 0xfe;
 const ERROR: u8 = 0xff;
 
+pub fn quit() -> Command {
+    vec![1]
+}
+
 pub fn use_database(name: &[u8]) -> Command {
     [&[2], name].concat()
 }
 
 pub fn query(sql: impl AsRef<[u8]>) -> Command {
     [&[3], sql.as_ref()].concat()
+}
+
+pub fn allow_several_statements(is_allowed: bool) -> Command {
+    vec![27, u8::from(!is_allowed), 0]
 }
 
 pub fn reset_connection() -> Command {
@@ -28,6 +36,8 @@ pub fn reset_connection() -> Command {
 pub struct Success {
     pub status: u32,
     pub rows: Vec<Row>,
+    /// It is an end mark alone, which only [`allow_several_statements`] gets.
+    pub is_end_mark: bool,
 }
 
 /// The error is the server's message.
@@ -40,7 +50,9 @@ pub fn read_reply(mut next_packet: impl FnMut() -> Option<Vec<u8>>) -> Option<Re
         let mut rest = rest;
         // The affected rows and the last id come first.
         take_number(&mut rest).and_then(|_| take_number(&mut rest))?;
-        return Some(Ok(Success { status: u16::from_le_bytes(*rest.first_chunk()?).into(), rows: Vec::new() }));
+        return Some(Ok(success(*rest.first_chunk()?, Vec::new())));
+    } else if let [END, _, _, low, high] = first[..] {
+        return Some(Ok(Success { is_end_mark: true, ..success([low, high], Vec::new()) }));
     }
     // A result is its columns, an end mark, its rows and another end mark. An error may cut it short.
     let (mut packet, mut rows) = (first, None::<Vec<Row>>);
@@ -48,14 +60,16 @@ pub fn read_reply(mut next_packet: impl FnMut() -> Option<Vec<u8>>) -> Option<Re
         match (packet.as_slice(), rows.as_mut()) {
             ([ERROR, rest @ ..], _) => return Some(Err(String::from_utf8_lossy(rest.get(8..)?).into())),
             ([END, _, _, _, _], None) => rows = Some(Vec::new()),
-            ([END, _, _, low, high], Some(_)) => {
-                return Some(Ok(Success { status: u16::from_le_bytes([*low, *high]).into(), rows: rows? }));
-            }
+            ([END, _, _, low, high], Some(_)) => return Some(Ok(success([*low, *high], rows?))),
             (cells, Some(rows)) => rows.push(read_row(cells)?),
             (_, None) => {}
         }
         packet = next_packet()?;
     }
+}
+
+fn success(status: [u8; 2], rows: Vec<Row>) -> Success {
+    Success { status: u16::from_le_bytes(status).into(), rows, is_end_mark: false }
 }
 
 fn read_row(mut bytes: &[u8]) -> Option<Row> {

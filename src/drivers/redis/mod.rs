@@ -16,6 +16,7 @@ use super::errors::catch_failure;
 use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
 use crate::exceptions::{POOL_EXCEPTION, message_of};
+use crate::host::Ending;
 use crate::zend::redis::RedisWatch;
 use crate::zend::{Object, Outcome, Text, Value, rethrow};
 
@@ -267,6 +268,10 @@ impl Session for Redis {
         let Some(setup) = self.setup() else { return handle.call_strictly(c"close", &[]).map(drop) };
         setup.watch.hang_up();
         options::write(handle, options::MAX_RETRIES, 0.into())
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        Some(Ending { socket: Some(self.setup()?.watch.copy_socket()?), last_words: &[] })
     }
 
     /// The server forgets a `MULTI` and a `WATCH` along with the socket.

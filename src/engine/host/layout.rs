@@ -53,6 +53,8 @@ pub(super) enum Field {
     Blocked,
     /// The last probe that the pool has begun.
     Probe,
+    /// When it last parked a session. Only a hint, which an earlier release leaves as it finds it.
+    Parked,
     WaitNanoseconds = 15,
     /// The first of the counters.
     Borrows,
@@ -93,6 +95,10 @@ impl<'a, M: Memory> Record<'a, M> {
 
     pub fn held(&self) -> i64 {
         (self.word(Field::Places).load(SeqCst) as u32).into()
+    }
+
+    pub fn idle(&self) -> i64 {
+        (self.word(Field::Use).load(SeqCst) >> 32) as i64
     }
 
     pub fn is_alive(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod blocked;
 mod layout;
+mod parked;
 mod places;
 mod seat;
 mod totals;
@@ -14,7 +15,7 @@ use std::sync::atomic::AtomicU64;
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, has_format, locks_of, stamp_format};
 #[cfg(test)]
 pub use places::Pressure;
-pub use seat::{Holdings, NoRecord, Seat, occupy, wipe};
+pub use seat::{Holdings, NoRecord, Seat, occupy, uses_places, wipe};
 pub use totals::totals;
 
 /// The shared file. Any word may hold anything.

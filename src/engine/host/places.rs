@@ -52,7 +52,7 @@ pub(super) fn waiter(record: &Record<impl Memory>, now: Nanos) -> Option<Waiter>
 }
 
 impl<M: Memory> Seat<M> {
-    fn others(&self) -> impl Iterator<Item = Record<'_, M>> {
+    pub(super) fn others(&self) -> impl Iterator<Item = Record<'_, M>> {
         Record::all(&self.memory).filter(|record| record.index != self.index)
     }
 
@@ -74,6 +74,11 @@ impl<M: Memory> Seat<M> {
         arrival.max(self.last_yield.get()) + if has_fair_share { HANDICAP } else { 0 }
     }
 
+    pub(super) fn waiters_ahead(&self, arrival: Nanos, now: Nanos) -> usize {
+        let ticket = self.ticket(arrival, now);
+        self.other_waiters(now).filter(|other| other.ticket < ticket).count()
+    }
+
     fn free_for(&self, ticket: Nanos, now: Nanos) -> i64 {
         let held = self.held_by_all();
         // Workers may differ on the limit. One that its own keeps waiting holds up nobody.
@@ -83,7 +88,7 @@ impl<M: Memory> Seat<M> {
     }
 
     /// Takes back the places of the dead. True if there were any.
-    fn reap(&self) -> bool {
+    pub(super) fn reap(&self) -> bool {
         let reap = |record: Record<M>| {
             // A new owner has another generation, so the exchange cannot touch its places.
             let places = record.word(Field::Places).load(SeqCst);
@@ -205,8 +210,7 @@ impl<M: Memory> Places for SeatAt<'_, M> {
     /// Those near the front look often, and nobody who has waited long does.
     fn poll_interval(&self, arrival: Nanos) -> Nanos {
         let Self(seat, now) = *self;
-        let ticket = seat.ticket(arrival, now);
-        let ahead = seat.other_waiters(now).filter(|other| other.ticket < ticket).count() as i64;
+        let ahead = seat.waiters_ahead(arrival, now) as i64;
         let least = if seat.held.get() > 0 && seat.blocked.get() == 0 { 4 * MILLISECOND } else { MILLISECOND / 2 };
         (ahead * MILLISECOND / 4 + ((now - arrival) / 200).min(5 * MILLISECOND)).clamp(least, 20 * MILLISECOND)
     }

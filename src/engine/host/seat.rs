@@ -8,9 +8,9 @@ use super::layout::{Field, Header, Record, as_count, breaker, has_format, header
 use super::{MAX_RECORDS, Memory};
 use crate::engine::{Breaker, Counters, Nanos};
 
-const GAUGES: [Field; 9] = {
+const GAUGES: [Field; 10] = {
     use Field::*;
-    [Wanted, Limit, Use, Total, Waiting, MaxSize, MinSize, Blocked, Probe]
+    [Wanted, Limit, Use, Total, Waiting, MaxSize, MinSize, Blocked, Probe, Parked]
 };
 
 #[derive(Debug, PartialEq, Eq)]
@@ -45,6 +45,12 @@ pub fn wipe(memory: &impl Memory, index: usize) {
     clear(&Record { memory, index });
 }
 
+/// Whether the record has a limit, and places for more than its idle connections.
+pub fn uses_places(memory: &impl Memory, index: usize) -> bool {
+    let record = Record { memory, index };
+    record.get(Field::Limit) > 0 && record.held() > record.idle()
+}
+
 /// Everything but the counters, which a new owner counts on from.
 fn clear(record: &Record<impl Memory>) {
     let places = record.word(Field::Places);
@@ -62,6 +68,7 @@ pub struct Holdings {
     pub borrowed: i64,
 }
 
+#[derive(Clone)]
 pub struct Seat<M> {
     pub memory: M,
     pub(super) index: usize,
@@ -169,6 +176,13 @@ impl<M: Memory> Seat<M> {
         }
         self.record().word(Field::Total).store(holdings.total.max(0) as u64, Relaxed);
         self.publish_use(holdings.idle, holdings.borrowed);
+    }
+
+    /// For a copy of the seat, whose pool has not heard yet that an idle connection is closed.
+    pub fn give_up_idle(&self) {
+        let (record, borrowed) = (self.record(), self.record().word(Field::Use).load(Relaxed) as u32);
+        let [slots, total, idle] = [self.held(), record.get(Field::Total), record.idle()].map(|it| (it - 1).max(0));
+        self.publish_holdings(Holdings { slots, total, idle, borrowed: borrowed.into() });
     }
 
     pub(super) fn hold(&self, places: i64) {

@@ -56,7 +56,7 @@ impl FirstSteps for (&mut World, &mut Permit) {
     fn admit(&mut self, has_looked: bool) -> Result<Step, Infallible> {
         let demand = self.0.demand();
         let step = self.0.ledger.admit(self.1, &demand, &Gates::default(), has_looked);
-        assert!(!matches!(step, Step::Refuse(_)) && !(has_looked && step == Step::Take), "{step:?}");
+        assert!(!matches!((step, has_looked), (Step::Refuse(_), _) | (Step::Take, true)), "{step:?}");
         Ok(step)
     }
 

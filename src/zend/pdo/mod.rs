@@ -16,7 +16,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-pub use libpq::{Libpq, Status};
+pub use libpq::OfHandle;
 
 use super::declare::Class;
 use super::entry::contain_panic;

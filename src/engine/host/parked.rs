@@ -1,0 +1,30 @@
+//! Whose parked session is to be closed for a waiter.
+//!
+//! PHP-FPM serves its workers in turn, so the session that was parked last is the one that will be needed last.
+
+use std::cmp::Reverse;
+
+use super::layout::Field;
+use super::{Memory, Seat};
+use crate::engine::Nanos;
+
+impl<M: Memory> Seat<M> {
+    pub fn note_parked(&self, now: Nanos) {
+        self.record().set(Field::Parked, now);
+    }
+
+    /// The process to ask. Each waiter in line, and each further attempt, gets the next one.
+    pub fn process_to_ask(&self, arrival: Nanos, attempt: usize, now: Nanos) -> Option<i64> {
+        let mut holders: Vec<_> = self.others().filter(|record| record.idle() > 0 && record.held() > 0).collect();
+        holders.sort_by_cached_key(|record| Reverse(record.get(Field::Parked)));
+        let turn = (self.waiters_ahead(arrival, now) + attempt).checked_rem(holders.len())?;
+        Some(holders[turn].get(Field::Process))
+    }
+
+    /// The places that the host holds, if any of them is idle. Those of the dead do not count.
+    pub fn held_if_any_is_idle(&self) -> Option<i64> {
+        self.reap();
+        let mut records = self.others().chain([self.record()]);
+        records.any(|record| record.idle() > 0 && record.held() > 0).then(|| self.held_by_all())
+    }
+}

@@ -1,0 +1,181 @@
+//! Reuse below pdo_pgsql.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
+
+use super::connecting::{self, Connect, Connected};
+use super::login::{Login, server_name};
+use super::parking;
+use super::session::{Answer, Session};
+use super::settings::Driver;
+use crate::drivers::postgres::{READ_ONLY_TRANSACTION, reset_sql};
+use crate::engine::{Nanos, SECOND};
+use crate::os::clock;
+use crate::os::socket::Socket;
+use crate::zend::ClientId;
+use crate::zend::below::postgres::{self as below, Detached, Hooks, OwnedConnection, Parameters};
+use crate::zend::libpq::Status;
+
+/// The keywords that name a file with credentials, and the variables that stand in for them.
+const FILES: [(&str, &str); 5] = [
+    ("passfile", "PGPASSFILE"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("", "PGSERVICEFILE"),
+];
+
+/// What PostgreSQL and PgBouncer say in English when they are full.
+const FULL: [&str; 4] =
+    ["too many clients", "too many connections", "connection slots are reserved", "no more connections allowed"];
+const TOO_MANY_CONNECTIONS: &str = "53300:";
+
+pub fn install() -> Result<(), String> {
+    below::install::<Postgres>()
+}
+
+struct Postgres {
+    /// `None` while a handle has it.
+    connection: Option<Detached>,
+    /// Whether it could write when it was new. A login can ask for a server that can, or one that cannot.
+    role: [Vec<u8>; 2],
+    is_asked: bool,
+}
+
+fn role_of(connection: &OwnedConnection) -> [Vec<u8>; 2] {
+    [c"in_hot_standby", c"default_transaction_read_only"].map(|name| connection.parameter(name))
+}
+
+impl Hooks for Postgres {
+    fn connect(parameters: &Parameters) -> Result<OwnedConnection, String> {
+        let mut call = Call { parameters, connection: None, seconds: 0 };
+        if let Some(limits) = connecting::limits_for(Driver::Postgres)
+            && let Some((name, login)) = identify(parameters)
+            && let Connected::Refused(message) = connecting::connect(&name, login, limits, &mut call)
+        {
+            return Err(message);
+        }
+        Ok(call.connection.unwrap_or_else(|| parameters.connect()))
+    }
+
+    fn finish(connection: OwnedConnection) {
+        let Some(mut returned) = parking::take_back(connection.id()) else { return };
+        let mut connection = Detached::new(connection);
+        if let Some(session) = returned.session::<Self>().filter(|_| connection.with(send_reset)) {
+            (session.connection, session.is_asked) = (Some(connection), true);
+            return returned.park();
+        }
+        returned.note_closed(close(connection));
+    }
+
+    fn note_error(sqlstate: &[u8]) {
+        if sqlstate == READ_ONLY_TRANSACTION {
+            parking::retire_all(Driver::Postgres);
+        }
+    }
+}
+
+/// A login's own settings come back by themselves. An old server does not do that for its role.
+fn send_reset(connection: &OwnedConnection) -> bool {
+    let sql = |must_roll_back| CString::new(reset_sql(must_roll_back, true, "RESET ROLE")).expect("it has no NUL");
+    match connection.status() {
+        Status::Idle => connection.send(&sql(false)),
+        Status::InTransaction => connection.send(&sql(true)),
+        Status::Active | Status::Dead => false,
+    }
+}
+
+fn close(mut connection: Detached) -> Option<Socket> {
+    connection.with(OwnedConnection::copy_socket)
+}
+
+/// libpq fills in from the environment what the string leaves out, and a script can change that.
+fn identify(parameters: &Parameters) -> Option<(String, Login)> {
+    let given = parameters.parse()?;
+    let is_libpqs = |name: &[u8]| name.starts_with(b"PG") || name.starts_with(b"KRB5") || name == b"HOME";
+    let environment = std::env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec()));
+    let environment: BTreeMap<_, _> = environment.filter(|(name, _)| is_libpqs(name)).collect();
+    let value = |keyword: &str, variable: &str| {
+        let value = given.get(keyword.as_bytes()).or(environment.get(variable.as_bytes()));
+        value.filter(|value| !value.is_empty()).cloned()
+    };
+    let host = value("host", "PGHOST").or(value("hostaddr", "PGHOSTADDR")).or(value("service", "PGSERVICE"));
+    let address = [host.unwrap_or("localhost".into()), value("port", "PGPORT").unwrap_or("5432".into())].join(&b':');
+    let files = FILES.map(|(keyword, variable)| value(keyword, variable).unwrap_or_default());
+    let variables = environment.into_iter().flat_map(|(name, value)| [name, value]);
+    let login = Login::new(variables.chain([parameters.as_bytes().into()]).collect(), files);
+    Some((server_name(Driver::Postgres.name(), &address), login))
+}
+
+struct Call<'a> {
+    parameters: &'a Parameters<'a>,
+    connection: Option<OwnedConnection>,
+    /// How long the last attempt took.
+    seconds: i64,
+}
+
+impl Connect for Call<'_> {
+    fn open(&mut self) -> Option<(ClientId, Option<Box<dyn Session>>)> {
+        let began = clock::monotonic();
+        let connection = self.connection.insert(self.parameters.connect());
+        self.seconds = (clock::monotonic() - began) / SECOND;
+        let session = Postgres { connection: None, role: role_of(connection), is_asked: false };
+        (connection.status() == Status::Idle).then(|| (connection.id(), Some(Box::new(session) as _)))
+    }
+
+    /// In another language, only a second attempt can tell. A wrong password must not count twice.
+    fn is_server_full(&mut self) -> bool {
+        let error = self.connection.as_ref().map(OwnedConnection::error).unwrap_or_default();
+        let may_ask = self.seconds == 0 && !error.contains("password");
+        FULL.iter().any(|text| error.contains(text))
+            || (may_ask && self.parameters.verbose_error(clock::monotonic() + SECOND).contains(TOO_MANY_CONNECTIONS))
+    }
+
+    fn adopt(&mut self, session: &mut dyn Session) -> Option<ClientId> {
+        let session: &mut Postgres = (session as &mut dyn Any).downcast_mut()?;
+        Some(self.connection.insert(session.connection.take()?.into_connection()).id())
+    }
+}
+
+impl Session for Postgres {
+    fn answer(&mut self, deadline: Nanos) -> Answer {
+        let Some(connection) = &mut self.connection else { return Answer::Bad };
+        // A server that speaks unasked is ending the session.
+        if !self.is_asked {
+            return if connection.wait_for_input(0) { Answer::Bad } else { Answer::Good };
+        }
+        loop {
+            while connection.with(OwnedConnection::is_waiting) {
+                if !connection.wait_for_input(deadline) {
+                    return Answer::Awaited;
+                }
+            }
+            // After a lost connection, the next result would be waited for.
+            match connection.with(|it| if it.status() == Status::Dead { Some(false) } else { it.next_result() }) {
+                Some(true) => {}
+                Some(false) => return Answer::Bad,
+                None => break,
+            }
+        }
+        self.is_asked = false;
+        connection.with(|connection| {
+            connection.discard_notifications();
+            if connection.status() == Status::Idle && role_of(connection) == self.role {
+                Answer::Good
+            } else {
+                Answer::Bad
+            }
+        })
+    }
+
+    fn ping(&mut self) -> bool {
+        self.is_asked = true;
+        self.connection.as_mut().is_some_and(|connection| connection.with(|it| it.send(c"")))
+    }
+
+    fn say_goodbye(self: Box<Self>) -> Option<Socket> {
+        close(self.connection?)
+    }
+}

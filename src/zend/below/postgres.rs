@@ -1,0 +1,209 @@
+//! Takes the place of the functions of libpq with which pdo_pgsql opens and closes its connections.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr;
+use std::sync::OnceLock;
+
+use nix::poll::PollFlags;
+
+use crate::os::fork::ParentsOnly;
+use crate::os::socket::{wait_for, wait_for_input};
+use crate::os::symbols;
+use crate::zend::entry::contain_panic;
+use crate::zend::error::c_string;
+use crate::zend::libpq::{Connection, Functions, Libpq};
+use crate::zend::text::copy_of;
+use crate::zend::{module, request};
+
+pub trait Hooks {
+    /// For a PDO that is not persistent. The error is the text of the driver's exception.
+    fn connect(parameters: &Parameters) -> Result<OwnedConnection, String>;
+
+    /// For every connection that the driver has done with. Dropping it closes it.
+    fn finish(connection: OwnedConnection);
+
+    fn note_error(sqlstate: &[u8]);
+}
+
+static LIBPQ: OnceLock<&Functions> = OnceLock::new();
+
+fn libpq() -> &'static Functions {
+    LIBPQ.get().expect("it is set before the hooks are")
+}
+
+/// The error says why that is not safe here.
+pub fn install<H: Hooks>() -> Result<(), String> {
+    let driver = module::address_in("pdo_pgsql").ok_or("pdo_pgsql is not loaded")?;
+    let functions = Functions::of_driver(driver).ok_or("pdo_pgsql has a libpq of its own, which cannot be reached")?;
+    // SAFETY: it takes no arguments.
+    if unsafe { (LIBPQ.get_or_init(|| functions).PQisthreadsafe)() } != 1 {
+        return Err("libpq is not thread-safe".into());
+    }
+    let replacements = [
+        ("PQfinish", finish::<H> as *const c_void),
+        ("PQerrorMessage", error_message as *const c_void),
+        ("PQresultErrorField", error_field::<H> as *const c_void),
+        ("PQconnectdb", connect::<H> as *const c_void),
+    ];
+    // SAFETY: each has its function's signature, and does what that does for a connection that it does not know.
+    unsafe { symbols::redirect_imports(driver, &replacements) }
+        .map_err(|cause| format!("pdo_pgsql's calls of libpq cannot be redirected: {cause}"))
+}
+
+unsafe extern "C" fn connect<H: Hooks>(parameters: *const c_char) -> *mut c_void {
+    let mut connection = ptr::null_mut();
+    contain_panic(|| {
+        // SAFETY: the caller passes a C string, which outlives the call.
+        let parameters = Parameters(unsafe { CStr::from_ptr(parameters) });
+        let opened = if super::is_for_ordinary_pdo() { H::connect(&parameters) } else { Ok(parameters.connect()) };
+        request::state().refusal.replace(opened.as_ref().err().map(c_string));
+        connection = opened.map_or(ptr::null_mut(), |mut opened| std::mem::take(&mut opened.connection.0));
+    });
+    connection
+}
+
+unsafe extern "C" fn finish<H: Hooks>(connection: *mut c_void) {
+    contain_panic(|| H::finish(own(connection)));
+}
+
+/// libpq takes null for a connect that failed, and the driver then asks why.
+unsafe extern "C" fn error_message(connection: *mut c_void) -> *const c_char {
+    match request::state().refusal.borrow().as_ref().filter(|_| connection.is_null()) {
+        Some(refusal) => refusal.as_ptr(),
+        // SAFETY: the argument is the caller's own.
+        None => unsafe { (libpq().PQerrorMessage)(connection) },
+    }
+}
+
+unsafe extern "C" fn error_field<H: Hooks>(result: *mut c_void, field: c_int) -> *const c_char {
+    const SQLSTATE: c_int = b'C' as c_int;
+    // SAFETY: the arguments are the caller's own, and libpq returns null or a C string.
+    unsafe {
+        let text = (libpq().PQresultErrorField)(result, field);
+        if field == SQLSTATE {
+            contain_panic(|| H::note_error(&copy_of(text)));
+        }
+        text
+    }
+}
+
+/// A connection string, with its credentials.
+pub struct Parameters<'a>(&'a CStr);
+
+impl Parameters<'_> {
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.to_bytes()
+    }
+
+    /// The values that it gives, by their keywords. `None` if libpq cannot read it.
+    pub fn parse(&self) -> Option<BTreeMap<Vec<u8>, Vec<u8>>> {
+        /// `PQconninfoOption`.
+        #[repr(C)]
+        struct Entry {
+            keyword: *const c_char,
+            defaults: [*const c_char; 2],
+            value: *const c_char,
+            labels: [*const c_char; 2],
+            width: c_int,
+        }
+        // SAFETY: libpq returns null, or a list that is ours to free and ends with a null keyword.
+        unsafe {
+            let list = ptr::NonNull::new((libpq().PQconninfoParse)(self.0.as_ptr(), ptr::null_mut()))?;
+            let entries = (0..).map(|index| list.cast::<Entry>().add(index).as_ref());
+            let given = entries.take_while(|entry| !entry.keyword.is_null()).filter(|entry| !entry.value.is_null());
+            let values = given.map(|entry| (copy_of(entry.keyword), copy_of(entry.value))).collect();
+            (libpq().PQconninfoFree)(list.as_ptr());
+            Some(values)
+        }
+    }
+
+    /// A connect that fails gives a dead connection.
+    pub fn connect(&self) -> OwnedConnection {
+        // SAFETY: libpq only reads the string.
+        own(unsafe { (libpq().PQconnectdb)(self.0.as_ptr()) })
+    }
+
+    /// Connects until that time at most, and returns the error with its SQLSTATE, which [`Self::connect`] hides.
+    pub fn verbose_error(&self, deadline: i64) -> String {
+        const VERBOSE: c_int = 2;
+        const READING: c_int = 1;
+        const WRITING: c_int = 2;
+        // SAFETY: libpq only reads the string, and takes null for a connection.
+        let connection = unsafe {
+            let connection = (libpq().PQconnectStart)(self.0.as_ptr());
+            (libpq().PQsetErrorVerbosity)(connection, VERBOSE);
+            own(connection)
+        };
+        let mut wants = WRITING;
+        while let Some(socket) = connection.copy_socket().filter(|_| matches!(wants, READING | WRITING)) {
+            let events = if wants == READING { PollFlags::POLLIN } else { PollFlags::POLLOUT };
+            if !wait_for(&[socket.as_fd()], events, deadline) {
+                break;
+            }
+            wants = connection.ask(libpq().PQconnectPoll);
+        }
+        connection.error()
+    }
+}
+
+pub struct Owned(*mut c_void);
+
+pub type OwnedConnection = Libpq<Owned>;
+
+fn own(connection: *mut c_void) -> OwnedConnection {
+    Libpq::new(Owned(connection), libpq())
+}
+
+// SAFETY: only `drop` frees it.
+unsafe impl Connection for Owned {
+    fn pointer(&self) -> *mut c_void {
+        self.0
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the connection is ours or null, and is not used again.
+        unsafe { (libpq().PQfinish)(self.0) }
+    }
+}
+
+/// A connection that has no tie to PHP, and that no child inherits.
+pub struct Detached {
+    /// `None` once libpq has closed the socket.
+    guard: Option<ParentsOnly>,
+    connection: OwnedConnection,
+}
+
+// SAFETY: libpq is thread-safe, and the connection calls back into nothing.
+unsafe impl Send for Detached {}
+
+impl Detached {
+    pub fn new(connection: OwnedConnection) -> Self {
+        extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
+        let socket = connection.ask(libpq().PQsocket);
+        // SAFETY: the connection is live or null. The driver's processor points into the handle that is being freed.
+        unsafe { (libpq().PQsetNoticeProcessor)(connection.connection.0, ignore, ptr::null_mut()) };
+        // SAFETY: the socket stays open until libpq finds it dead, and `with` then drops the guard.
+        Self { guard: (socket >= 0).then(|| unsafe { ParentsOnly::new(socket) }), connection }
+    }
+
+    pub fn with<R>(&mut self, work: impl FnOnce(&OwnedConnection) -> R) -> R {
+        let result = work(&self.connection);
+        self.guard.take_if(|_| self.connection.socket() < 0);
+        result
+    }
+
+    /// Whether anything has arrived by that time, or the connection has ended.
+    pub fn wait_for_input(&mut self, deadline: i64) -> bool {
+        let socket = self.connection.ask(libpq().PQsocket);
+        // SAFETY: the descriptor is this connection's own, and is open during the call.
+        socket < 0 || wait_for_input(&[unsafe { BorrowedFd::borrow_raw(socket) }], deadline)
+    }
+
+    pub fn into_connection(self) -> OwnedConnection {
+        self.connection
+    }
+}
