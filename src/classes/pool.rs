@@ -28,8 +28,7 @@ use crate::runtime::coroutine::without_suspending;
 use crate::stack::{NativeStack, Owner};
 use crate::zend::declare::*;
 use crate::zend::declare::{Class, Kind, method};
-use crate::zend::{Args, Object, ObjectId, Outcome, WeakMap, request};
-use crate::zend::{Native, own_handlers};
+use crate::zend::{Args, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, request};
 use crate::{error_log, options};
 
 pub static POOL_INTERFACE: Class = Class {

@@ -11,12 +11,10 @@ use crate::pool::members::{
     CLEAR_EXPIRED_AND_POP, CONNECTION_POOL_BY_NAME, COUNT, CREATE, CREATE_AND_POP, CREATE_CONNECTION, DROP_CONNECTION,
     GET_CONNECTION, IS_REACH_MAX_USES, POP, POP_PREPROCESS, TOTAL_COUNT,
 };
-use crate::pool::object::Pool;
-use crate::pool::object::TOTAL;
+use crate::pool::object::{Pool, TOTAL};
 use crate::pool::parked::Reentry;
 use crate::pool::{borrowing, building, closing, lending, releasing, settling, waking};
-use crate::stack;
-use crate::stack::NativeStack;
+use crate::stack::{self, NativeStack};
 use crate::zend::clock::Moment;
 use crate::zend::declare::Signature;
 use crate::zend::{Outcome, Value, finally};

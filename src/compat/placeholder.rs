@@ -3,10 +3,8 @@
 //! When a slot frees, the pool pushes a placeholder. The caller that pops it builds for itself, as one
 //! from the queue does.
 
-use super::state;
-use super::state::counts;
-use crate::connection;
-use crate::connection::{Connection, NativeConnection};
+use super::state::{self, counts};
+use crate::connection::{self, Connection, NativeConnection};
 use crate::engine::Ledger;
 use crate::enums::State;
 use crate::exceptions::catch_error;

@@ -1,7 +1,6 @@
 //! Calling a `pop()` that userland has a hand in.
 
-use super::state;
-use super::state::{Popping, counts, progress};
+use super::state::{self, Popping, counts, progress};
 use crate::connection::Connection;
 use crate::engine::Phase;
 use crate::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION};

@@ -1,7 +1,6 @@
 //! The protected methods that a subclass can call by itself.
 
-use super::state;
-use super::state::{Popping, patience_behind, progress};
+use super::state::{self, Popping, patience_behind, progress};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Phase, Refusal};
 use crate::exceptions::refuse;

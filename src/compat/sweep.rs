@@ -3,8 +3,7 @@
 //! `StackInterface` cannot remove one from the middle, so a custom stack is emptied and refilled.
 //! Until then a borrower that pops the dropped connection passes over it.
 
-use super::state;
-use super::state::counts;
+use super::state::{self, counts};
 use crate::connection::Connection;
 use crate::engine::{Key, Ledger, Phase, Slot};
 use crate::pool::borrower::Borrower;

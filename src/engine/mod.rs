@@ -24,7 +24,7 @@ pub use breaker::{Breaker, Failure, Probe};
 pub use counters::{Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
 pub use keyed::Key;
-pub use ledger::{Ledger, Permit, Returned};
+pub use ledger::{Ledger, Permit, Returned, Shortcut};
 pub use policy::*;
 pub use prometheus::{Reading, exposition};
 pub use queue::{Verdict, WaitQueue, Want};

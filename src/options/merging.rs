@@ -3,8 +3,7 @@
 use super::{MERGE, Options, OptionsData, POOL_OPTIONS, Setting, WITH_MERGE, keys, values};
 use crate::peers::{DUMPABLE, RECORD_OPTIONS};
 use crate::zend::declare::{TRAVERSABLE, TYPE_ERROR};
-use crate::zend::{Args, Array, ClassRef, Field, Object, Outcome, Text, Value};
-use crate::zend::{call_function, deprecate};
+use crate::zend::{Args, Array, ClassRef, Field, Object, Outcome, Text, Value, call_function, deprecate};
 
 /// The constructor gets the values that it has a parameter for, and the rest are merged.
 pub fn wrap(class: ClassRef, given: Value, must_clone: bool) -> Outcome<Object> {

@@ -9,12 +9,11 @@ use super::parked::Reentry;
 use super::waiting::Waited;
 use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, warm};
 use crate::connection::Connection;
-use crate::engine::{FirstSteps, Obstacle, Step, refuse_waiter, take_first_steps};
+use crate::engine::{FirstSteps, Key, Obstacle, Step, refuse_waiter, take_first_steps};
 use crate::options::MAX_WAIT;
 use crate::os::clock;
 use crate::runtime::task::TaskMark;
-use crate::stack;
-use crate::stack::Stack;
+use crate::stack::{self, Stack};
 use crate::zend::{Outcome, Thrown};
 
 /// `getConnection()`.
@@ -28,7 +27,13 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
     let borrower = match waiting::wait_warm(pool)? {
         Some(Waited::Lent(connection, _)) => return Ok(connection),
         Some(Waited::Woken(borrower)) => *borrower,
-        None => Borrower::default(),
+        None => {
+            let mut borrower = Borrower::default();
+            if let Some((connection, key)) = warm::take_unchecked(pool, &mut borrower.permit) {
+                return settling::serve_borrower(pool, borrower, |it| go_on_with(pool, it, connection, key));
+            }
+            borrower
+        }
     };
     // Once an override has its connection, a further call is another borrow.
     let is_served =
@@ -40,6 +45,13 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
         Some(parked) => pool.parked().resume(parked, take_steps),
         None => settling::serve_borrower(pool, borrower, take_steps),
     }
+}
+
+/// The rest of the steps, for a borrower that has taken an idle connection.
+fn go_on_with(pool: &Pool, borrower: &mut Borrower, connection: Connection, key: Key) -> Outcome<Connection> {
+    let lent = lending::check_and_lend(pool, borrower, connection, key)?;
+    let lent = lent.map_or_else(|| lending::clear_expired_and_pop(pool, borrower), |lent| Ok(Some(lent)))?;
+    lent.map_or_else(|| get_connection(pool, borrower), Ok)
 }
 
 pub fn get_connection_as(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connection> {

@@ -1,8 +1,7 @@
 //! A forked child starts afresh. [`Pool::books`] sees to the half of that which calls no PHP code.
 
 use super::hooks::{steps, store};
-use super::object::Pool;
-use super::object::{IS_INITIALIZED, LEAK_MAP};
+use super::object::{IS_INITIALIZED, LEAK_MAP, Pool};
 use super::{gating, hooks};
 use crate::zend::{Outcome, WeakMap, finally, for_all};
 

@@ -2,8 +2,7 @@
 
 use super::members::GET_SERIAL;
 use super::object::PoolData;
-use crate::connection::{self, ID, POOL};
-use crate::connection::{Connection, Membership, NativeConnection};
+use crate::connection::{self, Connection, ID, Membership, NativeConnection, POOL};
 use crate::logging::Logger;
 use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::STD_CLASS;

@@ -41,7 +41,10 @@ pub fn check(pool: &Pool, connection: &Connection, key: Key, limit: Nanos, wants
     let doubt = pool.books().slot(key, |slot| slot.details.doubt).unwrap_or_default();
     let is_sound = examine(pool, connection, key, limit, move |connection| clear_doubt(connection, doubt, wants_ping))?;
     // A graver doubt may have come up meanwhile.
-    if is_sound == Some(true) && pool.books().slot(key, |slot| slot.details.doubt) == Some(doubt) {
+    if doubt != Doubt::None
+        && is_sound == Some(true)
+        && pool.books().slot(key, |slot| slot.details.doubt) == Some(doubt)
+    {
         pool.books().details(key, |details| details.doubt = Doubt::None);
     }
     Ok(is_sound)

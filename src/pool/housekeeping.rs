@@ -2,8 +2,7 @@
 
 use super::borrower::Borrower;
 use super::members::MAINTAIN;
-use super::object::IS_INITIALIZED;
-use super::object::Pool;
+use super::object::{IS_INITIALIZED, Pool};
 use super::{closing, filling, gating, health, holding, hooks, leaks, outage, settling, storing, waking, yielding};
 use crate::connection::Connection;
 use crate::engine::{Key, NEVER, Phase, Reason};

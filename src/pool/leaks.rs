@@ -1,8 +1,7 @@
 //! The pool's side of a leak: warning of a long borrow, and reclaiming a destroyed connection's slot.
 
 use super::borrower::Borrower;
-use super::object::OPTIONS;
-use super::object::Pool;
+use super::object::{OPTIONS, Pool};
 use super::site::BorrowSite;
 use super::{closing, orphans, waking};
 use crate::connection::{Connection, Membership};

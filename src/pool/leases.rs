@@ -12,8 +12,7 @@ use crate::options::{DRIVER_TIMEOUT, ON_RESET, RESET_SESSION};
 use crate::peers::COROUTINE;
 use crate::runtime::coroutine::{is_in_coroutine, without_suspending};
 use crate::runtime::task::TaskMark;
-use crate::stack;
-use crate::stack::Stack;
+use crate::stack::{self, Stack};
 use crate::zend::frames::current_task;
 use crate::zend::{Callback, Object, Outcome, finally, request};
 

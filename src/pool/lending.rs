@@ -36,18 +36,17 @@ pub fn lend_if_healthy(pool: &Pool, borrower: &mut Borrower, connection: Connect
     let Some(key) = store().claim(pool, borrower, &connection)? else {
         return Ok(None);
     };
-    lend_unless(pool, health::find_fault(pool, borrower, &connection, key)?, borrower, connection, key)
+    check_and_lend(pool, borrower, connection, key)
 }
 
-/// For a connection that the borrower has claimed and checked.
-fn lend_unless(
+/// For a connection that the borrower has claimed.
+pub fn check_and_lend(
     pool: &Pool,
-    fault: Option<Reason>,
     borrower: &mut Borrower,
     connection: Connection,
     key: Key,
 ) -> Outcome<Option<Connection>> {
-    match fault {
+    match health::find_fault(pool, borrower, &connection, key)? {
         None if pool.books().phase(key) == Some(Phase::Overdue) => settling::move_on(pool, borrower).map(|()| None),
         None if lacks_connect(pool, &connection, key)? => {
             match building::connect_in_hand(pool, borrower, &connection, key) {
@@ -198,5 +197,5 @@ pub fn lend_held(
         ledger.issue(&mut borrower.permit);
         ledger.claim(&mut borrower.permit, key);
     });
-    lend_unless(pool, health::find_fault(pool, borrower, &connection, key)?, borrower, connection, key)
+    check_and_lend(pool, borrower, connection, key)
 }

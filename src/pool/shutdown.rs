@@ -3,14 +3,12 @@
 use super::borrower::{Borrower, Patience};
 use super::hooks::{steps, store};
 use super::members::{CLOSE, COUNT, DESTRUCT};
-use super::object::Pool;
-use super::object::STACK;
+use super::object::{Pool, STACK};
 use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, waking};
 use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
-use crate::stack;
-use crate::stack::Stack;
+use crate::stack::{self, Stack};
 use crate::zend::declare::VALUE_ERROR;
 use crate::zend::{Outcome, finally, for_all};
 

@@ -13,8 +13,7 @@ use crate::exceptions::refuse;
 use crate::host::Nap;
 use crate::os::clock;
 use crate::runtime::coroutine::{is_in_coroutine, sleep};
-use crate::stack;
-use crate::stack::NativeStack;
+use crate::stack::{self, NativeStack};
 use crate::zend::{Outcome, Value};
 
 const LONGEST_WAIT_FOR_A_PLACE: Nanos = 30 * SECOND;

@@ -5,12 +5,11 @@
 
 use super::details::{Details, Doubt};
 use super::members::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, POP, POP_PREPROCESS, RELEASE, TOTAL_COUNT};
-use super::object::{OPTIONS, STACK, TOTAL};
-use super::object::{Pool, PoolData};
-use crate::connection::{self as c, ConnectionData};
-use crate::connection::{Connection, NativeConnection};
+use super::object::{OPTIONS, Pool, PoolData, STACK, TOTAL};
+use crate::connection::{self as c, Connection, ConnectionData, NativeConnection};
 use crate::engine::{
-    Demand, Gates, Loan, NEVER, Phase, is_idle_too_long, is_ping_due, is_too_old, is_worn_out, stack_capacity,
+    Demand, Gates, Key, Ledger, Loan, NEVER, Permit, Phase, Shortcut, is_idle_too_long, is_ping_due, is_too_old,
+    is_worn_out, stack_capacity,
 };
 use crate::enums::{Heartbeat, State};
 use crate::options::{self as o, OptionsData};
@@ -26,9 +25,14 @@ static CALLED_AT_BORROW: [&Signature; 6] =
     [&c::GET_STATE, &c::GET_LAST_TIME, &c::GET_CREATED_TIME, &c::SET_STATE, &c::UPDATE_LAST_TIME, &c::INCREMENT_USES];
 static CALLED_AT_RELEASE: [&Signature; 3] = [&c::GET_STATE, &c::SET_STATE, &c::GET_CURRENT_USES];
 
-/// `is_granted` for a waiter that has just been woken, and so comes before the queue.
+/// Runs `take` if the general path would begin by taking an idle connection. `is_granted` for a waiter that has just
+/// been woken, and so comes before the queue.
 #[inline(always)]
-pub fn borrow(pool: &Pool, is_granted: bool) -> Option<(Connection, Loan)> {
+fn if_free_to_take<R>(
+    pool: &Pool,
+    is_granted: bool,
+    mut take: impl FnMut(IdleList, &mut Ledger<Details>, &Plain<OptionsData>, Moment) -> Option<R>,
+) -> Option<R> {
     let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
     need!(IS_ON, pool.is_in_own_fork(), pool.parked().is_empty());
     let now = Moment::now();
@@ -40,17 +44,39 @@ pub fn borrow(pool: &Pool, is_granted: bool) -> Option<(Connection, Loan)> {
     IdleList::with(
         &stack,
         #[inline(always)]
-        |mut idle| {
+        |idle| {
             let (waiting, granted) = idle.queue()?;
             need!(if is_granted { idle.len() > granted } else { waiting + granted == 0 });
-            let ledger = &mut *ledger;
+            take(idle, &mut ledger, options, now)
+        },
+    )
+}
+
+#[inline(always)]
+fn is_lifo(options: &Plain<OptionsData>) -> Option<bool> {
+    if likely(options.holds_false(&o::LIFO)) { Some(false) } else { options.flag(&o::LIFO) }
+}
+
+#[inline(always)]
+fn idle_slot<'a>(ledger: &'a mut Ledger<Details>, next: &Object) -> Option<Shortcut<'a, Details>> {
+    let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
+    need!(let Some(mut slot) = ledger.shortcut(key, Phase::Idle));
+    need!(slot.details().connection == next.id());
+    Some(slot)
+}
+
+#[inline(always)]
+pub fn borrow(pool: &Pool, is_granted: bool) -> Option<(Connection, Loan)> {
+    if_free_to_take(
+        pool,
+        is_granted,
+        #[inline(always)]
+        |mut idle, ledger, options, now| {
             let lent = idle.take_if(
-                || if likely(options.holds_false(&o::LIFO)) { Some(false) } else { options.flag(&o::LIFO) },
+                || is_lifo(options),
                 #[inline(always)]
                 |next| {
-                    let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
-                    need!(let Some(mut slot) = ledger.shortcut(key, Phase::Idle));
-                    need!(slot.details().connection == next.id());
+                    let mut slot = idle_slot(ledger, next)?;
                     usually(mark_if_fit(next, slot.details(), options, now)).map(|depth| (slot, depth))
                 },
             );
@@ -61,6 +87,17 @@ pub fn borrow(pool: &Pool, is_granted: bool) -> Option<(Connection, Loan)> {
             Some((connection, loan))
         },
     )
+}
+
+/// For a connection whose health checks need PHP code: takes it, and leaves those to the general path.
+pub fn take_unchecked(pool: &Pool, permit: &mut Permit) -> Option<(Connection, Key)> {
+    need!(pool.gates().is_calm(), pool.holds().is_empty(), !pool.failures().has_left_builds());
+    if_free_to_take(pool, false, |mut idle, ledger, options, _| {
+        let (connection, key) = idle.take_if(|| is_lifo(options), |next| idle_slot(ledger, next).map(|it| it.key()))?;
+        ledger.issue(permit);
+        ledger.take(key, permit);
+        Some((connection, key))
+    })
 }
 
 /// Marks the connection as borrowed if its health checks need no PHP code, and pass. Returns how many

@@ -11,6 +11,7 @@ use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, reques
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
 
+#[inline(always)]
 pub fn current_coroutine() -> Outcome<Option<Value>> {
     Ok(Some(COROUTINE.call_named(c"getcid", &[])?).filter(|id| id.as_int() > Some(0)))
 }

@@ -23,7 +23,7 @@ pub fn set_alarm(stack: &NativeStack) -> Outcome {
 }
 
 /// For when a waiter has left. While others have deadlines, the timer is early enough for them.
-#[inline]
+#[inline(always)]
 pub fn stop_if_unused(stack: &NativeStack) -> Outcome {
     let is_used =
         stack.data().alarm.rings_at.get().is_some() && stack.data().queue.borrow().earliest_deadline().is_some();

@@ -9,6 +9,7 @@ mod total;
 mod transitions;
 
 pub use permits::Permit;
+pub use shortcuts::Shortcut;
 pub use transitions::Returned;
 
 use super::keyed::Keyed;

@@ -25,6 +25,10 @@ impl<D> Ledger<D> {
 }
 
 impl<'a, D> Shortcut<'a, D> {
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
     #[inline(always)]
     pub fn details(&mut self) -> &mut D {
         &mut self.slot.details
