@@ -49,15 +49,14 @@ fn role_of(connection: &OwnedConnection) -> [Vec<u8>; 2] {
 }
 
 impl Hooks for Postgres {
-    fn connect(parameters: &Parameters) -> Result<OwnedConnection, String> {
-        let mut call = Call { parameters, connection: None, seconds: 0 };
-        if let Some(limits) = connecting::limits_for(Driver::Postgres)
-            && let Some((name, login)) = identify(parameters)
-            && let Connected::Refused(message) = connecting::connect(&name, login, limits, &mut call)
-        {
-            return Err(message);
+    fn connect(parameters: &Parameters) -> Option<Result<OwnedConnection, String>> {
+        let limits = connecting::limits_for(Driver::Postgres)?;
+        let ((name, login), mut call) = (identify(parameters)?, Call { parameters, connection: None, seconds: 0 });
+        match connecting::connect(&name, login, limits, &mut call) {
+            Connected::Done => call.connection.map(Ok),
+            Connected::LeftAlone => None,
+            Connected::Refused(message) => Some(Err(message)),
         }
-        Ok(call.connection.unwrap_or_else(|| parameters.connect()))
     }
 
     fn finish(connection: OwnedConnection) {

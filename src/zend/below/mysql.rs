@@ -301,7 +301,7 @@ impl Handshake {
             connection.server_capabilities = greeting.capabilities;
             [connection.charset, connection.greet_charset] = greeting.charsets;
             let status = &mut connection.upsert_status_impl;
-            (status.warning_count, status.affected_rows, status.last_insert_id) = (0, u64::MAX, 0);
+            (status.warning_count, status.affected_rows, status.last_insert_id) = (0, 0, 0);
             status.server_status = greeting.server_status;
             let (scramble, is_persistent) = (&mut connection.authentication_plugin_data, connection.persistent);
             scramble.l = greeting.scramble.len();

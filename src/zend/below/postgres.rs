@@ -18,8 +18,8 @@ use crate::zend::text::copy_of;
 use crate::zend::{module, request};
 
 pub trait Hooks {
-    /// For a PDO that is not persistent. The error is the text of the driver's exception.
-    fn connect(parameters: &Parameters) -> Result<OwnedConnection, String>;
+    /// For a PDO that is not persistent. `None` leaves it to libpq. The error is the text of the driver's exception.
+    fn connect(parameters: &Parameters) -> Option<Result<OwnedConnection, String>>;
 
     /// For every connection that the driver has done with. Dropping it closes it.
     fn finish(connection: OwnedConnection);
@@ -41,27 +41,52 @@ pub fn install<H: Hooks>() -> Result<(), String> {
     if unsafe { (LIBPQ.get_or_init(|| functions).PQisthreadsafe)() } != 1 {
         return Err("libpq is not thread-safe".into());
     }
-    let replacements = [
-        ("PQfinish", finish::<H> as *const c_void),
-        ("PQerrorMessage", error_message as *const c_void),
-        ("PQresultErrorField", error_field::<H> as *const c_void),
-        ("PQconnectdb", connect::<H> as *const c_void),
-    ];
-    // SAFETY: each has its function's signature, and does what that does for a connection that it does not know.
-    unsafe { symbols::redirect_imports(driver, &replacements) }
-        .map_err(|cause| format!("pdo_pgsql's calls of libpq cannot be redirected: {cause}"))
+    let redirect = |library, connecting| {
+        let replacements = [
+            ("PQfinish", finish::<H> as *const c_void),
+            ("PQerrorMessage", error_message as *const c_void),
+            ("PQresultErrorField", error_field::<H> as *const c_void),
+            connecting,
+        ];
+        // SAFETY: each has its function's signature, and does what that does for a connection that it does not know.
+        unsafe { symbols::redirect_imports(library, &replacements) }
+    };
+    redirect(driver, ("PQconnectdb", connect::<H> as *const c_void))
+        .map_err(|cause| format!("pdo_pgsql's calls of libpq cannot be redirected: {cause}"))?;
+    // Swoole can be built with a copy of the driver, which then serves every PDO. Otherwise it has no such imports.
+    if let Some(swoole) = module::address_in("swoole") {
+        let _ = redirect(swoole, ("PQconnectStart", start_connect::<H> as *const c_void));
+    }
+    Ok(())
 }
 
 unsafe extern "C" fn connect<H: Hooks>(parameters: *const c_char) -> *mut c_void {
-    let mut connection = ptr::null_mut();
+    // SAFETY: the argument is the caller's own.
+    unsafe { connect_or::<H>(parameters, libpq().PQconnectdb) }
+}
+
+/// The caller goes on to poll the connection, and finds it done.
+unsafe extern "C" fn start_connect<H: Hooks>(parameters: *const c_char) -> *mut c_void {
+    // SAFETY: the argument is the caller's own.
+    unsafe { connect_or::<H>(parameters, libpq().PQconnectStart) }
+}
+
+/// # Safety
+/// `parameters` is a C string.
+unsafe fn connect_or<H: Hooks>(
+    parameters: *const c_char,
+    libpqs_own: unsafe extern "C" fn(*const c_char) -> *mut c_void,
+) -> *mut c_void {
+    let mut connection = None;
     contain_panic(|| {
-        // SAFETY: the caller passes a C string, which outlives the call.
+        // SAFETY: as the caller promises.
         let parameters = Parameters(unsafe { CStr::from_ptr(parameters) });
-        let opened = if super::is_for_ordinary_pdo() { H::connect(&parameters) } else { Ok(parameters.connect()) };
-        request::state().refusal.replace(opened.as_ref().err().map(c_string));
-        connection = opened.map_or(ptr::null_mut(), |mut opened| std::mem::take(&mut opened.connection.0));
+        let opened = super::is_for_ordinary_pdo().then(|| H::connect(&parameters)).flatten();
+        request::state().refusal.replace(opened.as_ref().and_then(|opened| opened.as_ref().err()).map(c_string));
+        connection = opened.map(|opened| opened.map_or(ptr::null_mut(), |mut it| std::mem::take(&mut it.connection.0)));
     });
-    connection
+    // SAFETY: as the caller promises.
+    connection.unwrap_or_else(|| unsafe { libpqs_own(parameters) })
 }
 
 unsafe extern "C" fn finish<H: Hooks>(connection: *mut c_void) {

@@ -45,7 +45,7 @@ final class SwooleServerTest extends TestCase
                 fclose(stream_socket_client("tcp://127.0.0.1:$this->port"));
             }
 
-            protected function unprivileged(): array
+            protected function prefix(): array
             {
                 return [];
             }

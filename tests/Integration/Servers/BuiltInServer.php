@@ -48,10 +48,10 @@ final class BuiltInServer extends WebServer
     }
 
     /** A process group of its own, for stop(). The master serves requests too. */
-    protected function unprivileged(): array
+    protected function prefix(): array
     {
         $forks = $this->workers > 2 ? ['PHP_CLI_SERVER_WORKERS=' . $this->workers - 1] : [];
 
-        return ['env', ...$forks, 'setsid', 'sh', '-c', 'echo $$ > pid; exec "$@"', 'sh'];
+        return ['env', ...$forks, 'setsid', 'sh', '-c', 'echo $$ > pid; exec "$@"', 'sh', ...parent::prefix()];
     }
 }

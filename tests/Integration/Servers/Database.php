@@ -9,6 +9,8 @@ abstract class Database extends Server
 {
     /** The PHP extension that talks to it. */
     public const DRIVER = '';
+    /** That of the user "web", on the servers that have one. */
+    public const PASSWORD = 'hush-hush';
 
     /** What a Session connects to. */
     abstract public function address(): string;

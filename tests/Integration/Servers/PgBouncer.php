@@ -46,7 +46,7 @@ final class PgBouncer extends Database
 
     protected function prepare(): void
     {
-        $this->folder->write('users', '"pool" ""');
+        $this->folder->write('users', "\"pool\" \"\"\n\"web\" \"" . Database::PASSWORD . '"');
         $this->folder->write('pgbouncer.ini', <<<INI
             [databases]
             postgres = host=127.0.0.1 port={$this->postgres->port}

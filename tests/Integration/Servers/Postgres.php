@@ -6,7 +6,7 @@ namespace WindwalkerPool\Tests\Integration\Servers;
 
 use PDO;
 
-final class Postgres extends Database
+class Postgres extends Database
 {
     public const DRIVER = 'pdo_pgsql';
     protected const STOP_SIGNAL = SIGINT;

@@ -117,8 +117,15 @@ abstract class Server
         }
     }
 
+    /** Makes key.pem and cert.pem in its folder. */
+    protected function makeCertificate(): void
+    {
+        $files = ['-keyout', 'key.pem', '-out', 'cert.pem'];
+        $this->runToEnd(['openssl', 'req', '-x509', '-newkey', 'rsa:2048', '-nodes', '-subj', '/CN=test', ...$files]);
+    }
+
     /** Database servers refuse to run as root. */
-    protected function unprivileged(): array
+    protected function prefix(): array
     {
         return posix_geteuid() === 0 ? ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups'] : [];
     }
@@ -149,7 +156,7 @@ abstract class Server
         $log = ['file', "{$this->folder->path}/log", 'a'];
         $streams = [['file', '/dev/null', 'r'], $log, $log];
 
-        return proc_open([...$this->unprivileged(), ...$command], $streams, $pipes, $this->folder->path);
+        return proc_open([...$this->prefix(), ...$command], $streams, $pipes, $this->folder->path);
     }
 
     public function __destruct()

@@ -61,10 +61,10 @@ abstract class WebServer extends Server
         $this->connect();
     }
 
-    /** It has to read the checkout. */
-    protected function unprivileged(): array
+    /** It keeps its user, because it has to read the checkout. It runs under valgrind if the suite does. */
+    protected function prefix(): array
     {
-        return [];
+        return array_filter(explode(' ', (string) getenv('RUNNER')));
     }
 
     protected function connect()

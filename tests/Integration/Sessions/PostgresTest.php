@@ -17,13 +17,7 @@ class PostgresTest extends ServerSessionCases
     protected function setUp(): void
     {
         parent::setUp();
-        (new PDO(self::server()->address()))->exec(<<<'SQL'
-            DROP TABLE IF EXISTS orders; DROP SEQUENCE IF EXISTS ids; DROP ROLE IF EXISTS app;
-            CREATE ROLE app; CREATE SEQUENCE ids; CREATE TABLE orders AS SELECT 'first' AS tenant;
-            ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
-            CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true));
-            GRANT ALL ON orders, ids TO app;
-            SQL);
+        (new PDO(self::server()->address()))->exec(Dirt::POSTGRES_SCHEMA);
     }
 
     protected function open(): object
@@ -41,26 +35,9 @@ class PostgresTest extends ServerSessionCases
 
     protected function dirt(): array
     {
-        return [
-            'tenant' => "SET app.tenant = 'first'",
-            'setting of onConnect' => "SELECT set_config('app.region', 'us', false)",
-            'search path' => 'SET search_path = pg_catalog, public',
-            'time zone' => 'RESET TIME ZONE',
-            'time-out' => "SET statement_timeout = '1h'",
-            'isolation' => 'SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL SERIALIZABLE',
-            'encoding' => "SET client_encoding = 'LATIN1'",
-            'quoting' => 'SET standard_conforming_strings = off',
-            'temporary table' => 'CREATE TEMP TABLE scratch (id int)',
-            'advisory lock' => 'SELECT pg_advisory_lock(1), pg_advisory_lock_shared(2)',
-            'cursor' => 'DECLARE rows CURSOR WITH HOLD FOR SELECT 1',
+        return Dirt::POSTGRES + [
             'prepared statement' => fn (PDO $pdo) => $pdo->exec('PREPARE mine AS SELECT 1'),
-            'sequence' => "SELECT nextval('ids')",
-            'listener' => 'LISTEN news',
-            'notification' => 'LISTEN news; NOTIFY news; UNLISTEN news',
-            'role' => 'RESET ROLE',
-            'identity' => 'SET SESSION AUTHORIZATION app',
             ...self::attributeDirt([PDO::ATTR_EMULATE_PREPARES => true, self::DISABLE_PREPARES => true]),
-            'transaction' => 'BEGIN',
             'aborted transaction' => function (PDO $pdo) {
                 try {
                     $pdo->exec('BEGIN; SELECT 1 / 0');
@@ -72,18 +49,7 @@ class PostgresTest extends ServerSessionCases
 
     protected function probes(): array
     {
-        return self::attributeProbes(PDO::ATTR_EMULATE_PREPARES, self::DISABLE_PREPARES) + [
-            'identity' => 'SELECT current_user, session_user',
-            'settings' => 'SELECT name, setting FROM pg_settings',
-            // A setting that a session has once had reads as empty, where it read as null.
-            'own settings' => "SELECT nullif(current_setting('app.tenant', true), ''), current_setting('app.region')",
-            'rows of a tenant' => 'SELECT * FROM public.orders',
-            'temporary table' => "SELECT to_regclass('pg_temp.scratch')",
-            'locks' => "SELECT objid FROM pg_locks WHERE locktype = 'advisory'",
-            'cursors' => "SELECT name FROM pg_cursors WHERE name <> ''",
-            'prepared statements' => 'SELECT name FROM pg_prepared_statements WHERE from_sql',
-            'sequence' => 'SELECT lastval()',
-            'listeners' => 'SELECT pg_listening_channels()',
+        return self::attributeProbes(PDO::ATTR_EMULATE_PREPARES, self::DISABLE_PREPARES) + Dirt::POSTGRES_PROBES + [
             'notification' => fn (PDO $pdo) => (bool) $pdo->pgsqlGetNotify(PDO::FETCH_NUM),
         ];
     }

@@ -1,0 +1,132 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Reuse;
+
+use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
+use WindwalkerPool\Tests\Integration\Sessions\Dirt;
+
+class PdoMariaDbTest extends ReuseCases
+{
+    protected const SERVER = SecureMariaDb::class;
+    protected const EXTENSIONS = ['pdo_mysql', 'mysqli'];
+    protected const DRIVER = 'mysql';
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        self::admin(Dirt::MYSQL_SCHEMA . sprintf(
+            "; CREATE USER IF NOT EXISTS %s IDENTIFIED BY '%s'; GRANT ALL ON *.* TO %1\$s; GRANT auditor TO %1\$s",
+            "web@'127.0.0.1'",
+            Database::PASSWORD,
+        ));
+    }
+
+    protected function dirt(): array
+    {
+        return Dirt::MYSQL + ['XA' => "XA START 'x'; INSERT INTO shop.u VALUES (1)", 'error' => 'SELECT nothing'];
+    }
+
+    protected function probes(): array
+    {
+        return ['warnings' => 'SHOW WARNINGS', 'second statement' => 'SELECT 1; DO 2'] + Dirt::MYSQL_PROBES;
+    }
+
+    protected function rudeEndings(): int
+    {
+        return (int) self::admin('DO 1')->query("SHOW GLOBAL STATUS LIKE 'Aborted_clients'")->fetchColumn(1);
+    }
+
+    public function testASessionThatBeganInNoDatabaseIsInNoneAgain(): void
+    {
+        $app = $this->application();
+        $page = '$db = $client->with(database: "")->open(); $found = Client::rows($db, "SELECT DATABASE(), @tenant");'
+            . 'Client::run($db, "USE shop; SET @tenant = 1"); return [$client->id($db), $found];';
+
+        self::assertSame([[null, null]], ($first = $app->run($page))[1]);
+        self::assertSame([$first, $first], [$app->run($page), $app->run($page)]);
+    }
+
+    public function testAPasswordThatHasChangedFailsTheNewLoginAsItWouldAConnect(): void
+    {
+        $app = $this->application();
+        $page = '$open = $client->with(database: "")->open(...); return Client::attempt(fn () => $open()->query("USE shop"));';
+        $app->run($page);
+        self::admin("ALTER USER web@'127.0.0.1' IDENTIFIED BY 'another'");
+        $refusal = $app->run($page);
+        self::admin("DROP USER web@'127.0.0.1'");
+
+        self::assertSame([1045, ''], [$refusal[1], $app->errors()]);
+    }
+
+    public function testTheHandleKnowsItsServerAndCharacterSetAsANewOneDoes(): void
+    {
+        $page = '$db = $client->with(driver: "mysqli")->open(); $known = [$db->server_info, $db->protocol_version,'
+            . '$db->character_set_name(), $db->host_info, $db->affected_rows, $db->insert_id, $db->real_escape_string("\\\\")];'
+            . '$db->set_charset("gbk"); $db->multi_query("SET sql_mode = NO_BACKSLASH_ESCAPES"); return $known;';
+        $new = $this->application(['' => 'off'])->run($page);
+        $app = $this->application();
+
+        self::assertSame([$new, $new, 1], [$app->run($page), $app->run($page), $app->stats()['created']]);
+    }
+
+    public function testAnInitCommandRunsForEachHandle(): void
+    {
+        $app = $this->application();
+        $page = '$db = $client->with(driver: "mysql")->open([1002 => "SET @n = IFNULL(@n, 0) + $input"]);'
+            . 'return (int) Client::rows($db, "SELECT @n")[0][0];';
+
+        self::assertSame([5, 7, 1], [$app->run($page, 5), $app->run($page, 7), $app->stats()['created']]);
+    }
+
+    public function testWhatCannotBeCleanedIsClosed(): void
+    {
+        $app = $this->application();
+        $link = '$db = $client->with(driver: "mysqli")->open(); $id = $db->thread_id;';
+        $pages = [
+            'compression' => '$id = $client->id($client->with(driver: "mysql")->open([1003 => true]));',
+            'unread result' => $link . '$db->real_query("SELECT * FROM information_schema.collations");',
+            'query under way' => $link . '$db->query("SELECT SLEEP(0.1)", MYSQLI_ASYNC);',
+            'second result' => $link . '$db->multi_query("DO 1; DO 2");',
+            'other user' => $link . '$db->change_user($client->user, $client->password, "shop");',
+            'refused write' => $link
+                . 'Client::attempt(fn () => Client::run($db, "START TRANSACTION READ ONLY; DELETE FROM shop.u"));',
+        ];
+        foreach ($pages as $name => $page) {
+            self::assertNotSame($app->run("$page return \$id;"), $app->run("$page return \$id;"), $name);
+        }
+        self::waitForSessions(0);
+    }
+
+    public function testWhatTheServerDoesAtALoginIsRestoredOrElseTheSessionIsClosed(): void
+    {
+        self::admin("CREATE USER plain@'127.0.0.1' IDENTIFIED BY 'x'; GRANT SELECT ON mysql.* TO plain@'127.0.0.1'");
+        $page = '$db = $client->with(user: "plain", password: "x")->open();'
+            . 'return [$client->id($db), Client::rows($db, "SELECT @@max_sort_length + 0, @region")];';
+        try {
+            foreach (['SET max_sort_length = 2000' => true, 'SET @region = 1' => false] as $sql => $isReused) {
+                self::admin("SET GLOBAL init_connect = '$sql'");
+                $app = $this->application();
+                [$first, $second] = [$app->run($page), $app->run($page)];
+                self::assertSame([$isReused, $first[1]], [$first[0] === $second[0], $second[1]], $sql);
+            }
+        } finally {
+            self::admin("SET GLOBAL init_connect = ''; DROP USER plain@'127.0.0.1'");
+        }
+    }
+
+    public function testASessionWhoseServerHasBecomeReadOnlyIsReplaced(): void
+    {
+        $app = $this->application();
+        $id = $app->id();
+        self::admin('SET GLOBAL read_only = 1');
+        try {
+            self::assertNotSame($id, $onReplica = $app->id());
+            self::assertSame($onReplica, $app->id());
+        } finally {
+            self::admin('SET GLOBAL read_only = 0');
+        }
+    }
+}

@@ -1,0 +1,107 @@
+<?php
+
+declare(strict_types=1);
+
+namespace WindwalkerPool\Tests\Integration\Reuse;
+
+use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Integration\Servers\SecurePostgres;
+use WindwalkerPool\Tests\Integration\Sessions\Dirt;
+use WindwalkerPool\Tests\Support\Eventually;
+
+class PostgresTest extends ReuseCases
+{
+    protected const SERVER = SecurePostgres::class;
+    protected const EXTENSIONS = ['pdo_pgsql'];
+    protected const DRIVER = 'pgsql';
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        self::admin(Dirt::POSTGRES_SCHEMA);
+    }
+
+    protected function dirt(): array
+    {
+        return Dirt::POSTGRES + [
+            'other role' => 'SET ROLE app',
+            'read-only' => 'SET default_transaction_read_only = on',
+            'aborted transaction' => 'BEGIN; SELECT 1 / 0',
+            'notice' => 'CREATE TEMP TABLE IF NOT EXISTS t (); CREATE TEMP TABLE IF NOT EXISTS t ()',
+        ];
+    }
+
+    protected function probes(): array
+    {
+        $own = "SELECT nullif(current_setting('app.tenant', true), ''), nullif(current_setting('app.region', true), '')";
+
+        return ['own settings' => $own, 'transaction' => 'SAVEPOINT here'] + Dirt::POSTGRES_PROBES;
+    }
+
+    protected function rudeEndings(): int
+    {
+        return preg_match_all('/could not receive|unexpected EOF|could not send/i', self::server()->log());
+    }
+
+    public function testNoNotificationOrStatementOfOneRequestReachesTheNext(): void
+    {
+        $app = $this->application();
+        $page = '$db = $client->open(); $heard = @$db->pgsqlGetNotify(); $GLOBALS["kept"] = $db->prepare("SELECT 1");'
+            . '$GLOBALS["kept"]->execute(); $db->exec("LISTEN news; NOTIFY news"); return [$client->id($db), $heard];';
+
+        self::assertSame(array_fill(0, 2, [$app->id(), false]), [$app->run($page), $app->run($page)]);
+    }
+
+    public function testTheRoleOfALoginComesBack(): void
+    {
+        $app = $this->application();
+        $page = 'putenv("PGOPTIONS=-c role=app"); $db = $client->open();'
+            . 'return [$client->id($db), Client::rows($db, "SELECT current_user"), $db->exec("SET ROLE NONE")];';
+
+        self::assertSame([['app']], ($first = $app->run($page))[1]);
+        self::assertSame($first, $app->run($page));
+    }
+
+    public function testCredentialsFromTheEnvironmentOrAFileCountToo(): void
+    {
+        $app = $this->application();
+        $open = 'return Client::attempt(fn () => $client->id(new PDO("pgsql:host=127.0.0.1;port=$client->port;user=web;'
+            . 'dbname=postgres;application_name=pool;sslmode=disable")));';
+        $file = "{$app->folder->path}/passwords";
+        $ways = [
+            'putenv("PGPASSWORD=$input");',
+            "file_put_contents('$file.new', \"*:*:*:*:\$input\"); chmod('$file.new', 0600);"
+                . " rename('$file.new', '$file'); putenv('PGPASSFILE=$file');",
+        ];
+        $failures = static fn () => substr_count(self::server()->log(), 'authentication failed');
+        $before = $failures();
+        foreach ($ways as $way) {
+            self::assertIsInt($app->run($way . $open, Database::PASSWORD));
+            self::assertStringContainsString('authentication failed', $app->run($way . $open, 'wrong')[2]);
+        }
+        self::assertSame(2, $failures() - $before, 'a wrong password is tried once');
+    }
+
+    public function testASessionWhoseWriteWasRefusedIsClosed(): void
+    {
+        $app = $this->application();
+        $id = $app->run('$db = $client->open(); $id = $client->id($db);'
+            . 'Client::attempt(fn () => $db->exec("BEGIN READ ONLY; DELETE FROM orders")); return $id;');
+
+        self::assertNotSame($id, $app->id());
+    }
+
+    public function testASessionWhoseServerHasBecomeReadOnlyIsReplaced(): void
+    {
+        $app = $this->application();
+        $id = $app->id();
+        self::admin('ALTER SYSTEM SET default_transaction_read_only = on');
+        try {
+            self::server()->signal(SIGHUP);
+            Eventually::holds(static fn () => $app->id() !== $id);
+        } finally {
+            self::admin('ALTER SYSTEM RESET default_transaction_read_only')->exec('SELECT pg_reload_conf()');
+        }
+        self::assertSame(2, $app->stats()['created']);
+    }
+}
