@@ -12,7 +12,7 @@ LAST_RELEASE = 9da706d
 RELEASED = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/released
 
 .PHONY: build showcase test test-paths test-upgrade test-integration test-memory test-packaging bench
-.PHONY: bench-outage bench-host bench-sessions lint install uninstall dist package clean
+.PHONY: bench-outage bench-host bench-sessions bench-reuse lint install uninstall dist package clean
 
 build:
 	@scripts/prerequisites build
@@ -63,9 +63,11 @@ bench: build
 	@scripts/prerequisites examples bench
 	scripts/php benches/run.php $(ARGS)
 
-bench-outage bench-host bench-sessions: bench-%: build
-	@scripts/prerequisites bench servers
-	scripts/php benches/$*.php
+bench-outage bench-host bench-sessions bench-reuse: bench-%: build
+	@scripts/prerequisites bench servers $(PREREQUISITES)
+	scripts/php benches/$*.php $(ARGS)
+
+bench-reuse: PREREQUISITES = nginx
 
 lint:
 	@scripts/prerequisites build lint

@@ -42,26 +42,8 @@ final class Report
                 $ratios[$name] = $peer / $ours;
             }
         }
-        [$left, $scale, $y, $shapes] = [240, 400 / max([1, ...$ratios]), 44, ''];
-        foreach ($ratios as $name => $ratio) {
-            $width = round($ratio * $scale);
-            $label = htmlspecialchars($name);
-            $shapes .= sprintf('<text x="%d" y="%d" text-anchor="end">%s</text>', $left - 8, $y + 13, $label)
-                . "<rect x=\"$left\" y=\"$y\" width=\"$width\" height=\"18\" fill=\"#2f6fb3\"/>"
-                . sprintf('<text x="%d" y="%d">%.1fx</text>', $left + $width + 6, $y + 13, $ratio) . "\n";
-            $y += 26;
-        }
-        [$par, $height] = [$left + round($scale), $y + 8];
 
-        return <<<SVG
-            <svg xmlns="http://www.w3.org/2000/svg" width="700" height="$height" font-family="sans-serif"
-              font-size="13" fill="#222">
-            <rect width="100%" height="100%" fill="#fff"/>
-            <text x="12" y="24" font-weight="bold">Times as fast as windwalker/pool (dashed line: the same speed)</text>
-            $shapes<line x1="$par" y1="38" x2="$par" y2="$y" stroke="#c44" stroke-dasharray="3"/>
-            </svg>
-
-            SVG;
+        return Chart::bars('Times as fast as windwalker/pool', $ratios);
     }
 
     /**

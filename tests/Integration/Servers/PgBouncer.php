@@ -46,7 +46,11 @@ final class PgBouncer extends Database
 
     protected function prepare(): void
     {
-        $this->folder->write('users', "\"pool\" \"\"\n\"web\" \"" . Database::PASSWORD . '"');
+        // A user that has a password there must give it here too.
+        $sql = "SELECT format('\"%s\" \"%s\"', rolname, rolpassword) FROM pg_authid WHERE rolcanlogin";
+        $users = (new PDO($this->postgres->address() . '_admin'))->query($sql)->fetchAll(PDO::FETCH_COLUMN);
+        $this->folder->write('users', implode("\n", $users));
+        $this->folder->write('hba', "host all pool 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n");
         $this->folder->write('pgbouncer.ini', <<<INI
             [databases]
             postgres = host=127.0.0.1 port={$this->postgres->port}
@@ -54,7 +58,8 @@ final class PgBouncer extends Database
             listen_addr = 127.0.0.1
             listen_port = $this->port
             unix_socket_dir =
-            auth_type = trust
+            auth_type = hba
+            auth_hba_file = hba
             auth_file = users
             admin_users = pool
             default_pool_size = $this->poolSize
