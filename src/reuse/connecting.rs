@@ -97,9 +97,10 @@ enum NoPlace {
 
 impl Call<'_> {
     fn take_parked(&self, driver: &mut impl Connect) -> bool {
-        while let Some((key, mut session)) = with_server(self.name, |it| it.unpark(&self.login, self.arrival)).flatten()
+        while let Some((key, mut session, parked)) =
+            with_server(self.name, |it| it.unpark(&self.login, self.arrival)).flatten()
         {
-            let answer = sign_of_life(&mut *session);
+            let answer = sign_of_life(&mut *session, parked);
             if let Some(client) = (answer == Answer::Good).then(|| driver.adopt(&mut *session)).flatten() {
                 with_server(self.name, |server| lend(server, key, client, Some(session)));
                 return true;
@@ -244,9 +245,10 @@ fn look_for_place(
 }
 
 /// An answer that has been lying there says nothing of the session now, so then it is asked again.
-fn sign_of_life(session: &mut dyn Session) -> Answer {
+fn sign_of_life(session: &mut dyn Session, parked: Nanos) -> Answer {
     let now = clock::monotonic();
     match session.answer(now) {
+        Answer::Good if now - parked < session.trusted_for() => Answer::Good,
         Answer::Good if !session.ping() => Answer::Bad,
         Answer::Bad => Answer::Bad,
         _ => session.answer(now + LONGEST_SILENCE),

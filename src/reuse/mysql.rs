@@ -11,7 +11,7 @@ use super::settings::Driver;
 use crate::drivers::mysql::says_read_only;
 use crate::drivers::mysql::setup::{Setup, Verdict};
 use crate::drivers::mysql::wire::{self, Command, Reply};
-use crate::engine::{Nanos, SECOND, deadline_after};
+use crate::engine::{MILLISECOND, Nanos, SECOND, deadline_after};
 use crate::os::clock;
 use crate::os::socket::Socket;
 use crate::zend::ClientId;
@@ -205,8 +205,7 @@ impl Mysql {
             Question::Ping => vec![wire::query(PING)],
             // The last reply is of a kind of its own, which shows that no earlier one was left unread.
             Question::Reset => {
-                let last = [wire::query(PING), wire::allow_several_statements(self.allows_several_statements)];
-                [self.setup.commands(), last.into()].concat()
+                [self.setup.commands(), vec![wire::allow_several_statements(self.allows_several_statements)]].concat()
             }
         };
         self.question = Some(question);
@@ -214,18 +213,15 @@ impl Mysql {
     }
 
     fn is_good(&mut self, question: Question, replies: &[Reply]) -> bool {
-        let ping = match (question, replies) {
-            (Question::Ping, ping) => ping,
-            (Question::Reset, [reset @ .., _, Ok(last)]) if last.is_end_mark => {
-                match self.setup.judge(reset) {
-                    Verdict::Failed(_) => return false,
-                    verdict => self.needs_login = matches!(verdict, Verdict::InDatabase),
-                }
-                &replies[..replies.len() - 1]
+        match (question, replies) {
+            (Question::Ping, _) => says_it_is_read_only(replies) == self.is_read_only,
+            (Question::Reset, [reset @ .., Ok(last)]) if last.is_end_mark => {
+                let verdict = self.setup.judge(reset);
+                self.needs_login = matches!(verdict, Verdict::InDatabase);
+                !matches!(verdict, Verdict::Failed(_))
             }
-            _ => return false,
-        };
-        says_it_is_read_only(ping) == self.is_read_only
+            (Question::Reset, _) => false,
+        }
     }
 }
 
@@ -235,6 +231,11 @@ impl Session for Mysql {
             Ok(replies) if self.question.take().is_none_or(|question| self.is_good(question, &replies)) => Answer::Good,
             replies => replies.err().unwrap_or(Answer::Bad),
         }
+    }
+
+    /// The server closes the socket of a session before it confirms a `KILL`.
+    fn trusted_for(&self) -> Nanos {
+        2 * MILLISECOND
     }
 
     fn ping(&mut self) -> bool {

@@ -169,6 +169,11 @@ impl Session for Postgres {
         })
     }
 
+    /// A session that has been told to end may not have noticed yet.
+    fn trusted_for(&self) -> Nanos {
+        0
+    }
+
     fn ping(&mut self) -> bool {
         self.is_asked = true;
         self.connection.as_mut().is_some_and(|connection| connection.with(|it| it.send(c"")))

@@ -89,12 +89,13 @@ impl Server {
         })
     }
 
-    /// Takes in hand the session of this login that was parked last.
-    pub fn unpark(&mut self, login: &Login, now: Nanos) -> Option<(Key, Box<dyn Session>)> {
+    /// Takes in hand the session of this login that was parked last, and says when that was.
+    pub fn unpark(&mut self, login: &Login, now: Nanos) -> Option<(Key, Box<dyn Session>, Nanos)> {
         let fitting = self.in_phase(Phase::Idle).filter(|(_, it)| it.login == *login && now < self.expiry(it).0);
         let (key, _) = fitting.max_by_key(|(_, details)| details.parked)?;
         self.change(|ledger| ledger.inspect(key));
-        Some((key, self.details(key)?.session.take()?))
+        let details = self.details(key)?;
+        Some((key, details.session.take()?, details.parked))
     }
 
     fn expiry(&self, details: &Details) -> (Nanos, Reason) {

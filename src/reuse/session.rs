@@ -23,6 +23,9 @@ pub trait Session: Any + Send {
     /// Reads the answer to the reset or the ping, and waits for it until that time at most.
     fn answer(&mut self, deadline: Nanos) -> Answer;
 
+    /// How long after the reset its answer stands in for a ping.
+    fn trusted_for(&self) -> Nanos;
+
     /// Does not wait. False if it cannot be sent.
     fn ping(&mut self) -> bool;
 

@@ -49,8 +49,8 @@ impl Setup {
             [("character_set_client", client), ("collation_connection", collation), ("character_set_results", results)];
         let mut commands = vec![reset_connection()];
         commands.extend(database.is_none().then(|| query("SELECT DATABASE() LIMIT 1")));
-        commands.push(query(format!("SET {}", charset.map(|(name, value)| assignment(name, value)).join(", "))));
-        commands.extend(role.and_then(|role| set_role(&role)));
+        let charset = charset.map(|(name, value)| assignment(name, value)).join(", ");
+        commands.extend(set_charset_and_role(&charset, &role.unwrap_or_default()));
         commands.extend(database.as_deref().map(use_database));
 
         let changed = LOGIN_VARIABLES.into_iter().zip(pairs.chunks_exact(2)).filter(|(_, pair)| pair[0] != pair[1]);
@@ -96,17 +96,23 @@ fn sets_only_variables(sql: &[u8]) -> bool {
     !sql.contains(['@', '(']) && sql.split(';').all(is_plain)
 }
 
-/// MariaDB gives a bare name or null. MySQL gives SQL, such as `NONE` or a list of quoted accounts.
-fn set_role(row: &Row) -> Option<Command> {
-    let [role, Some(version)] = row.as_slice() else { return None };
-    let role = match role {
-        Some(name) if String::from_utf8_lossy(version).contains("MariaDB") => {
-            [b"`", &name.split(|byte| *byte == b'`').collect::<Vec<_>>().join(&b"``"[..])[..], b"`"].concat()
+/// MariaDB gives a bare name or null, and can set both at once. MySQL gives SQL, such as `NONE` or a list of accounts.
+fn set_charset_and_role(charset: &str, row: &Row) -> Vec<Command> {
+    let set = |what: &[&[u8]]| query([b"SET ", &what.concat()[..]].concat());
+    let quote =
+        |name: &Vec<u8>| [b"`", &name.split(|it| *it == b'`').collect::<Vec<_>>().join(&b"``"[..])[..], b"`"].concat();
+    match row.as_slice() {
+        // The role's name is in the character set that the session began with.
+        [role, Some(version)] if String::from_utf8_lossy(version).contains("MariaDB") => {
+            let role = role.as_ref().map_or(b"NONE".into(), quote);
+            match role.is_ascii() {
+                true => vec![set(&[b"ROLE ", &role, b", ", charset.as_bytes()])],
+                false => vec![set(&[charset.as_bytes()]), set(&[b"ROLE ", &role])],
+            }
         }
-        Some(sql) => sql.clone(),
-        None => b"NONE".into(),
-    };
-    Some(query([b"SET ROLE ", &role[..]].concat()))
+        [role, _] => vec![set(&[charset.as_bytes()]), set(&[b"ROLE ", role.as_deref().unwrap_or(b"NONE")])],
+        _ => vec![set(&[charset.as_bytes()])],
+    }
 }
 
 /// Listing the variables takes the server milliseconds, so it is done only if any may have been set.

@@ -122,6 +122,7 @@ class PdoMariaDbTest extends ReuseCases
         $app = $this->application();
         $id = $app->id();
         self::admin('SET GLOBAL read_only = 1');
+        usleep(5_000);
         try {
             self::assertNotSame($id, $onReplica = $app->id());
             self::assertSame($onReplica, $app->id());

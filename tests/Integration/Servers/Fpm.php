@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Servers;
 
+use RuntimeException;
 use WindwalkerPool\Tests\Support\Eventually;
 
 /** PHP-FPM. It has one worker unless told otherwise, so that a crash or a leak shows. */
@@ -20,6 +21,12 @@ final class Fpm extends WebServer
         $isSystemPhp = str_starts_with(PHP_BINARY, '/usr/bin/');
 
         return $isSystemPhp ? self::find('php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION) : null;
+    }
+
+    /** It listens on a local socket, as Debian sets it up, and not on its port. */
+    public function socket(): string
+    {
+        return "{$this->folder->path}/socket";
     }
 
     /** Ends every worker, in the middle of a request too, and returns when new ones have started. */
@@ -55,6 +62,11 @@ final class Fpm extends WebServer
         return $socket;
     }
 
+    protected function connect()
+    {
+        return stream_socket_client("unix://{$this->socket()}") ?: throw new RuntimeException('No answer');
+    }
+
     protected function read($socket): string
     {
         $response = '';
@@ -74,7 +86,8 @@ final class Fpm extends WebServer
             error_log = {$this->folder->path}/log
             pid = {$this->folder->path}/pid
             [www]
-            listen = 127.0.0.1:$this->port
+            listen = {$this->socket()}
+            listen.mode = 0666
             pm = static
             pm.max_children = $this->workers
             $this->poolSettings

@@ -38,7 +38,7 @@ final class Nginx extends WebServer
             http {
                 access_log off;
                 client_body_temp_path .; fastcgi_temp_path .; proxy_temp_path .; scgi_temp_path .; uwsgi_temp_path .;
-                upstream php { server 127.0.0.1:{$this->fpm->port}; keepalive $this->keepalive; }
+                upstream php { server unix:{$this->fpm->socket()}; keepalive $this->keepalive; }
                 server {
                     listen 127.0.0.1:$this->port;
                     location / {
