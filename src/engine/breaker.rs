@@ -63,7 +63,7 @@ impl State {
         Self { next_probe: (time.max(1) as u64).div_ceil(MILLISECOND as u64), ..self }
     }
 
-    /// A time that no release would have written means now.
+    /// A time that is too far ahead comes from a damaged file, so the probe is due now.
     fn next_probe(self, now: Nanos) -> Option<Nanos> {
         let time = (self.next_probe as Nanos).saturating_mul(MILLISECOND);
         (time != 0).then_some(if time > now.saturating_add(LONGEST_PROBE + SECOND) { now } else { time })

@@ -10,7 +10,7 @@ pub enum Want {
     /// To go on with a borrow that began waiting at this time. One that was woken for nothing gives
     /// the same time again, and so keeps its place.
     Permit { arrival: Nanos },
-    /// Word from whoever knows its key. Such a waiter stands outside the line.
+    /// To be woken by its key, as `shutdown()` is. Such a waiter stands outside the line.
     Signal,
 }
 

@@ -128,7 +128,8 @@ impl Goodbye {
         Self { socket: Arc::new(socket), deadline: clock::monotonic() + LONGEST_GOODBYE }
     }
 
-    /// If not, the next round comes when it may be. A server that is sending a long result is not waited for.
+    /// True once the server has hung up or time is up. Otherwise it asks for another round.
+    /// A server that is sending a long result is not waited for.
     pub fn is_over(&self, round: &mut Round) -> bool {
         let mut discarded = [0; 4096];
         let mut reads = (0..16).map(|_| receive_now(self.socket.as_fd(), &mut discarded));

@@ -71,7 +71,7 @@ pub struct Gatekeeper {
     /// `None` until the background thread is given a session to look after.
     spares: RefCell<Option<Arc<Mutex<Spares>>>>,
     is_host_wide: Cell<bool>,
-    /// The breaker's words, unless the host has them.
+    /// The breaker's state, for a pool that has no seat in the host's file.
     own_breaker: [AtomicU64; 2],
     /// Until then the warm path need not wonder whether the file is still there.
     trusted_until: Cell<Nanos>,
@@ -283,7 +283,7 @@ impl Gatekeeper {
         holders
     }
 
-    /// `own_places` are those of a process that blocks for another.
+    /// `own_places` is how many places the process holds, if it blocks while it waits for one more.
     pub fn plan_nap(&self, rules: &Rules, arrival: Nanos, deadline: Nanos, own_places: Option<i64>) -> Nap {
         let now = clock::monotonic();
         match own_places.filter(|_| rules.has_host_limit()) {

@@ -33,7 +33,7 @@ impl Books {
         if self.gates.is_host_wide() { self.gates.publishing(&mut ledger, step) } else { step(&mut ledger) }
     }
 
-    /// For changes that the host need not hear of, and for the warm path, which tells it less.
+    /// The ledger, without telling the host of changes. The warm path calls `publish_warm` instead.
     #[inline(always)]
     pub fn unpublished(&self) -> Option<RefMut<'_, Ledger<Details>>> {
         self.ledger.try_borrow_mut().ok()

@@ -37,7 +37,7 @@ pub struct Borrower {
     pub is_in_override: bool,
     /// It only empties the stack, so it neither waits nor builds, and has nothing to settle.
     pub is_housekeeper: bool,
-    /// For the hooks' own use.
+    /// State that `compat` owns. It is untyped, because this folder does not know that one.
     pub notes: Option<Box<dyn Any>>,
 }
 

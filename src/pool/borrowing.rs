@@ -7,7 +7,7 @@ use super::hooks::steps;
 use super::object::Pool;
 use super::parked::Reentry;
 use super::waiting::Waited;
-use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, warm};
+use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, waking, warm};
 use crate::connection::Connection;
 use crate::engine::{FirstSteps, Key, Obstacle, Step, refuse_waiter, take_first_steps};
 use crate::options::MAX_WAIT;
@@ -49,9 +49,11 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
 
 /// The rest of the steps, for a borrower that has taken an idle connection.
 fn go_on_with(pool: &Pool, borrower: &mut Borrower, connection: Connection, key: Key) -> Outcome<Connection> {
-    let lent = lending::check_and_lend(pool, borrower, connection, key)?;
-    let lent = lent.map_or_else(|| lending::clear_expired_and_pop(pool, borrower), |lent| Ok(Some(lent)))?;
-    lent.map_or_else(|| get_connection(pool, borrower), Ok)
+    if let Some(connection) = lending::check_and_lend(pool, borrower, connection, key)? {
+        return Ok(connection);
+    }
+    waking::follow_lifo(pool, &pool.stack()?)?;
+    lending::clear_expired_and_pop(pool, borrower)?.map_or_else(|| get_connection(pool, borrower), Ok)
 }
 
 pub fn get_connection_as(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connection> {
@@ -96,7 +98,7 @@ pub fn wait_for_connection(pool: &Pool, borrower: &mut Borrower, patience: Patie
 /// A waiter takes these steps too, each time that it is woken.
 fn borrow_without_waiting(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
     housekeeping::do_chores(pool, borrower)?;
-    // On another connection it would wait for a lock of its own.
+    // If a connection that this task released still holds a lock, any other connection would block on that.
     match lending::borrow_own_held(pool, borrower, Connection::locks_others_out)? {
         None => take_first_steps(&mut Caller { pool, borrower }),
         lent => Ok(lent),

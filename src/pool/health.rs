@@ -78,7 +78,7 @@ pub fn expiry(
         return Ok(Some(Reason::IdleTimeout));
     }
     let lifetime = options.int(&MAX_LIFETIME)?;
-    // Nobody asked for this lifetime, so it must not cost anybody a database.
+    // The default lifetime of `pool()` spares a database in memory, which closing would destroy.
     if lifetime <= 0
         || (lifetime == READY_MADE_LIFETIME && pool.chores().has_expiry_checks() && connection.is_in_memory())
     {

@@ -10,7 +10,7 @@ use super::members::{ABSTRACT_POOL_BY_NAME, DROP_CONNECTION, GET_CONNECTION};
 use super::object::Pool;
 use super::waiting::Waited;
 use super::waking::Wake;
-use super::{building, closing, forks, lending, outage, releasing, resetting, settling, waiting, warm};
+use super::{building, closing, driver_call, forks, lending, outage, releasing, resetting, settling, waiting, warm};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Loan, Reason, Refusal};
 use crate::exceptions::{catch_error, refuse};
@@ -103,7 +103,9 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
     let is_stock = pool.is_stock(&GET_CONNECTION);
     let waited = match is_stock.then(|| warm::borrow(pool, false)).flatten() {
         Some((connection, loan)) => Some(Waited::Lent(connection, loan)),
-        None if is_stock && terms.timeout.is_none() && terms.is_refused.is_none() => waiting::wait_warm(pool)?,
+        None if is_stock && terms.timeout.is_none() && terms.is_refused.is_none() && !may_need_deadline(pool)? => {
+            waiting::wait_warm(pool)?
+        }
         None => None,
     };
     let borrower = match waited {
@@ -120,6 +122,11 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
         None => Borrower::default(),
     };
     borrow_and_connect(pool, terms, borrower)
+}
+
+/// A warm wait forgets its deadline, which may also have to bound a connect that follows.
+fn may_need_deadline(pool: &Pool) -> Outcome<bool> {
+    Ok((pool.chores().has_expiry_checks() || driver_call::has_timeout(pool)?) && !building::connects_by_itself(pool)?)
 }
 
 /// What the borrower has been lent already is not connected.

@@ -46,9 +46,9 @@ pub struct PoolData {
     failures: Failures,
     chores: Chores,
     parked: Parked,
-    /// For the hooks' own use.
+    /// State that `compat` owns. It is untyped, because this folder does not know that one.
     notes: OnceCell<Box<dyn Any>>,
-    /// The fork that the books belong to, and the one that the stack and the properties do.
+    /// The fork counts at which `books()` last reset the books, and `forks::notice` the stack and the properties.
     forks: [Cell<u32>; 2],
     /// Connections from before a fork that are still in the stack.
     inherited: RefCell<Vec<(Connection, Position)>>,

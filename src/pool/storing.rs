@@ -26,7 +26,7 @@ pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
     let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored(&OPTIONS)) else { return };
     let Some(options): Option<Options> = options.into_object().and_then(Object::into_native) else { return };
-    // Code on a SingleStack that does not reset its session counts on that.
+    // With a `SingleStack` and `resetSession` off, callers expect the session to last.
     let is_reset = options.stored(&RESET_SESSION).and_then(|value| value.as_bool()) == Some(true);
     if is_reset || pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
         let idle_timeout = options.stored(&IDLE_TIMEOUT).and_then(|value| value.as_number()).unwrap_or_default();

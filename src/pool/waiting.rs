@@ -52,11 +52,9 @@ pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
 
 #[cold]
 fn go_on_after(pool: &Pool, verdict: Outcome<Verdict>, mut borrower: Borrower) -> Outcome<Waited> {
-    match verdict.and_then(|verdict| accept(pool, &mut borrower, verdict)) {
-        Ok(()) => {
-            pool.change(|ledger| ledger.issue(&mut borrower.permit));
-            Ok(Waited::Woken(Box::new(borrower)))
-        }
+    match verdict.and_then(|verdict| accept(pool, &mut borrower, verdict)).and_then(|()| use_grant(pool, &mut borrower))
+    {
+        Ok(()) => Ok(Waited::Woken(Box::new(borrower))),
         Err(thrown) => settling::serve_borrower(pool, borrower, |_| Err(thrown)),
     }
 }
@@ -95,8 +93,13 @@ pub fn wait_for_change(pool: &Pool, borrower: &mut Borrower, patience: Patience)
     if let Some((connection, _)) = (!borrower.is_in_override).then(|| warm::borrow(pool, true)).flatten() {
         return Ok(Some(connection));
     }
+    use_grant(pool, borrower).map(|()| None)
+}
+
+/// The waiter may have been woken in order to reclaim a leaked slot.
+fn use_grant(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     pool.change(|ledger| ledger.issue(&mut borrower.permit));
-    leaks::reclaim_leaked(pool, borrower).map(|_| None)
+    leaks::reclaim_leaked(pool, borrower).map(drop)
 }
 
 /// True with a grant, which must be turned into a permit before any PHP code runs.
@@ -146,8 +149,8 @@ fn look_while_waiting(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
     Ok(false)
 }
 
-/// A wait for a place never goes on for ever. One that begins as a wait for the pool's own
-/// connections may turn into that, so it is woken now and then to look.
+/// Without a `waitTimeout`, a wait for a place on the host ends after 30 s. Any other wait is woken that often, to see
+/// whether it is now the host's limit that blocks it.
 pub fn bounded_for_host(pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome<Patience> {
     if patience.deadline != NEVER || !pool.gates().is_host_wide() || !gating::rules(pool)?.has_host_limit() {
         return Ok(patience);

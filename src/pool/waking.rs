@@ -23,9 +23,14 @@ pub fn demand(pool: &Pool, stack: &Stack) -> Outcome<Demand> {
     let options = pool.options()?;
     let (min_size, max_size, supply) = (options.int(&MIN_SIZE)?, options.int(&MAX_SIZE)?, store().supply(pool, stack)?);
     let queue = stack.with_queue();
-    queue.map_or(Ok(()), |queue| options.flag(&LIFO).map(|is_lifo| queue.set_lifo(is_lifo)))?;
+    follow_lifo(pool, stack)?;
     let ahead = queue.map_or(0, NativeStack::granted) + store().waiters(pool).unserved;
     Ok(Demand { min_size, max_size, supply, ahead, waiting: queue.map(NativeStack::waiting) })
+}
+
+/// Tells the stack the order that the option asks for now.
+pub fn follow_lifo(pool: &Pool, stack: &Stack) -> Outcome {
+    stack.with_queue().map_or(Ok(()), |queue| pool.options()?.flag(&LIFO).map(|is_lifo| queue.set_lifo(is_lifo)))
 }
 
 /// Runs no PHP code.

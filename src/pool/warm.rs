@@ -1,7 +1,7 @@
 //! The warm path: a borrow, a wait or a release in which no userland code has to run.
 //!
-//! It reads everything first, and then writes everything, or gives up having changed nothing. The
-//! general path then does the work. It asks the engine the same questions, and decides nothing itself.
+//! Each function reads everything first, and then writes everything, or gives up having changed nothing. The
+//! general path does whatever is left. It asks the engine the same questions, and decides nothing itself.
 
 use super::details::{Details, Doubt};
 use super::members::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, POP, POP_PREPROCESS, RELEASE, TOTAL_COUNT};
@@ -46,7 +46,7 @@ fn if_free_to_take<R>(
         #[inline(always)]
         |idle| {
             let (waiting, granted) = idle.queue()?;
-            need!(if is_granted { idle.len() > granted } else { waiting + granted == 0 });
+            need!(if is_granted { idle.len() > granted && !ledger.has_leaks() } else { waiting + granted == 0 });
             take(idle, &mut ledger, options, now)
         },
     )
@@ -167,7 +167,7 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
     )
 }
 
-/// The queue and the engine's view of it, where nothing but the pool's own counts has a say in who goes on.
+/// The stock queue and its demand. `None` if a breaker, a host, a hold or an override could affect who is woken.
 #[inline(always)]
 fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
     let plain = pool.plain::<PoolData, 1>([&POP])?;

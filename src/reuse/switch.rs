@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::settings::{Choice, Driver, Limits, REUSE};
 use super::worker;
 use crate::error_log;
-use crate::zend::module::{address_in, warn_at_start_up};
+use crate::zend::module::{address_in, take_change_of_settings, warn_at_start_up};
 
 static HOOKS: [OnceLock<Result<(), String>>; Driver::ALL.len()] = [const { OnceLock::new() }; Driver::ALL.len()];
 static LAST_COMPLAINT: Mutex<String> = Mutex::new(String::new());
@@ -60,7 +60,8 @@ pub fn check_settings() {
 
 /// A pool of PHP-FPM brings its own settings after the start-up.
 pub fn begin_request() {
-    if let Some(complaint) = complaint(install)
+    if take_change_of_settings()
+        && let Some(complaint) = complaint(install)
         && std::mem::replace(&mut *LAST_COMPLAINT.lock(), complaint.clone()) != complaint
     {
         error_log::write(&complaint);

@@ -6,16 +6,17 @@ use crate::runtime::scheduler::{CANCEL, DELAY, RESUME};
 use crate::zend::declare::ERROR;
 use crate::zend::{Callback, Outcome, Value, catch, finally, request, rethrow};
 
-pub fn resume_fiber(stack: &NativeStack, waiter: Key) -> Outcome {
+/// False if it cannot be resumed.
+pub fn resume_fiber(stack: &NativeStack, waiter: Key) -> Outcome<bool> {
     let resume = || stack.parked_task(waiter).map_or(Ok(()), |task| stack.scheduler()?.run(&RESUME, &[task]));
     let Err(thrown) = resume() else {
-        return Ok(());
+        return Ok(true);
     };
     let error = catch(thrown)?;
     if error.is_a(&ERROR) {
         // Something else is waking it, or nothing can. Either way its grant must not be held.
         stack.data().queue.borrow_mut().revoke(waiter);
-        return Ok(());
+        return Ok(false);
     }
     // This one is the caller's own, as from a signal handler. It may have come before the wake-up.
     finally(Err(rethrow(error)), resume)

@@ -89,7 +89,7 @@ impl NativeStack {
         if flavour == Flavour::Swoole {
             self.data().swoole.detect();
         }
-        // For the others it is the constructor that decides.
+        // For `PhpStack` and `SwooleStack`, the constructor decides whether the stack is wholly stock.
         self.set_wholly_stock(matches!(flavour, Flavour::Single | Flavour::Fiber) && self.is_all_stock());
     }
 

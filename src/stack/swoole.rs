@@ -51,16 +51,16 @@ pub fn resume_coroutine(stack: &NativeStack, waiter: Key) -> Outcome {
     if to_resume.borrow().len() > 1 {
         return Ok(());
     }
-    defer(
-        stack,
-        stack.callback(|stack| {
-            for_all(stack.data().swoole.to_resume.take(), |waiter| resume_now(stack, waiter)).or_else(report_uncaught)
-        })?,
-    )
+    let resume_all = |stack: &NativeStack| {
+        for_all(stack.data().swoole.to_resume.take(), |waiter| resume_now(stack, waiter)).or_else(report_uncaught)
+    };
+    let schedule = || defer(stack, stack.callback(resume_all)?);
+    // A signal handler can throw before it is scheduled, and every later wake-up counts on this one.
+    schedule().or_else(|thrown| finally(Err(thrown), schedule))
 }
 
-/// A waiter that resumed the next in turn would nest them all in one call. And none may pass one that was
-/// woken earlier.
+/// False inside another resume, since those would nest without limit, and while waiters that were woken earlier
+/// have yet to run.
 pub fn may_resume_at_once(stack: &NativeStack) -> bool {
     let Resumer { to_resume, is_resuming, .. } = &stack.data().swoole;
     !is_resuming.get()

@@ -8,20 +8,30 @@ use crate::zend::{Outcome, request};
 
 /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
 pub fn wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome {
+    try_wake(stack, waiter, verdict).map(drop)
+}
+
+/// False if its task cannot be resumed, and so has lost any grant.
+#[inline(always)]
+fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool> {
     stack.forget_inherited_waiters();
     if !stack.data().queue.borrow_mut().decide(waiter, verdict) || request::is_tearing_down() {
-        return Ok(());
+        return Ok(true);
     }
     match stack.flavour() {
-        Flavour::Swoole => swoole::resume_coroutine(stack, waiter),
+        Flavour::Swoole => swoole::resume_coroutine(stack, waiter).map(|()| true),
         _ => fiber::resume_fiber(stack, waiter),
     }
 }
 
 /// False if nobody waits.
 pub fn grant_first(stack: &NativeStack) -> Outcome<bool> {
-    let first = stack.data().queue.borrow().first();
-    first.map_or(Ok(false), |(_, waiter)| wake(stack, waiter, Verdict::Granted).map(|()| true))
+    loop {
+        let Some((_, waiter)) = stack.data().queue.borrow().first() else { return Ok(false) };
+        if try_wake(stack, waiter, Verdict::Granted)? {
+            return Ok(true);
+        }
+    }
 }
 
 /// As [`grant_first`], but on Swoole the waiter may run before this returns.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use ext_php_rs::builders::ModuleBuilder;
@@ -150,7 +150,25 @@ pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
 
 /// A php.ini setting that a script cannot change.
 pub const fn system_setting(name: &'static CStr, default: &'static CStr) -> IniEntryDef {
-    IniEntryDef::new(name, default, IniEntryPermission::System)
+    extern "C" fn note(
+        _: *mut sys::zend_ini_entry,
+        _: *mut sys::zend_string,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: c_int,
+    ) -> c_int {
+        HAS_NEW_SETTINGS.store(true, Relaxed);
+        SUCCESS
+    }
+    IniEntryDef { on_modify: Some(note), ..IniEntryDef::new(name, default, IniEntryPermission::System) }
+}
+
+static HAS_NEW_SETTINGS: AtomicBool = AtomicBool::new(true);
+
+/// Whether any such setting may have changed since the last call. Each thread of a thread-safe PHP has its own.
+pub fn take_change_of_settings() -> bool {
+    cfg!(php_zts) || HAS_NEW_SETTINGS.swap(false, Relaxed)
 }
 
 /// The present value of a php.ini setting.

@@ -35,7 +35,7 @@ pub struct Ledger<D> {
     /// Loans, youngest first, as of some earlier time. Any loan that is not here is younger still.
     known_loans: Vec<Loan>,
     last_stamp: u64,
-    /// A shortcut has no count of its own to keep.
+    /// Borrows on the general path. The rest were warm, and so need no counter of their own.
     general_borrows: i64,
     last_permit: u32,
     /// Rises at a fork, which voids every permit.
@@ -166,7 +166,7 @@ impl<D> Ledger<D> {
         self.slots.drain();
         self.vanished.clear();
         self.total.forget();
-        (self.tally, self.counters) = Default::default();
+        (self.tally, self.counters, self.general_borrows) = Default::default();
         self.epoch = self.epoch.wrapping_add(1);
         self.last_stamp += 1;
     }
