@@ -4,15 +4,19 @@ export PHP
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 # PHPUnit 9.6 itself raises deprecations on PHP 8.4 and later. The scripts that tests start report them all.
-PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)" $(ARGS)
+RUN_PHPUNIT = scripts/php -d 'error_reporting=E_ALL & ~E_DEPRECATED' "$$(command -v phpunit)"
+PHPUNIT = $(RUN_PHPUNIT) $(ARGS)
+VALGRIND = USE_ZEND_ALLOC=0 ZEND_DONT_UNLOAD_MODULES=1 SEEDS=$(or $(SEEDS),25) SWOOLE_EXTENSION= \
+	VALGRIND_OPTS='--leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite' \
+	RUNNER='valgrind --quiet --error-exitcode=99 --max-stackframe=65536 --suppressions=$(CURDIR)/tests/valgrind.supp'
 FIND_LIBRARY = bash -c '. scripts/php.sh && echo "$$library"'
 GENERAL = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/no-warm-path
 OVERFLOW_CHECKS = --config profile.release.package.windwalker_pool.overflow-checks=true
 LAST_RELEASE = 9da706d
 RELEASED = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/released
 
-.PHONY: build showcase test test-paths test-upgrade test-integration test-memory test-packaging bench
-.PHONY: bench-outage bench-host bench-sessions bench-reuse lint install uninstall dist package clean
+.PHONY: build showcase test test-php test-long test-paths test-upgrade test-integration test-memory test-packaging bench
+.PHONY: bench-outage bench-host bench-sessions bench-reuse lint lint-project install uninstall dist package clean
 
 build:
 	@scripts/prerequisites build
@@ -26,13 +30,24 @@ showcase:
 test:
 	@scripts/prerequisites build examples tests
 	@$(MAKE) --no-print-directory build
-	scripts/cargo test --release --locked --quiet $(OVERFLOW_CHECKS)
+	scripts/cargo test --lib --release --locked --quiet $(OVERFLOW_CHECKS)
 	$(PHPUNIT)
+
+test-php: build
+	@scripts/prerequisites examples tests
+	$(PHPUNIT)
+
+# What CI leaves out as repetition: every mode of opcache, a thousand faults of workers, and all tests under valgrind.
+test-long: test test-upgrade
+	OPCACHE=on $(MAKE) test-php
+	OPCACHE=jit $(MAKE) test-php
+	ROUNDS=50 $(MAKE) test-integration
+	$(MAKE) test-memory
 
 # The suite without the warm path and with overflow checks, and seeded programs compared with it and without.
 test-paths: build
 	@scripts/prerequisites examples tests
-	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --release --locked --features no-warm-path $(OVERFLOW_CHECKS)
+	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --lib --release --locked --features no-warm-path $(OVERFLOW_CHECKS)
 	OTHER_PATH_LIBRARY=$$($(FIND_LIBRARY)) LIBRARY=$$(CARGO_TARGET_DIR=$(GENERAL) $(FIND_LIBRARY)) $(PHPUNIT)
 
 # Workers of the last release beside those of this one. It needs the git history.
@@ -50,10 +65,8 @@ test-integration: build
 # valgrind cannot follow Swoole's coroutines, and is too slow for every seed.
 test-memory: build
 	@scripts/prerequisites examples tests memory
-	$(PHPUNIT) --testsuite growth
-	USE_ZEND_ALLOC=0 ZEND_DONT_UNLOAD_MODULES=1 SEEDS=25 SWOOLE_EXTENSION= \
-	VALGRIND_OPTS='--leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite' \
-	RUNNER='valgrind --quiet --error-exitcode=99 --max-stackframe=65536 --suppressions=$(CURDIR)/tests/valgrind.supp' $(PHPUNIT)
+	$(RUN_PHPUNIT) --testsuite growth
+	$(VALGRIND) $(PHPUNIT)
 
 test-packaging: build
 	@scripts/prerequisites examples tests deb packaging
@@ -75,6 +88,12 @@ lint:
 	scripts/cargo clippy --all-targets --release --locked -- -D warnings
 	phpcs
 
+# These three tools are on conda-forge.
+lint-project:
+	cargo deny --locked check licenses
+	actionlint .github/workflows/*.yml
+	shellcheck --external-sources --source-path=scripts .ci/run scripts/*
+
 install: build
 	scripts/install install
 
@@ -86,11 +105,12 @@ dist:
 	mkdir -p dist
 	git archive --prefix=windwalker_pool-$(VERSION)/ --output=dist/windwalker_pool-$(VERSION).tar.gz HEAD
 
-# The archive is of the last commit, and has the name that PIE looks for among a release's files.
+# The .deb, and PIE's two archives. That of the source is of the last commit.
 package: PIE_SOURCE = php_windwalker_pool-$(VERSION)-src
 package: build
 	@scripts/prerequisites deb
 	scripts/package-deb dist
+	scripts/package-pie dist
 ifeq ($(wildcard .git),)
 	@echo "PIE's source archive is left out: this is not a git checkout."
 else

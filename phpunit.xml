@@ -15,6 +15,13 @@
         <testsuite name="integration">
             <directory>tests/Integration</directory>
         </testsuite>
+        <!-- The part that CI runs under valgrind. -->
+        <testsuite name="memory">
+            <directory>tests/Behaviour</directory>
+            <directory>tests/Drivers</directory>
+            <directory>tests/Simulation</directory>
+            <file>tests/Integration/Reuse/ProcessTest.php</file>
+        </testsuite>
         <testsuite name="growth">
             <directory>tests/Growth</directory>
         </testsuite>

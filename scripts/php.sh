@@ -24,5 +24,8 @@ flavour=$("$PHP" -n -r 'echo PHP_VERSION, PHP_ZTS ? "-zts" : "", PHP_DEBUG ? "-d
 target=${CARGO_TARGET_DIR:-$root/target}/php-$flavour
 export CARGO_TARGET_DIR=$target
 
+command=$target/release/windwalker-pool
 library=$target/release/libwindwalker_pool.so
 [ "$(uname)" != Darwin ] || library=${library%.so}.dylib
+
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$root/Cargo.toml")

@@ -13,6 +13,7 @@ use Psr\Log\LoggerInterface;
  *
  * @template TConnection of ConnectionInterface
  * @implements PoolInterface<TConnection>
+ * @phpstan-import-type OptionArray from PoolOptions
  */
 abstract class AbstractPool implements PoolInterface
 {
@@ -33,7 +34,7 @@ abstract class AbstractPool implements PoolInterface
     /** @var \WeakMap<ConnectionInterface, int> The pool's connections. */
     protected \WeakMap $leakMap;
 
-    /** @param PoolOptions|array<string, mixed> $options Keys may be in camelCase or snake_case. */
+    /** @param PoolOptions|OptionArray $options Keys may be in camelCase or snake_case. */
     public function __construct(
         PoolOptions|array $options = [],
         ?Stack\StackInterface $stack = null,

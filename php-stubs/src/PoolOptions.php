@@ -7,6 +7,39 @@ namespace Windwalker\Pool;
 /**
  * A pool's settings. Times are in seconds, and a limit of zero or less is no limit.
  *
+ * An array of options has these keys. The type OptionArray also rules out all others, which a shape alone does not.
+ *
+ * @phpstan-type OptionShape array{
+ *     maxSize?: int|string, max_size?: int|string,
+ *     minSize?: int|string, min_size?: int|string,
+ *     maxWait?: int|string, max_wait?: int|string,
+ *     maxUses?: int|string, max_uses?: int|string,
+ *     maxLifetime?: int|string, max_lifetime?: int|string,
+ *     waitTimeout?: int|float|string, wait_timeout?: int|float|string,
+ *     idleTimeout?: int|string, idle_timeout?: int|string,
+ *     closeTimeout?: int|string, close_timeout?: int|string,
+ *     leakTimeout?: int|string, leak_timeout?: int|string,
+ *     heartbeat?: Enum\Heartbeat|string,
+ *     timerInterval?: int|string, timer_interval?: int|string,
+ *     name?: string,
+ *     reclaimLeaks?: bool|int|string, reclaim_leaks?: bool|int|string,
+ *     pingAfter?: int|float|string, ping_after?: int|float|string,
+ *     lifetimeJitter?: int|float|string, lifetime_jitter?: int|float|string,
+ *     borrowTraceDepth?: int|string, borrow_trace_depth?: int|string,
+ *     autoConnect?: bool|int|string, auto_connect?: bool|int|string,
+ *     onConnect?: callable|string|null, on_connect?: callable|string|null,
+ *     driverTimeout?: int|float|string, driver_timeout?: int|float|string,
+ *     breakerThreshold?: int|string, breaker_threshold?: int|string,
+ *     outageGrace?: int|float|string, outage_grace?: int|float|string,
+ *     hostWide?: bool|int|string, host_wide?: bool|int|string,
+ *     hostMaxSize?: int|string, host_max_size?: int|string,
+ *     dropOnError?: bool|int|string, drop_on_error?: bool|int|string,
+ *     onReset?: callable|string|null, on_reset?: callable|string|null,
+ *     lifo?: bool|int|string,
+ *     resetSession?: bool|int|string, reset_session?: bool|int|string,
+ * }
+ * @phpstan-type OptionArray OptionShape&array<key-of<OptionShape>, mixed>
+ *
  * @implements \ArrayAccess<string, mixed>
  */
 class PoolOptions implements \ArrayAccess

@@ -1,6 +1,6 @@
 //! `PoolStats`: a snapshot of a pool.
 
-use crate::engine::{Counters, Reading, Reason, exposition};
+use crate::engine::{Counters, Labels, Reading, Reason, exposition};
 use crate::zend::declare::Access::{Private, Readonly};
 use crate::zend::declare::Initial::Unset;
 use crate::zend::declare::*;
@@ -29,6 +29,9 @@ members!(PROPERTIES: PropertyOf<StatsData> {
     BREAKER_OPEN = property(Readonly, c"breakerOpen", BOOL, Unset);
     WORKERS = property(Readonly, c"workers", INT, Unset);
     WAIT_BUCKETS = property(Private, c"waitBuckets", ARRAY, Unset);
+    CONNECTS = property(Private, c"connects", INT, Unset);
+    CONNECT_SECONDS = property(Private, c"connectSeconds", FLOAT, Unset);
+    CONNECT_BUCKETS = property(Private, c"connectBuckets", ARRAY, Unset);
 });
 
 members!(SIGNATURES: Signature {
@@ -62,6 +65,9 @@ impl Native for StatsData {
         this.initialize(&BREAKER_OPEN, false);
         this.initialize(&WORKERS, 1);
         this.initialize(&WAIT_BUCKETS, Array::default());
+        this.initialize(&CONNECTS, 0);
+        this.initialize(&CONNECT_SECONDS, 0.0);
+        this.initialize(&CONNECT_BUCKETS, Array::default());
     }
 }
 
@@ -94,6 +100,7 @@ impl Stats {
             (&TIMEOUTS, counters.timeouts),
             (&REJECTED, counters.rejected),
             (&LEAKS, counters.leaks),
+            (&CONNECTS, counters.connects),
         ];
         for (property, count) in counts {
             stats.set(property, count)?;
@@ -104,14 +111,14 @@ impl Stats {
         stats.initialize(&HOLDERS, holders);
         stats.set(&BREAKER_OPEN, reading.is_breaker_open)?;
         stats.set(&WAIT_BUCKETS, counters.wait_buckets.into_iter().collect::<Array>())?;
+        stats.set(&CONNECT_SECONDS, counters.connect_seconds)?;
+        stats.set(&CONNECT_BUCKETS, counters.connect_buckets.into_iter().collect::<Array>())?;
         Ok(stats)
     }
 
     fn to_json(&self) -> Outcome<Array> {
         let mut json = Array::default();
-        for property in
-            PROPERTIES.iter().filter(|property| ![MIN_SIZE.name, WAIT_BUCKETS.name].contains(&property.name))
-        {
+        for property in PROPERTIES.iter().filter(|property| !matches!(property.access, Private)) {
             let mut value = self.get(property)?;
             // An empty array would be encoded as a list.
             if property.name == DROPPED.name && value.entries().next().is_none() {
@@ -122,11 +129,15 @@ impl Stats {
         Ok(json)
     }
 
-    fn reading(&self) -> Outcome<(String, Reading)> {
+    fn buckets<const N: usize>(&self, property: &'static PropertyOf<StatsData>) -> [i64; N] {
+        let stored = self.stored(property).unwrap_or(Value::NULL);
+        let mut counts = stored.entries().map(|(_, count)| count.as_int());
+        std::array::from_fn(|_| counts.next().flatten().unwrap_or_default())
+    }
+
+    fn reading(&self) -> Outcome<(Labels, Reading)> {
         let dropped = self.get(&DROPPED)?;
         let count_of = |reason| dropped.entry(reason).and_then(|count| count.as_int());
-        let buckets = self.stored(&WAIT_BUCKETS).unwrap_or(Value::NULL);
-        let mut buckets = buckets.entries().map(|(_, count)| count.as_int());
         let reading = Reading {
             max_size: self.int(&MAX_SIZE)?,
             min_size: self.stored(&MIN_SIZE).and_then(|size| size.as_int()).unwrap_or_default(),
@@ -147,10 +158,13 @@ impl Stats {
                 rejected: self.int(&REJECTED)?,
                 leaks: self.int(&LEAKS)?,
                 dropped: Reason::NAMES.map(|reason| count_of(reason).unwrap_or_default()),
-                wait_buckets: std::array::from_fn(|_| buckets.next().flatten().unwrap_or_default()),
+                wait_buckets: self.buckets(&WAIT_BUCKETS),
+                connects: self.stored(&CONNECTS).and_then(|count| count.as_int()).unwrap_or_default(),
+                connect_seconds: self.stored(&CONNECT_SECONDS).and_then(|time| time.as_number()).unwrap_or_default(),
+                connect_buckets: self.buckets(&CONNECT_BUCKETS),
             },
         };
-        Ok((Text::cast(&self.get(&NAME)?)?.to_string(), reading))
+        Ok((Labels { pool: Text::cast(&self.get(&NAME)?)?.to_string(), user: None }, reading))
     }
 }
 

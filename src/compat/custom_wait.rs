@@ -74,7 +74,7 @@ fn count_failed_pop(pool: &Pool, borrower: &mut Borrower, error: Object, is_refu
     }
     if is_refusal {
         borrower.is_refused = true;
-        pool.change(Ledger::turn_away);
+        pool.change(|ledger| ledger.counters_mut().rejected += 1);
     }
     rethrow(error)
 }

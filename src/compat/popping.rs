@@ -49,7 +49,7 @@ pub fn pop_custom(pool: &Pool, borrower: &mut Borrower, stack: &Stack, timeout: 
     let collecting = &counts(pool).collecting;
     collecting.update(|count| count + i64::from(is_collecting));
     let mut pop = || stack.pop(timeout, &mut dropped);
-    // No stock step follows in a stack from scratch, and a borrow inside it would inherit nothing.
+    // Parking lets `parent::pop()` or a nested borrow find this borrower, and here neither could use it.
     let needs_no_parking = stack.native().is_none() && borrower.built.is_none() && pool.parked().is_empty();
     let popped = if needs_no_parking { pop() } else { pool.parked().during(borrower, Reentry::Step, pop) };
     collecting.update(|count| (count - i64::from(is_collecting)).max(0));

@@ -248,6 +248,7 @@ impl Session for Postgres {
         Some(Ending {
             socket: Some(libpq.copy_socket()?),
             last_words: if libpq.is_encrypted() { &[] } else { TERMINATE },
+            when_ended: None,
         })
     }
 

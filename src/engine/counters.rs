@@ -45,6 +45,9 @@ impl Reason {
 /// The upper bounds of the histogram of waits, in seconds. Stored statistics depend on them.
 pub const WAIT_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
+/// The same for the histogram of connects.
+pub const CONNECT_BUCKETS: [f64; 9] = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counters {
     pub borrows: i64,
@@ -59,27 +62,43 @@ pub struct Counters {
     pub dropped: [i64; Reason::NAMES.len()],
     /// Waits that have ended, each in the first of [`WAIT_BUCKETS`] that it fits.
     pub wait_buckets: [i64; WAIT_BUCKETS.len()],
+    /// Connects that succeeded and were timed.
+    pub connects: i64,
+    pub connect_seconds: f64,
+    pub connect_buckets: [i64; CONNECT_BUCKETS.len()],
 }
 
 impl Counters {
-    /// All but `wait_seconds`, each with a number that the host's file depends on.
+    /// All but the seconds, each with a number that the host's file depends on.
     pub fn counts_mut(&mut self) -> impl Iterator<Item = (usize, &mut i64)> {
-        let Self { borrows, created, create_failures, waits, timeouts, rejected, leaks, .. } = self;
-        let plain = [borrows, created, create_failures, waits, timeouts, rejected, leaks].into_iter().enumerate();
-        plain.chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped))
+        let Self { borrows, created, create_failures, waits, timeouts, rejected, leaks, connects, .. } = self;
+        let plain = [borrows, created, create_failures, waits, timeouts, rejected, leaks, connects].into_iter();
+        let connects = (20..24).chain(42..).zip(&mut self.connect_buckets);
+        plain.enumerate().chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped)).chain(connects)
     }
 
     pub fn add(&mut self, other: &Self) {
+        let mut other = *other;
         self.wait_seconds += other.wait_seconds;
-        let add = |(mine, theirs): (&mut i64, &i64)| *mine = mine.saturating_add(*theirs);
-        add((&mut self.borrows, &other.borrows));
-        add((&mut self.created, &other.created));
-        add((&mut self.create_failures, &other.create_failures));
-        add((&mut self.waits, &other.waits));
-        add((&mut self.timeouts, &other.timeouts));
-        add((&mut self.rejected, &other.rejected));
-        add((&mut self.leaks, &other.leaks));
-        self.wait_buckets.iter_mut().zip(&other.wait_buckets).for_each(add);
-        self.dropped.iter_mut().zip(&other.dropped).for_each(add);
+        self.connect_seconds += other.connect_seconds;
+        for ((_, mine), (_, theirs)) in self.counts_mut().zip(other.counts_mut()) {
+            *mine = mine.saturating_add(*theirs);
+        }
     }
+
+    pub fn end_wait(&mut self, seconds: f64) {
+        self.wait_seconds += seconds;
+        count_in(&mut self.wait_buckets, &WAIT_BUCKETS, seconds);
+    }
+
+    pub fn end_connect(&mut self, seconds: f64) {
+        self.connects += 1;
+        self.connect_seconds += seconds;
+        count_in(&mut self.connect_buckets, &CONNECT_BUCKETS, seconds);
+    }
+}
+
+#[inline(always)]
+fn count_in(counts: &mut [i64], bounds: &[f64], seconds: f64) {
+    counts.iter_mut().zip(bounds).find(|(_, bound)| seconds <= **bound).into_iter().for_each(|(count, _)| *count += 1);
 }

@@ -21,12 +21,12 @@ mod tests;
 
 pub use admission::{Demand, Step, refuse_waiter};
 pub use breaker::{Breaker, Failure, Probe};
-pub use counters::{Counters, Reason, WAIT_BUCKETS};
+pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
 pub use keyed::Key;
 pub use ledger::{Ledger, Permit, Returned, Shortcut};
 pub use policy::*;
-pub use prometheus::{Reading, exposition};
+pub use prometheus::{Labels, Reading, exposition};
 pub use queue::{Verdict, WaitQueue, Want};
 pub use refusal::Refusal;
 pub use slot::{Loan, Phase, Slot};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Counters, Reason, WAIT_BUCKETS};
+use super::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 
 /// An empty label is the same as none to Prometheus, and no query could pick the pool by it.
 const UNNAMED: &str = "default";
@@ -54,21 +54,21 @@ fn labelled(suffix: &'static str, label: &str, text: &str, value: i64) -> Sample
     (suffix, format!(",{label}=\"{text}\""), value as f64)
 }
 
-fn wait_times(pool: &Reading) -> Vec<Sample> {
-    let (counters, mut within) = (&pool.counters, 0_i64);
-    let buckets = WAIT_BUCKETS.iter().zip(counters.wait_buckets).map(|(bound, count)| {
-        within = within.saturating_add(count).min(counters.waits);
+fn histogram(bounds: &[f64], counts: &[i64], all: i64, seconds: f64) -> Vec<Sample> {
+    let mut within = 0_i64;
+    let buckets = bounds.iter().zip(counts).map(|(bound, count)| {
+        within = within.saturating_add(*count).min(all);
         labelled("_bucket", "le", &bound.to_string(), within)
     });
     let rest = [
-        labelled("_bucket", "le", "+Inf", counters.waits),
-        ("_sum", String::new(), counters.wait_seconds),
-        ("_count", String::new(), counters.waits as f64),
+        labelled("_bucket", "le", "+Inf", all),
+        ("_sum", String::new(), seconds),
+        ("_count", String::new(), all as f64),
     ];
     buckets.chain(rest).collect()
 }
 
-const FAMILIES: [Family; 15] = [
+const FAMILIES: [Family; 16] = [
     // Prometheus keeps the suffix `_count` for summaries, and its linter rejects such a gauge.
     Family(
         "db_client_connection_count",
@@ -79,7 +79,9 @@ const FAMILIES: [Family; 15] = [
             states.map(|(state, count)| labelled("", "db_client_connection_state", state, count)).into()
         },
     ),
-    Family("db_client_connection_max", "gauge", "The most connections that may be open.", |pool| single(pool.max_size)),
+    Family("db_client_connection_limit", "gauge", "The most connections that may be open.", |pool| {
+        single(pool.max_size)
+    }),
     Family(
         "db_client_connection_idle_min",
         "gauge",
@@ -96,7 +98,15 @@ const FAMILIES: [Family; 15] = [
         "db_client_connection_wait_time_seconds",
         "histogram",
         "Time spent waiting. Unlike in OpenTelemetry, borrows that did not wait are left out, and so is connecting.",
-        wait_times,
+        |Reading { counters: it, .. }| histogram(&WAIT_BUCKETS, &it.wait_buckets, it.waits, it.wait_seconds),
+    ),
+    Family(
+        "db_client_connection_create_time_seconds",
+        "histogram",
+        "Time taken by the connects that succeeded.",
+        |Reading { counters: it, .. }| {
+            histogram(&CONNECT_BUCKETS, &it.connect_buckets, it.connects, it.connect_seconds)
+        },
     ),
     Family("windwalker_pool_busy_connections", "gauge", "Connections being opened, checked or closed.", |pool| {
         single(pool.busy)
@@ -125,18 +135,26 @@ const FAMILIES: [Family; 15] = [
     }),
 ];
 
-/// Pools that share a name are added up, because a series may appear only once.
-pub fn exposition(pools: &[(String, Reading)]) -> String {
+#[derive(Clone, Default)]
+pub struct Labels {
+    pub pool: String,
+    /// Only for a pool of another user's.
+    pub user: Option<String>,
+}
+
+/// Pools that share their labels are added up, because a series may appear only once.
+pub fn exposition(pools: &[(Labels, Reading)]) -> String {
     let mut by_name = BTreeMap::<_, Reading>::new();
-    for (name, reading) in pools {
-        by_name.entry(escape(if name.is_empty() { UNNAMED } else { name })).or_default().add(reading);
+    for (Labels { pool, user }, reading) in pools {
+        let user = user.as_deref().map(|user| format!(",user=\"{}\"", escape(user))).unwrap_or_default();
+        by_name.entry((escape(if pool.is_empty() { UNNAMED } else { pool }), user)).or_default().add(reading);
     }
     let mut text = String::new();
     for Family(name, kind, help, samples) in FAMILIES.iter().filter(|_| !pools.is_empty()) {
         text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-        for (pool, reading) in &by_name {
+        for ((pool, user), reading) in &by_name {
             for (suffix, labels, value) in samples(reading) {
-                text += &format!("{name}{suffix}{{db_client_connection_pool_name=\"{pool}\"{labels}}} {value}\n");
+                text += &format!("{name}{suffix}{{db_client_connection_pool_name=\"{pool}\"{user}{labels}}} {value}\n");
             }
         }
     }

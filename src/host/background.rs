@@ -23,6 +23,7 @@ const LONGEST_GOODBYE: Nanos = SECOND;
 
 const LOOK: u8 = 0;
 const GIVE_UP: u8 = 1;
+const CLOSE_ALL: u8 = 2;
 
 /// What the thread does in each round.
 pub type Job = fn(&mut Round);
@@ -41,13 +42,15 @@ pub struct Round {
     pub now: Nanos,
     /// A waiter has asked this very process for a place.
     is_asked: bool,
+    /// Parked sessions are in the way of a change to a database.
+    pub must_close_all: bool,
     next: Nanos,
     sockets: Vec<Arc<Socket>>,
 }
 
 impl Round {
     pub fn beginning_now() -> Self {
-        Self { now: clock::monotonic(), is_asked: false, next: NEVER, sockets: Vec::new() }
+        Self { now: clock::monotonic(), is_asked: false, must_close_all: false, next: NEVER, sockets: Vec::new() }
     }
 
     pub fn look_again_by(&mut self, time: Nanos) {
@@ -99,10 +102,16 @@ pub fn ask_for_place(process: i64) {
     Bell::ring(process, GIVE_UP);
 }
 
+pub fn ask_to_close_all(process: i64) {
+    Bell::ring(process, CLOSE_ALL);
+}
+
 fn run(bell: &Bell) {
     loop {
         NEXT_ROUND.store(NEVER, SeqCst);
-        let mut round = Round { is_asked: bell.take_rings().contains(&GIVE_UP), ..Round::beginning_now() };
+        let rings = bell.take_rings();
+        let [is_asked, must_close_all] = [GIVE_UP, CLOSE_ALL].map(|ring| rings.contains(&ring));
+        let mut round = Round { is_asked, must_close_all, ..Round::beginning_now() };
         fork::without_forks(|| {
             let jobs = THREAD.lock().jobs.clone();
             for job in jobs {
@@ -113,6 +122,8 @@ fn run(bell: &Bell) {
         });
         NEXT_ROUND.store(round.next, SeqCst);
         round.wait(Some(bell));
+        // Closing a socket takes a lock.
+        fork::without_forks(|| drop(round));
     }
 }
 

@@ -12,7 +12,7 @@ use crate::engine::host::{Format, Memory, VERSION, WORDS, has_format, stamp_form
 use crate::os::locks::LockableFile;
 use crate::os::mapping::Mapping;
 
-const NAME_AT: u64 = Mapping::<WORDS>::BYTES.get() as u64;
+pub const NAME_AT: u64 = Mapping::<WORDS>::BYTES.get() as u64;
 pub const MAX_NAME_BYTES: usize = 65_536;
 
 pub struct SharedFile {

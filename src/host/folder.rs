@@ -14,11 +14,13 @@ pub type Trouble = String;
 
 const CURE: &str = "or set windwalker_pool.host_dir to a private folder";
 const EXTENSION: &str = "pool";
+pub const DEFAULT_PARENT: &str = "/dev/shm";
+const DEFAULT_PREFIX: &str = "windwalker_pool-";
 
 /// The default is in memory, and not under /tmp, of which systemd gives PHP-FPM a private one.
 pub fn locate(configured: &[u8]) -> Result<PathBuf, Trouble> {
     let folder = match configured.trim_ascii() {
-        [] => PathBuf::from(format!("/dev/shm/windwalker_pool-{}", geteuid())),
+        [] => PathBuf::from(format!("{DEFAULT_PARENT}/{DEFAULT_PREFIX}{}", geteuid())),
         // Without a final slash, which would follow a link.
         configured => Path::new(OsStr::from_bytes(configured)).components().collect(),
     };
@@ -31,6 +33,16 @@ pub fn locate(configured: &[u8]) -> Result<PathBuf, Trouble> {
 /// A name never becomes a path.
 pub fn file_for(folder: &Path, name: &[u8]) -> PathBuf {
     folder.join(format!("{:032x}.{EXTENSION}", xxhash_rust::xxh3::xxh3_128(name)))
+}
+
+pub fn is_default_folder(path: &Path) -> bool {
+    let user = path.file_name().and_then(|name| name.to_str()?.strip_prefix(DEFAULT_PREFIX));
+    user.is_some_and(|user| user.parse::<u32>().is_ok()) && path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+pub fn is_pool_file(path: &Path) -> bool {
+    let is_hash = |stem: &OsStr| stem.len() == 32 && stem.as_bytes().iter().all(u8::is_ascii_hexdigit);
+    path.extension() == Some(EXTENSION.as_ref()) && path.file_stem().is_some_and(is_hash)
 }
 
 /// False if it does not exist.
@@ -69,7 +81,7 @@ pub fn check_private(path: &Path, found: &Metadata, is_folder: bool) -> Result<(
     } else if !is_folder && !found.is_file() {
         ("is not a plain file", "Remove it")
     } else if found.uid() != geteuid().as_raw() {
-        ("belongs to another user", "Remove it, run as its owner")
+        ("belongs to another user", "Run as its owner, look at it with the command windwalker-pool")
     } else if found.mode() & 0o022 != 0 {
         ("is writable by others", "Run chmod go-w on it")
     } else {

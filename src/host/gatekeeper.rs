@@ -1,18 +1,17 @@
 //! What may keep a pool from building although it has room: its breaker, and the limit of its host.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
-use super::background;
 use super::folder::Trouble;
 use super::member::Member;
 use super::registry::{self, HostSeat, Stay};
 use super::spares::{Ending, Spares};
-use crate::engine::host::{Holdings, MAX_LIMIT, locks_of};
+use super::{background, viewing};
+use crate::engine::host::{Holdings, MAX_LIMIT};
 use crate::engine::{
     Breaker, Counters, Gates, Key, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
 };
@@ -218,6 +217,10 @@ impl Gatekeeper {
         process.into_iter().for_each(background::ask_for_place);
     }
 
+    pub fn ask_all_to_close(&self) {
+        self.with_seat(HostSeat::processes_with_idle).into_iter().for_each(background::ask_to_close_all);
+    }
+
     pub fn held_if_any_is_idle(&self) -> Option<i64> {
         self.with_seat(HostSeat::held_if_any_is_idle)
     }
@@ -271,16 +274,7 @@ impl Gatekeeper {
 
     /// Process ids with their places, the most places first.
     pub fn holders(&self) -> Vec<(i64, i64)> {
-        let mut holders = BTreeMap::<i64, i64>::new();
-        self.with_seat(|seat| {
-            for (record, places) in seat.holders() {
-                let process = seat.memory.locks.owner_of(locks_of(record)[1]);
-                process.into_iter().for_each(|process| *holders.entry(process).or_default() += places);
-            }
-        });
-        let mut holders: Vec<_> = holders.into_iter().collect();
-        holders.sort_by_key(|(_, places)| -places);
-        holders
+        self.with_seat(|seat| viewing::holders(&seat.memory, &seat.memory.locks))
     }
 
     /// `own_places` is how many places the process holds, if it blocks while it waits for one more.

@@ -9,6 +9,8 @@ mod gatekeeper;
 mod member;
 mod registry;
 mod spares;
+#[allow(dead_code, unused_imports, reason = "most of it is for the command")]
+pub mod viewing;
 
 pub use gatekeeper::{Gatekeeper, HOLDERS_IN_A_WARNING, Nap, Rules, Sizes, describe_holders};
 pub use member::Member;

@@ -21,6 +21,8 @@ pub struct Ending {
     pub socket: Option<Socket>,
     /// What tells the server that the client meant to leave.
     pub last_words: &'static [u8],
+    /// For any other limit that counts the session.
+    pub when_ended: Option<Box<dyn FnOnce() + Send>>,
 }
 
 enum Stage {
@@ -105,6 +107,7 @@ impl Spares {
                     continue;
                 }
                 owed -= 1;
+                let when_ended = ending.when_ended.take();
                 let reason = if is_needed { Reason::Yielded } else { Reason::IdleTimeout };
                 *stage = match ending.socket.take() {
                     Some(socket) => {
@@ -113,6 +116,7 @@ impl Spares {
                     }
                     None => close(seat, reason),
                 };
+                when_ended.into_iter().for_each(|tell| tell());
             }
             if let Stage::Closing(reason, goodbye) = stage
                 && goodbye.is_over(round)

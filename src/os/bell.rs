@@ -1,4 +1,4 @@
-//! A socket by which any process of the host can wake one thread. A ring carries a byte and grants nothing.
+//! A socket by which any process of the host can wake one thread. A ring carries one byte, and gets no answer.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};

@@ -15,7 +15,7 @@ static SHIFT: AtomicI64 = AtomicI64::new(0);
 /// Reads the shift, once in each fork, since that is when a process enters a namespace.
 pub fn follow_time_namespace() {
     static READ_IN_FORK: AtomicI64 = AtomicI64::new(-1);
-    if READ_IN_FORK.load(Relaxed) == fork::count().into() {
+    if READ_IN_FORK.load(Relaxed) == i64::from(fork::count()) {
         return;
     }
     READ_IN_FORK.store(fork::count().into(), Relaxed);

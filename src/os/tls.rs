@@ -12,6 +12,7 @@ functions!(OpenSsl {
     SSL_read: fn(*mut c_void, *mut u8, c_int) -> c_int;
     SSL_write: fn(*mut c_void, *const u8, c_int) -> c_int;
     SSL_get_error: fn(*mut c_void, c_int) -> c_int;
+    SSL_set_quiet_shutdown: fn(*mut c_void, c_int);
     ERR_clear_error: fn();
 });
 
@@ -44,6 +45,12 @@ impl Tls {
             (self.functions.ERR_clear_error)();
             sent == length
         })
+    }
+
+    /// Keeps its owner from writing a last record, which on a socket that is shut down would raise `SIGPIPE`.
+    pub fn end_quietly(&mut self) {
+        // SAFETY: the connection is live.
+        unsafe { (self.functions.SSL_set_quiet_shutdown)(self.connection.as_ptr(), 1) }
     }
 
     /// How many bytes had arrived. `None` if no more can.

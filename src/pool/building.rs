@@ -9,7 +9,7 @@ use super::object::{BUILDER, Pool};
 use super::ownership::Ownership;
 use super::{admitting, closing, driver_call, gating, outage, ownership, releasing, settling, waking};
 use crate::connection::{Connection, Membership};
-use crate::engine::{Key, Nanos, Phase, Reason, Refusal};
+use crate::engine::{Key, Nanos, Phase, Reason, Refusal, seconds_between};
 use crate::exceptions::refuse;
 use crate::options::{AUTO_CONNECT, ON_CONNECT};
 use crate::os::{clock, fork};
@@ -46,6 +46,7 @@ pub fn create_connection(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connec
 /// The part of a build that talks to the server.
 fn open(pool: &Pool, key: Key, connects: bool, opened: &Opened) -> Outcome {
     steps().publish_total(pool)?;
+    let began = connects.then(clock::monotonic);
     let connection = steps().create(pool)?;
     if let Ownership::Ours(_) | Ownership::Foreign = ownership::of(pool, &connection)? {
         return Err(refuse(Refusal::AlreadyPooled));
@@ -64,7 +65,19 @@ fn open(pool: &Pool, key: Key, connects: bool, opened: &Opened) -> Outcome {
         pool.books();
         connection.disown();
     }
-    if connects && !connection.is_connected()? { connect(pool, connection, key) } else { Ok(()) }
+    match began {
+        // The builder has connected it.
+        Some(began) if connection.is_connected()? => {
+            count_connect(pool, began);
+            Ok(())
+        }
+        Some(_) => connect(pool, connection, key),
+        None => Ok(()),
+    }
+}
+
+fn count_connect(pool: &Pool, began: Nanos) {
+    pool.change(|ledger| ledger.counters_mut().end_connect(seconds_between(began, clock::monotonic())));
 }
 
 pub fn run_builder(pool: &Pool) -> Outcome<Connection> {
@@ -85,6 +98,11 @@ pub fn connect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     if pool.books().phase(key).is_none() {
         return Ok(());
     }
+    let began = clock::monotonic();
+    connect_and_set_up(pool, connection, key).map(|()| count_connect(pool, began))
+}
+
+fn connect_and_set_up(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     if let Some((link, this)) = connection.ready_made() {
         return link.connect(this).map(drop);
     }

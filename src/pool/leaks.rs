@@ -43,7 +43,7 @@ pub fn reclaims_leaks(pool: &Pool) -> Outcome<bool> {
     pool.options()?.flag(&RECLAIM_LEAKS)
 }
 
-/// Runs no userland code, so an object handler may ask. It is also true if the option cannot be read without running PHP code.
+/// Runs no userland code, so an object handler may ask. It is also true if reading the option would run any.
 pub fn may_reclaim_leaks(pool: &Pool) -> bool {
     let options: Option<Options> = pool.stored(&OPTIONS).and_then(|value| value.into_object()?.into_native());
     options.and_then(|options| options.stored(&RECLAIM_LEAKS)?.as_bool()) != Some(false)

@@ -4,7 +4,7 @@ use super::borrower::Borrower;
 use super::object::Pool;
 use super::{gating, waking};
 use crate::drivers::errors::strip_arguments;
-use crate::engine::{Failure, Ledger, Probe, Refusal};
+use crate::engine::{Failure, Probe, Refusal};
 use crate::exceptions::{is_cancellation, refuse};
 use crate::options::MAX_SIZE;
 use crate::os::clock;
@@ -40,7 +40,7 @@ pub fn fail_build(
 
 /// True if that opens the breaker.
 fn count_failure(pool: &Pool, error: &Object, probe: Option<Probe>, is_of_connect: bool) -> Outcome<bool> {
-    pool.change(Ledger::count_failed_build);
+    pool.change(|ledger| ledger.counters_mut().create_failures += 1);
     let rules = gating::rules(pool)?;
     if rules.has_breaker() {
         // They would keep the caller's leases and handles alive.

@@ -40,7 +40,7 @@ fn settle(pool: &Pool, mut borrower: Borrower, has_failed: bool) -> Outcome {
     pool.change(|ledger| ledger.give_up(&mut borrower.permit));
     stop_sleeping(pool, &mut borrower);
     if let Some(seconds) = borrower.wait.take().and_then(|wait| wait.seconds) {
-        pool.change(|ledger| ledger.end_wait(seconds));
+        pool.change(|ledger| ledger.counters_mut().end_wait(seconds));
     }
     let settled = finally(gating::return_probe(pool, borrower.probe), || put_back_unused(pool, borrower.built.take()));
     let settled = finally(settled, || waking::serve(pool)).and_then(|()| gating::watch_host(pool));
@@ -105,7 +105,7 @@ pub fn stop_sleeping(pool: &Pool, borrower: &mut Borrower) {
 
 pub fn refuse_borrower(pool: &Pool, borrower: &mut Borrower, refusal: Refusal) -> Thrown {
     if refusal != Refusal::ShutDown && borrower.wait.as_ref().is_none_or(|wait| wait.seconds.is_none()) {
-        pool.change(|ledger| ledger.turn_away());
+        pool.change(|ledger| ledger.counters_mut().rejected += 1);
     }
     borrower.is_refused = true;
     refuse_after(refusal, pool.failures().last())
@@ -122,7 +122,7 @@ pub fn refuse_if_impatient(pool: &Pool, borrower: &mut Borrower) -> Outcome {
 /// Counts and logs the time-out that has been thrown.
 pub fn time_out(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Thrown {
     borrower.is_refused = true;
-    pool.change(|ledger| ledger.time_out());
+    pool.change(|ledger| ledger.counters_mut().timeouts += 1);
     let log = if borrower.obstacle == Obstacle::NoPlace { report::log_timeout_for_place } else { report::log_timeout };
     let Err(thrown) = finally::<std::convert::Infallible>(Err(thrown), || log(pool));
     thrown

@@ -29,7 +29,8 @@ pub enum Waited {
 pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
     let Some(queue) = warm::queue_to_wait_in(pool) else { return Ok(None) };
     let version = pool.ledger(Ledger::version);
-    let task = stack::current_task(&queue).inspect_err(|_| pool.change(Ledger::turn_away))?;
+    let task =
+        stack::current_task(&queue).inspect_err(|_| pool.change(|ledger| ledger.counters_mut().rejected += 1))?;
     // Other code may have run during that call.
     let is_unchanged = pool.is_in_own_fork()
         && queue.is_exhausted()
@@ -37,13 +38,13 @@ pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
     let Some(task) = task.filter(|_| is_unchanged) else { return Ok(None) };
     let arrival = clock::monotonic();
     let patience = Patience::beginning(|| arrival, warm::wait_timeout(pool));
-    pool.change(Ledger::begin_wait);
+    pool.change(|ledger| ledger.counters_mut().waits += 1);
     let verdict = stack::wait(&queue, &task, Want::Permit { arrival }, patience.deadline, |_| Ok(()));
     let seconds = seconds_between(arrival, clock::monotonic());
     if let Some((connection, loan)) =
         matches!(verdict, Ok(Verdict::Granted)).then(|| warm::borrow(pool, true)).flatten()
     {
-        pool.change(|ledger| ledger.end_wait(seconds));
+        pool.change(|ledger| ledger.counters_mut().end_wait(seconds));
         return Ok(Some(Waited::Lent(connection, loan)));
     }
     let wait = Wait { arrival, task: Some(task), granted_at: None, seconds: Some(seconds), is_sleeper: false };
@@ -164,7 +165,8 @@ pub fn bounded_for_host(pool: &Pool, borrower: &mut Borrower, patience: Patience
 fn task_of(pool: &Pool, borrower: &mut Borrower, queue: &NativeStack) -> Outcome<Option<Value>> {
     let task = &mut borrower.begin_wait().task;
     if task.is_none() {
-        *task = stack::current_task(queue).inspect_err(|_| pool.change(|ledger| ledger.turn_away()))?;
+        *task =
+            stack::current_task(queue).inspect_err(|_| pool.change(|ledger| ledger.counters_mut().rejected += 1))?;
     }
     Ok(task.clone())
 }
@@ -204,6 +206,6 @@ pub fn count_wait(pool: &Pool, borrower: &mut Borrower) {
     let seconds = &mut borrower.begin_wait().seconds;
     if seconds.is_none() {
         *seconds = Some(0.0);
-        pool.change(|ledger| ledger.begin_wait());
+        pool.change(|ledger| ledger.counters_mut().waits += 1);
     }
 }

@@ -7,7 +7,7 @@ use super::server::Server;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::{self, Choice, Driver, Limits};
 use super::worker::{self, with_server, with_servers};
-use crate::engine::{Key, Ledger, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, seconds_between};
+use crate::engine::{Counters, Key, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, seconds_between};
 use crate::error_log;
 use crate::host::background::{self, Round};
 use crate::host::{Nap, describe_holders, is_limited_pool_at_work};
@@ -48,7 +48,8 @@ pub fn limits_for(driver: Driver) -> Option<Limits> {
     Limits::read().ok()
 }
 
-pub fn connect(name: &str, login: Login, limits: Limits, driver: &mut impl Connect) -> Connected {
+/// Without a `login`, the session counts towards the limit and is never parked.
+pub fn connect(name: &str, login: Option<Login>, limits: Limits, driver: &mut impl Connect) -> Connected {
     worker::free_dropped_streams();
     if let Err(trouble) = enter(name, limits) {
         error_log::write(&format!("Sessions are not reused. {trouble}"));
@@ -58,7 +59,7 @@ pub fn connect(name: &str, login: Login, limits: Limits, driver: &mut impl Conne
     let connected = if call.take_parked(driver) { Connected::Done } else { call.open(driver) };
     with_server(name, |server| {
         server.callers = server.callers.saturating_sub(1);
-        call.waited.into_iter().for_each(|seconds| server.change(|ledger| ledger.end_wait(seconds)));
+        call.waited.into_iter().for_each(|seconds| server.change(|ledger| ledger.counters_mut().end_wait(seconds)));
         if server.ledger().count(Phase::Closing) > 0 {
             background::look_by(0);
         } else if !server.is_needed() {
@@ -82,7 +83,7 @@ fn enter(name: &str, limits: Limits) -> Result<(), String> {
 
 struct Call<'a> {
     name: &'a str,
-    login: Login,
+    login: Option<Login>,
     limits: Limits,
     arrival: Nanos,
     /// The seconds that it has waited for a place, if it has.
@@ -98,7 +99,7 @@ enum NoPlace {
 impl Call<'_> {
     fn take_parked(&self, driver: &mut impl Connect) -> bool {
         while let Some((key, mut session, parked)) =
-            with_server(self.name, |it| it.unpark(&self.login, self.arrival)).flatten()
+            with_server(self.name, |it| it.unpark(self.login.as_ref()?, self.arrival)).flatten()
         {
             let answer = sign_of_life(&mut *session, parked);
             if let Some(client) = (answer == Answer::Good).then(|| driver.adopt(&mut *session)).flatten() {
@@ -124,8 +125,8 @@ impl Call<'_> {
                 Ok(key) => key,
                 Err(cause) => return self.refuse(cause),
             };
-            let opened = driver.open();
-            if self.record(key, opened) || clock::monotonic() >= deadline {
+            let (began, opened) = (clock::monotonic(), driver.open());
+            if self.record(key, began, opened) || clock::monotonic() >= deadline {
                 return Connected::Done;
             }
             // For now the host's limit is what it holds, so somebody has to close a parked session.
@@ -139,18 +140,26 @@ impl Call<'_> {
     }
 
     /// False if no session was opened.
-    fn record(&self, key: Key, opened: Option<(ClientId, Option<Box<dyn Session>>)>) -> bool {
+    fn record(&self, key: Key, began: Nanos, opened: Option<(ClientId, Option<Box<dyn Session>>)>) -> bool {
         let is_open = opened.is_some();
         with_server(self.name, |server| {
             let Some((client, session)) = opened else {
-                return server.change(|ledger| (ledger.fail_build(key), ledger.count_failed_build()).0);
+                return server.change(|ledger| {
+                    ledger.fail_build(key);
+                    ledger.counters_mut().create_failures += 1;
+                });
             };
-            server.change(|ledger| (ledger.receive_built(key), ledger.take_back(key)));
+            server.change(|ledger| {
+                ledger.receive_built(key);
+                ledger.take_back(key);
+                ledger.counters_mut().end_connect(seconds_between(began, clock::monotonic()));
+            });
             let lifetime = self.limits.max_lifetime as f64 * (1.0 - JITTER * os::random().f64());
             if let Some(details) = server.details(key) {
-                (details.login, details.retires) = (self.login.clone(), clock::monotonic() + lifetime as Nanos);
+                (details.login, details.retires) =
+                    (self.login.clone().unwrap_or_default(), clock::monotonic() + lifetime as Nanos);
             }
-            lend(server, key, client, session);
+            lend(server, key, client, session.filter(|_| self.login.is_some()));
         });
         is_open
     }
@@ -168,7 +177,7 @@ impl Call<'_> {
         let mut place = with_server(self.name, first_try).ok_or(NoPlace::HostLost).transpose();
         let (began, mut asked) = (clock::monotonic(), 0);
         if place.is_none() && self.waited.is_none() {
-            with_server(self.name, |server| server.change(Ledger::begin_wait));
+            with_server(self.name, |server| server.change(|ledger| ledger.counters_mut().waits += 1));
             self.waited = Some(0.0);
         }
         while place.is_none() {
@@ -189,17 +198,17 @@ impl Call<'_> {
 
     fn refuse(&self, cause: NoPlace) -> Connected {
         let Self { name, limits: Limits { host_max_size, wait_timeout, .. }, .. } = self;
-        let (count, what): (fn(&mut Ledger<_>), _) = match cause {
+        let what = match cause {
             NoPlace::HostLost => return Connected::LeftAlone,
-            NoPlace::TimedOut => {
-                (Ledger::time_out, format!("none came free in {} s", seconds_between(0, *wait_timeout)))
+            NoPlace::TimedOut => format!("none came free in {} s", seconds_between(0, *wait_timeout)),
+            NoPlace::Deadlock => {
+                "this nested connect would wait for ever, as all that hold one wait for another".into()
             }
-            NoPlace::Deadlock => (
-                Ledger::turn_away,
-                "this nested connect would wait for ever, as all that hold one wait for another".into(),
-            ),
         };
-        let holders = with_server(name, |server| (server.change(count), server.gates.holders()).1).unwrap_or_default();
+        let count =
+            |it: &mut Counters| if matches!(cause, NoPlace::TimedOut) { it.timeouts += 1 } else { it.rejected += 1 };
+        with_server(name, |server| server.change(|ledger| count(ledger.counters_mut())));
+        let holders = with_server(name, |server| server.gates.holders()).unwrap_or_default();
         let message = format!(
             "No place for a session to {name}: windwalker_pool.reuse.host_max_size is {host_max_size}, and {what}."
         );

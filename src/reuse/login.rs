@@ -10,19 +10,21 @@ use nix::unistd::geteuid;
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Login {
     parameters: Vec<Vec<u8>>,
-    /// Another directory or tenant can have another certificate under the same path.
-    files: Vec<Option<(u64, u64, i64, i64)>>,
+    /// The same path can lead to another certificate or password by the next request.
+    files: [Option<(u64, u64, i64, i64)>; 5],
     /// A server can tell who is at the other end of a local socket.
     user: u32,
 }
 
 impl Login {
-    pub fn new(parameters: Vec<Vec<u8>>, paths: impl IntoIterator<Item = Vec<u8>>) -> Self {
+    /// `None` if a path is relative, because its meaning then depends on the request's directory.
+    pub fn new(parameters: Vec<Vec<u8>>, paths: [Vec<u8>; 5]) -> Option<Self> {
+        paths.iter().all(|path| path.is_empty() || path.starts_with(b"/")).then_some(())?;
         let identify = |path: Vec<u8>| {
             let found = (!path.is_empty()).then(|| std::fs::metadata(OsStr::from_bytes(&path)).ok())??;
             Some((found.dev(), found.ino(), found.ctime(), found.ctime_nsec()))
         };
-        Self { parameters, files: paths.into_iter().map(identify).collect(), user: geteuid().as_raw() }
+        Some(Self { parameters, files: paths.map(identify), user: geteuid().as_raw() })
     }
 }
 

@@ -9,6 +9,8 @@ mod connecting;
 mod login;
 #[cfg(all(pdo, mysqlnd))]
 mod mysql;
+#[cfg(all(pdo, mysqlnd))]
+mod mysql_line;
 mod parking;
 #[cfg(pdo)]
 mod postgres;
@@ -18,6 +20,6 @@ mod settings;
 mod switch;
 mod worker;
 
-pub use parking::forbid_parking;
+pub use parking::{forbid_parking, write_off};
 pub use settings::{DEFINITIONS as SETTINGS, FOLDER};
 pub use switch::{begin_request, check_settings, end_process, end_request, status};

@@ -2,29 +2,49 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
 
 use super::connecting::{self, Connect, Connected};
 use super::login::{Login, server_name};
+use super::mysql_line::Line;
 use super::parking;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Driver;
 use crate::drivers::mysql::says_read_only;
 use crate::drivers::mysql::setup::{Setup, Verdict};
-use crate::drivers::mysql::wire::{self, Command, Reply};
-use crate::engine::{MILLISECOND, Nanos, SECOND, deadline_after};
+use crate::drivers::mysql::wire::{self, Reply};
+use crate::engine::{MILLISECOND, Nanos, SECOND};
+use crate::error_log;
 use crate::os::clock;
 use crate::os::socket::Socket;
 use crate::zend::ClientId;
-use crate::zend::below::mysql::{self as below, Closing, Greeting, Handshake, Hooks, Stream};
-use crate::zend::mysqlnd::{packets_of, read_packet};
+use crate::zend::below::mysql::{self as below, Closing, Greeting, Handshake, Hooks};
 
 const CANNOT_CONNECT: u32 = 2002;
-const GONE_AWAY: u32 = 2006;
 /// For the server, and twice for one user.
 const TOO_MANY_CONNECTIONS: [u32; 3] = [1040, 1203, 1226];
 
 /// It has a row if the server is read-only, as it may be after a failover.
 const PING: &str = "SELECT 1 FROM DUAL WHERE @@read_only OR @@innodb_read_only LIMIT 1";
+
+/// Some proxies hang up on commands that are sent together. Sessions to such a server are not parked for this long.
+const UNFIT_FOR: Nanos = 300 * SECOND;
+
+/// By name, with the time until which each counts as unfit.
+static UNFIT_SERVERS: Mutex<BTreeMap<String, Nanos>> = Mutex::new(BTreeMap::new());
+
+fn is_unfit(server: &str) -> bool {
+    let mut servers = UNFIT_SERVERS.lock();
+    servers.retain(|_, until| clock::monotonic() < *until);
+    servers.contains_key(server)
+}
+
+fn note_unfit(server: &str) {
+    UNFIT_SERVERS.lock().insert(server.into(), clock::monotonic() + UNFIT_FOR);
+    error_log::write(&format!("Sessions are not reused for {server}, which did not answer commands sent together."));
+}
 
 pub fn install() -> Result<(), String> {
     below::install::<Mysql>()
@@ -49,59 +69,24 @@ enum Question {
     Ping,
 }
 
-/// Commands and their replies, on a stream that is below PHP.
-struct Line {
-    stream: Stream,
-    received: Vec<u8>,
-    unread_replies: usize,
-}
-
-impl Line {
-    fn new(stream: Stream) -> Self {
-        Self { stream, received: Vec::new(), unread_replies: 0 }
-    }
-
-    fn send(&mut self, commands: &[Command]) -> bool {
-        self.unread_replies = commands.len();
-        self.stream.send(&packets_of(commands))
-    }
-
-    /// The error is never [`Answer::Good`]. Anything that comes besides the replies is a bad sign.
-    fn replies(&mut self, deadline: Nanos) -> Result<Vec<Reply>, Answer> {
-        loop {
-            if !self.stream.receive(&mut self.received) {
-                return Err(Answer::Bad);
-            }
-            let mut rest = self.received.as_slice();
-            let mut next_reply = || wire::read_reply(|| read_packet(|length| rest.split_off(..length).map(Vec::from)));
-            if let Some(replies) = (0..self.unread_replies).map(|_| next_reply()).collect() {
-                let is_all = rest.is_empty();
-                (self.received, self.unread_replies) = Default::default();
-                return if is_all { Ok(replies) } else { Err(Answer::Bad) };
-            }
-            if !self.stream.wait_for_input(deadline) {
-                return Err(Answer::Awaited);
-            }
-        }
-    }
-
-    fn exchange(&mut self, commands: &[Command], deadline: Nanos) -> Result<Vec<Reply>, Answer> {
-        if self.send(commands) { self.replies(deadline) } else { Err(Answer::Bad) }
-    }
-}
-
 fn says_it_is_read_only(replies: &[Reply]) -> Option<bool> {
     Some(!replies.last()?.as_ref().ok()?.rows.is_empty())
 }
 
 impl Hooks for Mysql {
+    fn forget(client: ClientId) {
+        parking::take_back(client).into_iter().for_each(|returned| returned.note_closed(None));
+    }
+
     fn connect(handshake: &mut Handshake) -> bool {
         let Some(limits) = connecting::limits_for(Driver::Mysql) else { return handshake.connect(false) };
         let address = handshake.address();
         let address = address.strip_prefix(b"tcp://").or(address.strip_prefix(b"unix://")).unwrap_or(&address);
-        let login = Login::new(handshake.parameters(), handshake.files());
-        let mut call = Call { handshake, is_connected: false };
-        match connecting::connect(&server_name(Driver::Mysql.name(), address), login, limits, &mut call) {
+        let name = server_name(Driver::Mysql.name(), address);
+        let is_relative_socket = handshake.address().starts_with(b"unix://") && !address.starts_with(b"/");
+        let login = Login::new(handshake.parameters(), handshake.files()).filter(|_| !is_relative_socket);
+        let mut call = Call { handshake, name: &name, is_connected: false };
+        match connecting::connect(&name, login, limits, &mut call) {
             Connected::Done => call.is_connected,
             Connected::LeftAlone => call.handshake.connect(false),
             Connected::Refused(message) => (call.handshake.set_error(CANNOT_CONNECT, &message), false).1,
@@ -111,6 +96,7 @@ impl Hooks for Mysql {
     fn close(mut closing: Closing) {
         let Some(mut returned) = parking::take_back(closing.id()) else { return };
         if let Some(session) = returned.session::<Self>()
+            && session.greeting.thread_id == closing.thread_id()
             && let Some(stream) = closing.take_stream()
         {
             session.line = Some(Line::new(stream));
@@ -136,6 +122,7 @@ impl Hooks for Mysql {
 
 struct Call<'a> {
     handshake: &'a mut Handshake,
+    name: &'a str,
     is_connected: bool,
 }
 
@@ -146,7 +133,7 @@ impl Call<'_> {
         let Some(stream) = self.handshake.take_stream() else { return Ok(None) };
         stream.close_on_exec();
         let line = RefCell::new(Line::new(stream));
-        let deadline = deadline_after(self.handshake.read_timeout().into(), clock::monotonic);
+        let deadline = clock::monotonic() + LONGEST_SILENCE;
         let is_read_only = RefCell::new(None);
         let setup = Setup::learn(false, |commands| {
             let mut replies = line.borrow_mut().exchange(&[commands, &[wire::query(PING)]].concat(), deadline)?;
@@ -166,11 +153,14 @@ impl Call<'_> {
 impl Connect for Call<'_> {
     fn open(&mut self) -> Option<(ClientId, Option<Box<dyn Session>>)> {
         self.handshake.start_over();
-        let may_park = !self.handshake.is_compressed();
+        let may_park = !self.handshake.is_compressed() && !is_unfit(self.name);
         self.handshake.connect(may_park).then_some(())?;
-        let session = if may_park { self.learn() } else { Ok(None) };
-        let session =
-            session.inspect_err(|_| self.handshake.set_error(GONE_AWAY, "MySQL server has gone away")).ok()?;
+        let Ok(session) = (if may_park { self.learn() } else { Ok(None) }) else {
+            note_unfit(self.name);
+            self.handshake.start_over();
+            self.is_connected = self.handshake.connect(false);
+            return self.is_connected.then(|| (self.handshake.id(), None));
+        };
         self.is_connected = true;
         Some((self.handshake.id(), session.map(|session| Box::new(session) as _)))
     }
@@ -217,6 +207,7 @@ impl Mysql {
             (Question::Ping, _) => says_it_is_read_only(replies) == self.is_read_only,
             (Question::Reset, [reset @ .., Ok(last)]) if last.is_end_mark => {
                 let verdict = self.setup.judge(reset);
+                self.greeting.server_status = last.status;
                 self.needs_login = matches!(verdict, Verdict::InDatabase);
                 !matches!(verdict, Verdict::Failed(_))
             }

@@ -20,10 +20,12 @@ pub struct Returned {
     key: Key,
     /// Or else why it is not to be parked.
     session: Result<Box<dyn Session>, Reason>,
+    /// A child may still be using its copy of the handle.
+    is_shared: bool,
 }
 
-fn find(servers: &mut [Server], client: ClientId) -> Option<(&mut Server, Key)> {
-    worker::own(servers).find_map(|server| {
+fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId) -> Option<(&'a mut Server, Key)> {
+    servers.find_map(|server| {
         let (key, _) = server.in_phase(Phase::Lent).find(|(_, details)| details.client == Some(client))?;
         Some((server, key))
     })
@@ -31,20 +33,25 @@ fn find(servers: &mut [Server], client: ClientId) -> Option<(&mut Server, Key)> 
 
 /// `None` for a connection that was left alone.
 pub fn take_back(client: ClientId) -> Option<Returned> {
-    let (server, key, session) = with_servers(|servers| {
-        let (server, key) = find(servers, client)?;
+    let (server, key, session, is_shared) = with_servers(|servers| {
+        let (server, key) = find(worker::own(servers), client)?;
         server.change(|ledger| ledger.take_back(key));
         let (must_yield, marked) = (server.gates.must_yield(false), server.ledger().slot(key)?.drop_reason());
         let details = server.details(key)?;
-        // A child may still be using its copy of the handle.
-        let is_own = details.children == fork::children() && !is_limited_pool_at_work();
+        let is_shared = details.children != fork::children();
         let fault = marked
             .or((clock::monotonic() >= details.retires).then_some(Reason::MaxLifetime))
             .or(must_yield.then_some(Reason::Yielded));
-        let session = details.session.take().filter(|_| is_own).ok_or(Reason::Requested);
-        Some((server.name.clone(), key, fault.map_or(session, Err)))
+        let session =
+            details.session.take().filter(|_| !is_shared && !is_limited_pool_at_work()).ok_or(Reason::Requested);
+        Some((server.name.clone(), key, fault.map_or(session, Err), is_shared))
     })?;
-    Some(Returned { server, key, session: if worker::employ_background() { session } else { Err(Reason::Error) } })
+    Some(Returned {
+        server,
+        key,
+        is_shared,
+        session: if worker::employ_background() { session } else { Err(Reason::Error) },
+    })
 }
 
 impl Returned {
@@ -70,7 +77,7 @@ impl Returned {
 
     /// For a session that the driver has closed. `socket` is a copy, on which the server will hang up.
     pub fn note_closed(self, socket: Option<Socket>) {
-        let socket = socket.filter(|_| worker::employ_background());
+        let socket = socket.filter(|_| !self.is_shared && worker::employ_background());
         let reason = self.session.err().unwrap_or(Reason::ResetFailed);
         with_server(&self.server, |server| server.await_hang_up(self.key, reason, socket));
         background::look_by(0);
@@ -90,7 +97,9 @@ fn close_surplus(servers: &mut [Server]) -> bool {
 
 /// Has the session really closed when its handle is freed.
 pub fn forbid_parking(client: ClientId) {
-    with_servers(|servers| find(servers, client).map(|(it, key)| it.change(|it| it.mark(key, Reason::Requested))));
+    with_servers(|servers| {
+        find(worker::own(servers), client).map(|(it, key)| it.change(|it| it.mark(key, Reason::Requested)))
+    });
 }
 
 /// A server has refused a write. After a failover, a new session would reach another.
@@ -101,4 +110,21 @@ pub fn retire_all(driver: Driver) {
     };
     with_servers(|servers| worker::own(servers).filter(|it| it.name.starts_with(driver.name())).for_each(retire));
     background::look_by(0);
+}
+
+/// Has every worker of the host close the sessions that it has parked.
+pub fn close_parked_on_host(driver: Driver) {
+    let close = |server: &mut Server| {
+        server.keys_in(Phase::Idle).into_iter().for_each(|key| server.close(key, Reason::Retired));
+        server.gates.ask_all_to_close();
+    };
+    with_servers(|servers| worker::own(servers).filter(|it| it.name.starts_with(driver.name())).for_each(close));
+    background::look_by(0);
+}
+
+/// For the background thread, which has ended a session that a pool's idle connection has.
+pub fn write_off(client: ClientId) {
+    with_servers(|servers| {
+        find(servers.iter_mut(), client).map(|(it, key)| it.await_hang_up(key, Reason::Yielded, None))
+    });
 }

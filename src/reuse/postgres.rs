@@ -69,6 +69,17 @@ impl Hooks for Postgres {
         returned.note_closed(close(connection));
     }
 
+    /// The server gives the other sessions of a database five seconds to end, before it refuses to drop or copy that.
+    fn note_sql(sql: &[u8]) {
+        let mut words = sql.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let mut next_is = |wanted: &[&str]| {
+            words.next().is_some_and(|word| wanted.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes())))
+        };
+        if next_is(&["drop", "create", "alter"]) && next_is(&["database"]) {
+            parking::close_parked_on_host(Driver::Postgres);
+        }
+    }
+
     fn note_error(sqlstate: &[u8]) {
         if sqlstate == READ_ONLY_TRANSACTION {
             parking::retire_all(Driver::Postgres);
@@ -91,7 +102,7 @@ fn close(mut connection: Detached) -> Option<Socket> {
 }
 
 /// libpq fills in from the environment what the string leaves out, and a script can change that.
-fn identify(parameters: &Parameters) -> Option<(String, Login)> {
+fn identify(parameters: &Parameters) -> Option<(String, Option<Login>)> {
     let given = parameters.parse()?;
     let is_libpqs = |name: &[u8]| name.starts_with(b"PG") || name.starts_with(b"KRB5") || name == b"HOME";
     let environment = std::env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec()));
@@ -102,7 +113,8 @@ fn identify(parameters: &Parameters) -> Option<(String, Login)> {
     };
     let host = value("host", "PGHOST").or(value("hostaddr", "PGHOSTADDR")).or(value("service", "PGSERVICE"));
     let address = [host.unwrap_or("localhost".into()), value("port", "PGPORT").unwrap_or("5432".into())].join(&b':');
-    let files = FILES.map(|(keyword, variable)| value(keyword, variable).unwrap_or_default());
+    let files =
+        FILES.map(|(keyword, variable)| value(keyword, variable).filter(|it| it != b"system").unwrap_or_default());
     let variables = environment.into_iter().flat_map(|(name, value)| [name, value]);
     let login = Login::new(variables.chain([parameters.as_bytes().into()]).collect(), files);
     Some((server_name(Driver::Postgres.name(), &address), login))

@@ -136,7 +136,8 @@ impl Server {
         }
         self.finish_closing(round);
         for key in self.keys_in(Phase::Idle) {
-            self.fault_of(key, round.now).into_iter().for_each(|reason| self.close(key, reason));
+            let fault = self.fault_of(key, round.now).or(round.must_close_all.then_some(Reason::Retired));
+            fault.into_iter().for_each(|reason| self.close(key, reason));
         }
         let shortfall = self.gates.shortfall(0, || 0) - self.ledger.count(Phase::Closing);
         let mut parked: Vec<_> = self.in_phase(Phase::Idle).map(|(key, details)| (details.parked, key)).collect();

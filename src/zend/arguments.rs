@@ -8,7 +8,7 @@ use super::{ClassRef, Frame, Object, Outcome, Thrown, Value, check};
 /// Arguments that fit their signature.
 pub struct Args(Frame);
 
-const FIRST_ARGUMENT: usize = size_of::<sys::zend_execute_data>().div_ceil(size_of::<Raw>());
+pub(super) const FIRST_ARGUMENT: usize = super::generated::VALUE_OF_ZEND_CALL_FRAME_SLOT as usize;
 
 impl Args {
     #[inline(always)]

@@ -106,11 +106,11 @@ impl ClassRef {
                 return false;
             };
             (0..constructor.common.num_args as usize).any(|index| {
-                let name = (*constructor.common.arg_info.add(index)).name;
                 if u32::from(constructor.type_) == sys::ZEND_INTERNAL_FUNCTION {
-                    CStr::from_ptr(name.cast()).to_bytes() == wanted.as_bytes()
+                    CStr::from_ptr((*constructor.internal_function.arg_info.add(index)).name).to_bytes()
+                        == wanted.as_bytes()
                 } else {
-                    Text::share(name).as_bytes() == wanted.as_bytes()
+                    Text::share((*constructor.op_array.arg_info.add(index)).name).as_bytes() == wanted.as_bytes()
                 }
             })
         }

@@ -157,7 +157,7 @@ pub enum Access {
 
 pub struct Property {
     pub name: &'static CStr,
-    pub(super) access: Access,
+    pub access: Access,
     pub holds: Type,
     pub(super) initial: Initial,
     /// Its slot in the object. Start-up checks that PHP agrees.

@@ -70,7 +70,7 @@ pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
         let function = (*frame).func;
         let is_internal = u32::from((*function).type_) == sys::ZEND_INTERNAL_FUNCTION;
         let module = is_internal.then(|| (*function).internal_function.module.as_ref())??;
-        let first = frame.cast::<Raw>().add(size_of::<zend_execute_data>().div_ceil(size_of::<Raw>()));
+        let first = frame.cast::<Raw>().add(super::arguments::FIRST_ARGUMENT);
         let count = (*(&raw const (*frame).This).cast::<Raw>()).extra as usize;
         Some((super::text::copy_of(module.name), (0..count).map(|at| super::Value::copy_of(first.add(at))).collect()))
     }

@@ -19,6 +19,11 @@ functions!(pub(super) Functions {
     PQerrorMessage: fn(Pointer) -> *const c_char;
     PQparameterStatus: fn(Pointer, *const c_char) -> *const c_char;
     PQsendQuery: fn(Pointer, *const c_char) -> c_int;
+    PQexec: fn(Pointer, *const c_char) -> Pointer;
+    PQprepare: fn(Pointer, *const c_char, *const c_char, c_int, Pointer) -> Pointer;
+    PQsendPrepare: fn(Pointer, *const c_char, *const c_char, c_int, Pointer) -> c_int;
+    PQexecParams: fn(Pointer, *const c_char, c_int, Pointer, Pointer, Pointer, Pointer, c_int) -> Pointer;
+    PQsendQueryParams: fn(Pointer, *const c_char, c_int, Pointer, Pointer, Pointer, Pointer, c_int) -> c_int;
     PQflush: fn(Pointer) -> c_int;
     PQconsumeInput: fn(Pointer) -> c_int;
     PQisBusy: fn(Pointer) -> c_int;

@@ -10,6 +10,7 @@ pub mod below;
 mod borrowed;
 mod call;
 mod callback;
+mod checks;
 mod class;
 mod client;
 pub mod clock;

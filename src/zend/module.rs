@@ -13,7 +13,7 @@ use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
 use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
 use super::text::copy_of;
-use super::{CALLBACK, Text, register, request, strict, sys};
+use super::{CALLBACK, Text, generated as header, register, request, strict, sys};
 
 pub trait Extension {
     fn start();
@@ -38,8 +38,8 @@ pub trait Extension {
     fn end_process();
 }
 
-const SUCCESS: c_int = 0;
-const FAILURE: c_int = -1;
+const SUCCESS: c_int = header::VALUE_OF_SUCCESS as c_int;
+const FAILURE: c_int = header::VALUE_OF_FAILURE as c_int;
 
 static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
 
@@ -134,7 +134,8 @@ pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
         _: *mut c_void,
         stage: c_int,
     ) -> c_int {
-        const BY_SCRIPT_OR_USER_FILE: c_int = 1 << 4 | 1 << 5;
+        const BY_SCRIPT_OR_USER_FILE: c_int =
+            (header::VALUE_OF_ZEND_INI_STAGE_RUNTIME | header::VALUE_OF_ZEND_INI_STAGE_HTACCESS) as c_int;
         if stage & BY_SCRIPT_OR_USER_FILE == 0 || value.is_null() {
             return SUCCESS;
         }
@@ -187,13 +188,13 @@ pub fn original_setting(name: &CStr) -> Vec<u8> {
 pub fn address_in(extension: &str) -> Option<*const c_void> {
     // SAFETY: the registry's values point to live modules, whose names are statics of their own.
     unsafe {
-        let found = sys::zend_hash_str_find(&raw const module_registry, extension.as_ptr().cast(), extension.len());
+        let found = sys::zend_hash_str_find(
+            (&raw const header::module_registry).cast(),
+            extension.as_ptr().cast(),
+            extension.len(),
+        );
         Some((*found.cast::<sys::Raw>().as_ref()?.payload.counted.cast::<ModuleEntry>()).name.cast())
     }
-}
-
-unsafe extern "C" {
-    static module_registry: sys::HashTable;
 }
 
 extern "C" fn print_info<E: Extension>(module: *mut ModuleEntry) {

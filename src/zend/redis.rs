@@ -116,7 +116,7 @@ impl RedisWatch {
 
     /// Negative seconds are no limit.
     pub fn set_read_timeout(&self, seconds: i64) {
-        const READ_TIMEOUT: c_int = 4;
+        const READ_TIMEOUT: c_int = VALUE_OF_PHP_STREAM_OPTION_READ_TIMEOUT as c_int;
         let mut timeout = libc::timeval { tv_sec: seconds, tv_usec: 0 };
         if self.is_attached() {
             // SAFETY: the stream is live, and this option takes a time.

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::declare::RUNTIME_EXCEPTION;
 use super::{Object, Outcome, Value, request, sys};
 
-const E_NOTICE: i32 = 1 << 3;
+const E_NOTICE: i32 = super::generated::VALUE_OF_E_NOTICE as i32;
 
 impl Object {
     /// As [`Self::call_named`]. A userland override keeps its warnings: it could switch Fibers, and

@@ -1,8 +1,11 @@
-//! What ext-php-rs does not bind. The signatures and flags hold for PHP 8.2 to 8.5.
+//! What ext-php-rs does not bind. The build checks all of it against the headers of the target PHP.
 
 use std::ffi::{c_char, c_int, c_void};
 
 pub use ext_php_rs::ffi::*;
+
+use super::checks::{prototypes, same_layout};
+use super::generated as header;
 
 /// A `zval` with no destructor. The crate's own type frees its value when dropped.
 #[repr(C)]
@@ -47,53 +50,66 @@ pub struct CallInfo {
     pub named_arguments: *mut HashTable,
 }
 
-const _: () = assert!(size_of::<Raw>() == size_of::<zval>());
+same_layout!(Raw = header::_zval_struct { payload: value, type_info: u1, extra: u2 });
+same_layout!(Header = header::_zend_refcounted_h { refcount: refcount, flags: u });
+same_layout!(GcBuffer = header::zend_get_gc_buffer { cursor: cur, end: end, start: start });
+same_layout!(
+    CallInfo = header::_zend_fcall_info {
+        size: size,
+        callable: function_name,
+        result: retval,
+        arguments: params,
+        object: object,
+        argument_count: param_count,
+        named_arguments: named_params
+    }
+);
 const _: () = assert!(size_of::<zend_long>() == 8, "a 64-bit PHP is needed");
 
 pub const COUNTED: u32 = IS_TYPE_REFCOUNTED << Z_TYPE_FLAGS_SHIFT;
-/// `GC_INFO_MASK | GC_NOT_COLLECTABLE`: the collector has the value already, or never wants it.
-pub const GC_NO_NEW_ROOT: u32 = 0xffff_fc00 | 1 << 4;
-pub const OBJ_WEAKLY_REFERENCED: u32 = 1 << 7;
-pub const OBJ_DESTRUCTOR_CALLED: u32 = 1 << 8;
-pub const OBJ_FREE_CALLED: u32 = 1 << 9;
-pub const PROPERTY_NEVER_SET: u32 = 1;
-pub const EG_IN_SHUTDOWN: u8 = 1;
-pub const EG_OBJECT_STORE_NO_REUSE: u8 = 2;
-pub const EG_IN_RESOURCE_SHUTDOWN: u8 = 4;
-pub const CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
-pub const FETCH_CLASS_NO_AUTOLOAD: u32 = 0x80;
-pub const INTERNAL_CLASS: u32 = 1;
-pub const BP_VAR_W: u32 = 1;
-pub const TYPE_IS_TENTATIVE: u32 = 1 << 29;
+/// The collector has the value already, or never wants it.
+pub const GC_NO_NEW_ROOT: u32 = (header::VALUE_OF_GC_INFO_MASK | header::VALUE_OF_GC_NOT_COLLECTABLE) as u32;
+pub const OBJ_WEAKLY_REFERENCED: u32 = header::VALUE_OF_IS_OBJ_WEAKLY_REFERENCED as u32;
+pub const OBJ_DESTRUCTOR_CALLED: u32 = header::VALUE_OF_IS_OBJ_DESTRUCTOR_CALLED as u32;
+pub const OBJ_FREE_CALLED: u32 = header::VALUE_OF_IS_OBJ_FREE_CALLED as u32;
+pub const PROPERTY_NEVER_SET: u32 = header::VALUE_OF_IS_PROP_UNINIT as u32;
+pub const EG_IN_SHUTDOWN: u8 = header::VALUE_OF_EG_FLAGS_IN_SHUTDOWN as u8;
+pub const EG_OBJECT_STORE_NO_REUSE: u8 = header::VALUE_OF_EG_FLAGS_OBJECT_STORE_NO_REUSE as u8;
+pub const EG_IN_RESOURCE_SHUTDOWN: u8 = header::VALUE_OF_EG_FLAGS_IN_RESOURCE_SHUTDOWN as u8;
+pub const CALL_HAS_EXTRA_NAMED_PARAMS: u32 = header::VALUE_OF_ZEND_CALL_HAS_EXTRA_NAMED_PARAMS as u32;
+pub const FETCH_CLASS_NO_AUTOLOAD: u32 = header::VALUE_OF_ZEND_FETCH_CLASS_NO_AUTOLOAD as u32;
+pub const INTERNAL_CLASS: u32 = header::VALUE_OF_ZEND_INTERNAL_CLASS as u32;
+pub const BP_VAR_W: u32 = header::VALUE_OF_BP_VAR_W as u32;
+pub const TYPE_IS_TENTATIVE: u32 = header::VALUE_OF__ZEND_IS_TENTATIVE_BIT as u32;
 #[cfg(php83)]
 pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_LITERAL_NAME_BIT;
 #[cfg(not(php83))]
 pub const TYPE_LITERAL_NAME: u32 = _ZEND_TYPE_NAME_BIT;
-pub const ATTRIBUTE_PERSISTENT: u32 = 1;
-pub const ACC_EXPLICIT_ABSTRACT_CLASS: u32 = 1 << 6;
-pub const ACC_READONLY: u32 = 1 << 7;
-pub const ACC_PROTECTED_SET: u32 = if cfg!(php84) { 1 << 11 } else { 0 };
-pub const ACC_ALLOW_DYNAMIC_PROPERTIES: u32 = 1 << 15;
+pub const ATTRIBUTE_PERSISTENT: u32 = header::VALUE_OF_ZEND_ATTRIBUTE_PERSISTENT as u32;
+pub const ACC_EXPLICIT_ABSTRACT_CLASS: u32 = header::VALUE_OF_ZEND_ACC_EXPLICIT_ABSTRACT_CLASS as u32;
+pub const ACC_READONLY: u32 = header::VALUE_OF_ZEND_ACC_READONLY as u32;
+pub const ACC_PROTECTED_SET: u32 = header::VALUE_OF_ZEND_ACC_PROTECTED_SET as u32;
+pub const ACC_ALLOW_DYNAMIC_PROPERTIES: u32 = header::VALUE_OF_ZEND_ACC_ALLOW_DYNAMIC_PROPERTIES as u32;
 
-unsafe extern "C" {
-    pub fn zend_error(level: c_int, format: *const c_char, ...);
-    pub fn zend_argument_type_error(position: u32, format: *const c_char, ...);
-    pub fn zend_zval_type_name(value: *const Raw) -> *const c_char;
-    pub fn zend_verify_scalar_type_hint(mask: u32, value: *mut Raw, strict: bool, is_internal: bool) -> bool;
-    pub fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
-    pub fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
-    pub fn php_log_err_with_severity(line: *const c_char, severity: c_int);
-    pub fn php_check_open_basedir(path: *const c_char) -> c_int;
+pub use header::{zend_argument_type_error, zend_error};
+
+prototypes! {
+    fn zend_zval_type_name(value: *const Raw) -> *const c_char;
+    fn zend_verify_scalar_type_hint(mask: u32, value: *mut Raw, strict: bool, is_internal: bool) -> bool;
+    fn zend_verify_property_type(property: *mut zend_property_info, value: *mut Raw, strict: bool) -> bool;
+    fn zend_generator_check_placeholder_frame(frame: *mut zend_execute_data) -> *mut zend_execute_data;
+    fn php_log_err_with_severity(line: *const c_char, severity: c_int);
+    fn php_check_open_basedir(path: *const c_char) -> c_int;
     #[cfg(not(php_debug))]
-    pub fn _zend_mem_block_size(block: *mut c_void) -> usize;
-    pub fn zend_fiber_switch_blocked() -> bool;
-    pub fn zend_hash_internal_pointer_end_ex(table: *const HashTable, position: *mut u32);
-    pub fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
-    pub fn zend_unregister_ini_entries_ex(module_number: c_int, module_type: c_int);
-    pub fn display_ini_entries(module: *mut zend_module_entry);
-    pub fn zval_try_get_string_func(value: *const Raw) -> *mut zend_string;
-    pub fn zend_call_function(call: *mut CallInfo, target: *mut zend_fcall_info_cache) -> c_int;
-    pub fn zend_is_callable_at_frame(
+    fn _zend_mem_block_size(block: *mut c_void) -> usize;
+    fn zend_fiber_switch_blocked() -> bool;
+    fn zend_hash_internal_pointer_end_ex(table: *const HashTable, position: *mut u32);
+    fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
+    fn zend_unregister_ini_entries_ex(module_number: c_int, module_type: c_int);
+    fn display_ini_entries(module: *mut zend_module_entry);
+    fn zval_try_get_string_func(value: *const Raw) -> *mut zend_string;
+    fn zend_call_function(call: *mut CallInfo, target: *mut zend_fcall_info_cache) -> c_int;
+    fn zend_is_callable_at_frame(
         callable: *const Raw,
         object: *mut zend_object,
         frame: *mut zend_execute_data,
@@ -101,23 +117,23 @@ unsafe extern "C" {
         target: *mut zend_fcall_info_cache,
         error: *mut *mut c_char,
     ) -> bool;
-    pub fn zend_release_fcall_info_cache(target: *mut zend_fcall_info_cache);
-    pub fn zend_create_fake_closure(
+    fn zend_release_fcall_info_cache(target: *mut zend_fcall_info_cache);
+    fn zend_create_fake_closure(
         result: *mut Raw,
         function: *mut zend_function,
         scope: *mut zend_class_entry,
         called_scope: *mut zend_class_entry,
         this: *const Raw,
     );
-    pub fn object_init_ex(result: *mut Raw, class: *mut zend_class_entry) -> c_int;
-    pub fn zend_objects_destroy_object(object: *mut zend_object);
-    pub fn zend_weakrefs_notify(object: *mut zend_object);
-    pub fn zend_std_get_gc(object: *mut zend_object, table: *mut *mut zval, length: *mut c_int) -> *mut HashTable;
-    pub fn zend_std_get_properties_for(object: *mut zend_object, purpose: u32) -> *mut HashTable;
-    pub fn zend_get_gc_buffer_create() -> *mut GcBuffer;
-    pub fn zend_get_gc_buffer_grow(buffer: *mut GcBuffer);
-    pub fn zend_ref_add_type_source(sources: *mut c_void, property: *mut zend_property_info);
-    pub fn zend_add_attribute(
+    fn object_init_ex(result: *mut Raw, class: *mut zend_class_entry) -> c_int;
+    fn zend_objects_destroy_object(object: *mut zend_object);
+    fn zend_weakrefs_notify(object: *mut zend_object);
+    fn zend_std_get_gc(object: *mut zend_object, table: *mut *mut zval, length: *mut c_int) -> *mut HashTable;
+    fn zend_std_get_properties_for(object: *mut zend_object, purpose: u32) -> *mut HashTable;
+    fn zend_get_gc_buffer_create() -> *mut GcBuffer;
+    fn zend_get_gc_buffer_grow(buffer: *mut GcBuffer);
+    fn zend_ref_add_type_source(sources: *mut c_void, property: *mut zend_property_info);
+    fn zend_add_attribute(
         attributes: *mut *mut HashTable,
         name: *mut zend_string,
         argument_count: u32,
@@ -125,7 +141,7 @@ unsafe extern "C" {
         position: u32,
         line: u32,
     ) -> *mut c_void;
-    pub fn zend_declare_typed_property(
+    fn zend_declare_typed_property(
         class: *mut zend_class_entry,
         name: *mut zend_string,
         default: *mut Raw,

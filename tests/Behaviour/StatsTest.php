@@ -95,7 +95,7 @@ final class StatsTest extends TestCase
         $expected = [
             "db_client_connection_count{{$name},db_client_connection_state=\"idle\"} 4",
             "db_client_connection_count{{$name},db_client_connection_state=\"used\"} 1",
-            "db_client_connection_max{{$name}} 5",
+            "db_client_connection_limit{{$name}} 5",
             "db_client_connection_idle_min{{$name}} 2",
             "db_client_connection_pending_requests{{$name}} 0",
             "db_client_connection_timeouts_total{{$name}} 0",

@@ -9,6 +9,7 @@ use RuntimeException;
 /** Another process with a pool on a PhpStack, which does as it is told. It is killed with this object. */
 final class Worker
 {
+    public readonly int $id;
     private $process;
     private array $pipes = [];
 
@@ -19,7 +20,7 @@ final class Worker
         $settings = $library ? ['-n', "-dextension=$library", '-dinclude_path=' . get_include_path()] : [];
         $command = [PHP_BINARY, ...$settings, $folder, __DIR__ . '/evaluate.php', json_encode($options)];
         $this->process = proc_open($command, [['pipe', 'r'], ['pipe', 'w'], ['redirect', 1]], $this->pipes);
-        $this->ask('');
+        $this->id = $this->ask('return getmypid();');
     }
 
     /** The code sees $pool, $newPool and the list $held. It does not wait for the answer. */

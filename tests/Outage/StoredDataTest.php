@@ -57,7 +57,10 @@ final class StoredDataTest extends TestCase
         $stats = self::open('stats-format-2.txt');
 
         self::assertSame(['shop', 2, ['requested' => 1]], [$stats->name, $stats->borrows, $stats->dropped]);
-        self::assertSame(file_get_contents(dirname(__DIR__) . '/fixtures/stats-format-2.txt'), serialize($stats));
+        $stored = file_get_contents(dirname(__DIR__) . '/fixtures/stats-format-2.txt');
+        self::assertStringContainsString(substr(strstr($stored, '{'), 0, -1), serialize($stats));
+        $connects = 'db_client_connection_create_time_seconds_count{db_client_connection_pool_name="shop"} 0';
+        self::assertStringContainsString($connects, PoolStats::toPrometheus($stats));
     }
 
     public function testTheirWaitsAreInTheHistogramsLastBucket(): void

@@ -28,6 +28,9 @@ final class DebTest extends ShellTestCase
         self::assertSame(['cli', 'fpm'], $this->loadedBy());
         self::assertSame('', $this->inside('for tool in cargo rustc cc gcc make; do command -v $tool || :; done'));
         $this->assertTheReadmeExampleRuns();
+        self::assertStringContainsString(phpversion('windwalker_pool'), $this->inside('windwalker-pool --version'));
+        $notices = $this->inside('cat /usr/share/doc/' . self::PACKAGE . '/copyright');
+        self::assertMatchesRegularExpression('/Kubo Takehiro.*ext-php-rs.*parking_lot/s', $notices);
 
         $this->install(2);
         self::assertSame(['cli', 'fpm'], $this->loadedBy());
@@ -71,6 +74,7 @@ final class DebTest extends ShellTestCase
         $debs = "{$this->folder->path}/root/debs";
         self::assertSame(1, preg_match('/^Built (dist\/.*\.deb)$/m', self::succeed('make package'), $built));
         self::succeed("for revision in 2 3 4; do scripts/package-deb $debs \$revision; done; cp $built[1] $debs");
+        self::assertSame('', self::succeed("lintian --allow-root --fail-on error,warning $built[1]"));
     }
 
     private function assertRefusedWithoutPhp(): void

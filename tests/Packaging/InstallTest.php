@@ -19,6 +19,7 @@ final class InstallTest extends ShellTestCase
 
         self::assertStringContainsString('Installed', self::succeed('make install; make install', env: $env));
         self::assertCount(1, preg_grep('/windwalker_pool\.so$/', $this->files('root')));
+        self::assertStringContainsString('Usage', self::succeed('root/usr/local/bin/windwalker-pool -h', $this->folder->path));
         $settings = self::succeed('find root -type f -name "*.ini" | xargs cat', $this->folder->path);
         self::assertSame("extension=windwalker_pool\n", $settings);
 

@@ -19,6 +19,18 @@ final class PackageTest extends ShellTestCase
         self::assertDirectoryDoesNotExist("$folder/dist");
     }
 
+    public function testTheBinaryForPieHasTheNameThatPieLooksForAndLoads(): void
+    {
+        $folder = $this->folder->path;
+        self::succeed("scripts/package-pie $folder");
+        $series = PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $name = 'php_windwalker_pool-' . phpversion('windwalker_pool') . "_php$series-";
+
+        self::assertMatchesRegularExpression("/\/$name(x86_64|arm64)-linux-(glibc|musl)(-debug)?(-zts)?\.tgz$/", glob("$folder/*")[0]);
+        $loaded = self::succeed('tar -xzf *.tgz; "$PHP" -n -d extension=./windwalker_pool.so -m', $folder);
+        self::assertStringContainsString("\nwindwalker_pool\n", $loaded);
+    }
+
     /** PIE has Composer unpack the archive, and then builds in the folder that composer.json names. */
     public function testComposerUnpacksTheArchiveForPieToWhereTheBuildPathLeads(): void
     {

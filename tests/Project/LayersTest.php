@@ -14,7 +14,7 @@ final class LayersTest extends TestCase
     /** Each may use only those before it. */
     private const LAYERS = [
         'line', 'engine', 'os', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'host', 'runtime',
-        'drivers', 'reuse', 'options', 'connection', 'stack', 'pool', 'compat', 'classes',
+        'drivers', 'reuse', 'options', 'connection', 'stack', 'pool', 'compat', 'classes', 'command',
     ];
 
     /** @return array<string, list<string>> For each module, the others that it names. */

@@ -9,6 +9,7 @@ use ReflectionClass;
 use ReflectionExtension;
 use ReflectionParameter;
 use ReflectionProperty;
+use Windwalker\Pool\PoolOptions;
 use WindwalkerPool\Tests\Support\TestCase;
 
 final class StubsTest extends TestCase
@@ -33,6 +34,15 @@ final class StubsTest extends TestCase
             self::assertSame(self::describe(new ReflectionClass($name)), self::describe($stub), $name);
             self::assertNotFalse($stub->getDocComment(), "$name is not documented");
         }
+    }
+
+    public function testTheShapeOfAnArrayOfOptionsHasEachOptionInBothSpellings(): void
+    {
+        preg_match_all('/(\w+)\?: /', file_get_contents(self::FOLDER . '/PoolOptions.php'), $keys);
+        $names = array_column((new ReflectionClass(PoolOptions::class))->getProperties(), 'name');
+        $spellings = array_unique([...$names, ...array_map('strtolower', preg_replace('/[A-Z]/', '_$0', $names))]);
+
+        self::assertEqualsCanonicalizing($spellings, $keys[1]);
     }
 
     private static function describe(ReflectionClass $class): array

@@ -10,7 +10,11 @@ use Windwalker\Pool\PoolOptions;
 use Windwalker\Pool\ResettableInterface;
 use Windwalker\Pool\Stack\StackInterface;
 
-/** A phpredis connection that is ready for a pool. */
+/**
+ * A phpredis connection that is ready for a pool.
+ *
+ * @phpstan-import-type OptionArray from PoolOptions
+ */
 class RedisConnection extends AbstractConnection implements ResettableInterface
 {
     /** @param \Closure(): \Redis $open Returns a new handle each time. */
@@ -22,6 +26,7 @@ class RedisConnection extends AbstractConnection implements ResettableInterface
      * A pool of this class. Keys that an array leaves out get settings fit for production.
      *
      * @param \Closure(): \Redis $open
+     * @param PoolOptions|OptionArray $options
      * @param StackInterface|null $stack By default, the one that suits the runtime.
      * @return ConnectionPool<static>
      */

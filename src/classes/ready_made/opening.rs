@@ -15,6 +15,7 @@ use crate::host::Ending;
 use crate::peers::{MYSQLI, PDO, REDIS};
 use crate::pool::forks;
 use crate::pool::object::Pool;
+use crate::reuse;
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
@@ -227,7 +228,9 @@ impl ReadyMade for Link {
     }
 
     fn ending(&self) -> Option<Ending> {
-        self.state().map_or(Some(Ending::default()), |state| state.session.ending())
+        let Some(state) = self.state() else { return Some(Ending::default()) };
+        let when_ended = state.session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
+        Some(Ending { when_ended, ..state.session.ending()? })
     }
 
     fn is_in_memory(&self) -> bool {

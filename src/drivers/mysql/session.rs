@@ -34,6 +34,8 @@ pub(super) struct Mysql {
     /// `None` if the server cannot be cleaned.
     setup: RefCell<Option<Setup>>,
     unread_replies: Cell<usize>,
+    /// Compression allows only one command at a time, and ProxySQL hangs up on more.
+    takes_one_at_a_time: Cell<bool>,
 }
 
 /// The client's side of the set-up.
@@ -52,7 +54,8 @@ pub fn says_read_only(number: u32, message: &[u8]) -> bool {
 }
 
 fn adopt(link: Mysqlnd, pdo: Option<WatchedPdo>) -> Rc<dyn Session> {
-    Rc::new(Mysql { link, pdo, opened: RefCell::default(), setup: RefCell::default(), unread_replies: Cell::new(0) })
+    let (opened, setup, unread_replies) = Default::default();
+    Rc::new(Mysql { takes_one_at_a_time: link.is_compressed().into(), link, pdo, opened, setup, unread_replies })
 }
 
 pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Rc<dyn Session>>> {
@@ -94,10 +97,10 @@ impl Mysql {
         Ok(replies)
     }
 
-    /// One round trip. With compression it is one for each command.
+    /// One round trip, if the server takes several commands at a time.
     fn exchange(&self, commands: &[Command]) -> Outcome<Vec<Reply>> {
         let mut replies = Vec::new();
-        for batch in commands.chunks(if self.link.is_compressed() { 1 } else { commands.len() }) {
+        for batch in commands.chunks(if self.takes_one_at_a_time.get() { 1 } else { commands.len() }) {
             self.send(batch)?;
             replies.extend(self.receive()?);
         }
@@ -141,7 +144,7 @@ impl Mysql {
         let is_restored =
             self.pdo.as_ref().map_or(Ok(true), |pdo| pdo.restore_attributes(handle, &[ATTR_AUTOCOMMIT]))?;
         match self.commands().filter(|_| is_restored && self.restore_client()) {
-            Some(commands) if may_return_early && !self.link.is_compressed() => {
+            Some(commands) if may_return_early && !self.takes_one_at_a_time.get() => {
                 self.send(&commands).map(|()| Cleaned::Pending)
             }
             Some(commands) => self.conclude(&self.exchange(&commands)?, true),
@@ -174,6 +177,10 @@ impl Mysql {
     }
 }
 
+fn is_proxysql(replies: &[Reply]) -> bool {
+    replies.iter().flatten().any(|reply| reply.rows == [[Some(b"(ProxySQL)".into())]])
+}
+
 fn refused(error: &str) -> Thrown {
     POOL_EXCEPTION.throw(format_args!("MySQL could not reset the session: {error}"))
 }
@@ -192,6 +199,9 @@ impl Session for Mysql {
             autocommit: self.link.server_status() & wire::AUTOCOMMIT != 0,
             autocommit_attribute,
         }));
+        if is_proxysql(&self.exchange(&[query(sql::ASK_WHO_ANSWERS)])?) {
+            self.takes_one_at_a_time.set(true);
+        }
         let mut setup = Setup::learn(may_have_sent_sql, |commands| self.exchange(commands))?;
         if let Some(learnt) = setup.as_mut().filter(|_| must_clean) {
             // A server without the reset command keeps its set-up, but every used session is replaced.
@@ -300,7 +310,7 @@ impl Session for Mysql {
 
     fn ending(&self) -> Option<Ending> {
         let last_words = if self.link.is_encrypted() || self.link.is_compressed() { &[][..] } else { QUIT };
-        Some(Ending { socket: Some(self.link.copy_socket()?), last_words })
+        Some(Ending { socket: Some(self.link.copy_socket()?), last_words, when_ended: None })
     }
 
     fn write_off(&self) {

@@ -8,6 +8,8 @@ use super::wire::{Command, Reply, Row, query, reset_connection, use_database};
 
 /// A login alone can give these another value than the global one. The last would cut `SHOW` short.
 const LOGIN_VARIABLES: [&str; 4] = ["sql_mode", "wait_timeout", "autocommit", "sql_select_limit"];
+/// MariaDB can give an account a limit of its own. MySQL has no such variable.
+const STATEMENT_TIME: &str = "max_statement_time";
 /// These follow the database, are restored by other means, or change by themselves.
 const SKIPPED_PREFIXES: [&str; 4] = ["character_set_", "collation_", "gtid_", "sql_big_selects"];
 
@@ -35,6 +37,7 @@ impl Setup {
         exchange: impl Fn(&[Command]) -> Result<Vec<Reply>, E>,
     ) -> Result<Option<Self>, E> {
         let pairs = LOGIN_VARIABLES.map(|name| format!("@@session.{name}, @@global.{name}")).join(", ");
+        let pairs = format!("{pairs} /*M!100101 , @@session.{STATEMENT_TIME}, @@global.{STATEMENT_TIME} */");
         let basics =
             "DATABASE(), @@init_connect, @@character_set_client, @@collation_connection, @@character_set_results";
         // The limits overrule `sql_select_limit`.
@@ -53,7 +56,8 @@ impl Setup {
         commands.extend(set_charset_and_role(&charset, &role.unwrap_or_default()));
         commands.extend(database.as_deref().map(use_database));
 
-        let changed = LOGIN_VARIABLES.into_iter().zip(pairs.chunks_exact(2)).filter(|(_, pair)| pair[0] != pair[1]);
+        let names = LOGIN_VARIABLES.into_iter().chain([STATEMENT_TIME]);
+        let changed = names.zip(pairs.chunks_exact(2)).filter(|(_, pair)| pair[0] != pair[1]);
         let mut variables: Vec<_> = changed.map(|(name, pair)| assignment(name, &pair[0])).collect();
         if may_have_sent_sql || init_connect.as_ref().is_some_and(|sql| !sql.is_empty()) {
             let limit = pairs.get(6).cloned().flatten();

@@ -2,6 +2,10 @@
 
 pub const PING: &str = "DO 1";
 
+/// ProxySQL answers exactly this text by itself.
+#[cfg(all(pdo, mysqlnd))]
+pub const ASK_WHO_ANSWERS: &str = "select @@version_comment limit 1";
+
 pub const BEGIN: &str = "START TRANSACTION";
 /// Spelt out, because `completion_type` can make the short forms begin again or hang up.
 pub const COMMIT: &str = "COMMIT AND NO CHAIN NO RELEASE";

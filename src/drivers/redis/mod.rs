@@ -271,7 +271,7 @@ impl Session for Redis {
     }
 
     fn ending(&self) -> Option<Ending> {
-        Some(Ending { socket: Some(self.setup()?.watch.copy_socket()?), last_words: &[] })
+        Some(Ending { socket: Some(self.setup()?.watch.copy_socket()?), ..Ending::default() })
     }
 
     /// The server forgets a `MULTI` and a `WATCH` along with the socket.

@@ -55,7 +55,8 @@ pub(super) enum Field {
     Probe,
     /// When it last parked a session. Only a hint, which an earlier release leaves as it finds it.
     Parked,
-    WaitNanoseconds = 15,
+    ConnectNanoseconds,
+    WaitNanoseconds,
     /// The first of the counters.
     Borrows,
 }
@@ -154,4 +155,9 @@ pub fn breaker(memory: &impl Memory) -> Breaker<'_> {
 /// The last word of a record, which is always zero.
 pub(super) fn spare_word_of(record: usize) -> usize {
     (2 + record) * RECORD_WORDS - 1
+}
+
+/// With the header, given what that says of the records.
+pub fn words_in_use(records_used: u64) -> usize {
+    (1 + records_used.min(MAX_RECORDS as u64) as usize) * RECORD_WORDS
 }

@@ -13,12 +13,17 @@ impl<M: Memory> Seat<M> {
         self.record().set(Field::Parked, now);
     }
 
-    /// The process to ask. Each waiter in line, and each further attempt, gets the next one.
-    pub fn process_to_ask(&self, arrival: Nanos, attempt: usize, now: Nanos) -> Option<i64> {
+    /// The processes of the other records that have idle sessions, the one that parked last first.
+    pub fn processes_with_idle(&self) -> Vec<i64> {
         let mut holders: Vec<_> = self.others().filter(|record| record.idle() > 0 && record.held() > 0).collect();
         holders.sort_by_cached_key(|record| Reverse(record.get(Field::Parked)));
-        let turn = (self.waiters_ahead(arrival, now) + attempt).checked_rem(holders.len())?;
-        Some(holders[turn].get(Field::Process))
+        holders.iter().map(|record| record.get(Field::Process)).collect()
+    }
+
+    /// Each waiter in line, and each further attempt, gets the next one.
+    pub fn process_to_ask(&self, arrival: Nanos, attempt: usize, now: Nanos) -> Option<i64> {
+        let processes = self.processes_with_idle();
+        Some(processes[(self.waiters_ahead(arrival, now) + attempt).checked_rem(processes.len())?])
     }
 
     /// The places that the host holds, if any of them is idle. Those of the dead do not count.

@@ -147,11 +147,6 @@ impl<M: Memory> Seat<M> {
         Breaker { probe_notes: Some([self.record().word(Field::Probe), last_probe]), ..breaker }
     }
 
-    /// The records that hold places, and how many.
-    pub fn holders(&self) -> impl Iterator<Item = (usize, i64)> {
-        Record::all(&self.memory).map(|record| (record.index, record.held())).filter(|(_, held)| *held > 0)
-    }
-
     pub fn publish_options(&self, limit: i64, max_size: i64, min_size: i64) {
         if self.limit.replace(limit) != limit {
             header(&self.memory, Header::LastLimit).store(limit.max(0) as u64, Relaxed);
@@ -217,6 +212,7 @@ impl<M: Memory> Seat<M> {
             word.store(as_count(word.load(Relaxed)).saturating_add(by.max(0)) as u64, Relaxed);
         };
         raise(record.word(Field::WaitNanoseconds), ((now.wait_seconds - before.wait_seconds) * 1e9) as i64);
+        raise(record.word(Field::ConnectNanoseconds), ((now.connect_seconds - before.connect_seconds) * 1e9) as i64);
         for ((number, now), (_, before)) in now.counts_mut().zip(before.counts_mut()) {
             if now != before {
                 raise(record.counter(number), *now - *before);

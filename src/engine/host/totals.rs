@@ -13,6 +13,7 @@ pub fn totals(memory: &impl Memory) -> Reading {
     for record in Record::all(memory) {
         let mut one = Reading::default();
         one.counters.wait_seconds = record.get(Field::WaitNanoseconds) as f64 * 1e-9;
+        one.counters.connect_seconds = record.get(Field::ConnectNanoseconds) as f64 * 1e-9;
         one.counters.counts_mut().for_each(|(number, count)| *count = as_count(record.counter(number).load(SeqCst)));
         if record.get(Field::Process) != 0 && record.is_alive() {
             processes.insert(record.get(Field::Process));
@@ -34,4 +35,9 @@ pub fn totals(memory: &impl Memory) -> Reading {
         is_breaker_open: breaker(memory).is_open(),
         ..sum
     }
+}
+
+/// The records that hold places, and how many.
+pub fn holders(memory: &impl Memory) -> impl Iterator<Item = (usize, i64)> {
+    Record::all(memory).map(|record| (record.index, record.held())).filter(|(_, held)| *held > 0)
 }

@@ -82,6 +82,12 @@ impl<D> Ledger<D> {
         &self.counters
     }
 
+    /// For what goes with no transition of a slot, such as a wait or a refusal.
+    #[inline(always)]
+    pub fn counters_mut(&mut self) -> &mut Counters {
+        &mut self.counters
+    }
+
     /// Rises whenever a connection is taken, lent or stored, or a slot is reserved or freed.
     pub fn version(&self) -> u64 {
         self.last_stamp

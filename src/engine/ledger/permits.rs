@@ -1,7 +1,7 @@
-//! A borrower's right to one connection, and the waits and refusals that go before it.
+//! A borrower's right to one connection.
 
 use super::Ledger;
-use crate::engine::{Key, Phase, WAIT_BUCKETS};
+use crate::engine::{Key, Phase};
 
 /// The right to one connection, be it an idle one or room to build one.
 ///
@@ -84,25 +84,5 @@ impl<D> Ledger<D> {
             self.tally.set_claim(slot, id);
             (permit.id, permit.epoch, permit.claim) = (id, self.epoch, Some(key));
         }
-    }
-
-    pub fn begin_wait(&mut self) {
-        self.counters.waits += 1;
-    }
-
-    pub fn end_wait(&mut self, seconds: f64) {
-        self.counters.wait_seconds += seconds;
-        if let Some(bucket) = WAIT_BUCKETS.iter().position(|bound| seconds <= *bound) {
-            self.counters.wait_buckets[bucket] += 1;
-        }
-    }
-
-    pub fn time_out(&mut self) {
-        self.counters.timeouts += 1;
-    }
-
-    /// A borrow was refused without a wait.
-    pub fn turn_away(&mut self) {
-        self.counters.rejected += 1;
     }
 }

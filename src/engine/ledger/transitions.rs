@@ -68,11 +68,6 @@ impl<D> Ledger<D> {
         }
     }
 
-    /// Apart from its slot's transition, because an overdue build has failed while it still runs.
-    pub fn count_failed_build(&mut self) {
-        self.counters.create_failures += 1;
-    }
-
     /// Ends a build whose connection never reported back: it stays with whoever asked for it.
     pub fn finish_build(&mut self, key: Key) -> bool {
         let is_claimed = self.slot(key).is_some_and(|slot| slot.claimed_by != 0);

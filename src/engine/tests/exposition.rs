@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Ledger, for_seeds};
-use crate::engine::{Reading, WAIT_BUCKETS, exposition};
+use crate::engine::{Counters, Labels, Reading, WAIT_BUCKETS, exposition};
 
 const WAITS: &str = "db_client_connection_wait_time_seconds";
 
-fn named(name: &str, idle: i64) -> (String, Reading) {
-    (name.to_owned(), Reading { idle, ..Reading::default() })
+fn named(name: &str, idle: i64) -> (Labels, Reading) {
+    (Labels { pool: name.into(), user: None }, Reading { idle, ..Reading::default() })
 }
 
 /// Each series with its labels, and its value.
@@ -60,18 +60,18 @@ fn each_bucket_counts_the_waits_up_to_its_bound() {
         for _ in 0..random.usize(..60) {
             let seconds = WAIT_BUCKETS[random.usize(..WAIT_BUCKETS.len())] * [0.9, 1.0, 1.1][random.usize(..3)];
             let ledger = &mut ledgers[random.usize(..2)];
-            ledger.begin_wait();
-            ledger.end_wait(seconds);
+            ledger.counters_mut().waits += 1;
+            ledger.counters_mut().end_wait(seconds);
             waits.push(seconds);
         }
-        let pools = ledgers.map(|it| ("a".to_owned(), Reading { counters: *it.counters(), ..Reading::default() }));
+        let pools = ledgers.map(|it| (Labels::default(), Reading { counters: *it.counters(), ..Reading::default() }));
         let text = exposition(&pools);
 
         for bound in WAIT_BUCKETS {
             let within = waits.iter().filter(|seconds| **seconds <= bound).count();
-            assert_eq!(values(&text, &format!("le=\"{bound}\"")), [within as f64]);
+            assert_eq!(values(&text, &format!("le=\"{bound}\""))[0], within as f64);
         }
-        assert_eq!(values(&text, "le=\"+Inf\""), [waits.len() as f64]);
+        assert_eq!(values(&text, "le=\"+Inf\""), [waits.len() as f64, 0.0]);
         assert_eq!(values(&text, &format!("{WAITS}_count")), [waits.len() as f64]);
         assert!((values(&text, &format!("{WAITS}_sum"))[0] - waits.iter().sum::<f64>()).abs() < 1e-9);
     });
@@ -83,5 +83,14 @@ fn buckets_that_were_read_later_than_the_count_never_pass_it() {
     reading.counters.waits = 3;
     reading.counters.wait_buckets.fill(i64::MAX);
 
-    assert_eq!(values(&exposition(&[(name, reading)]), "_bucket"), [3.0; WAIT_BUCKETS.len() + 1]);
+    assert_eq!(values(&exposition(&[(name, reading)]), &format!("{WAITS}_bucket")), [3.0; WAIT_BUCKETS.len() + 1]);
+}
+
+#[test]
+fn every_counter_has_a_word_of_its_own_in_the_hosts_file() {
+    let numbers: Vec<_> = Counters::default().counts_mut().map(|(number, _)| number).collect();
+
+    assert_eq!(numbers.iter().collect::<BTreeSet<_>>().len(), numbers.len());
+    // They begin at word 16 of 64, and the last word stays zero.
+    assert!(numbers.iter().all(|number| 16 + number < 63));
 }

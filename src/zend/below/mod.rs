@@ -8,12 +8,13 @@ pub mod postgres;
 
 use super::Value;
 use super::frames::running_builtin;
+use super::generated::PDO_ATTR_PERSISTENT;
 
 /// Whether the connect under way is that of a PDO which is not persistent.
 fn is_for_ordinary_pdo() -> bool {
-    const ATTR_PERSISTENT: i64 = 12;
     let is_off = |value: &Value| value.is_null() || value.as_bool() == Some(false) || value.as_int() == Some(0);
-    let asks_to_persist = |(key, value): (Value, Value)| key.as_int() == Some(ATTR_PERSISTENT) && !is_off(&value);
+    let asks_to_persist =
+        |(key, value): (Value, Value)| key.as_int() == Some(PDO_ATTR_PERSISTENT.into()) && !is_off(&value);
     running_builtin().is_some_and(|(extension, arguments)| {
         extension == b"PDO" && !arguments.get(3).is_some_and(|options| options.entries().any(asks_to_persist))
     })

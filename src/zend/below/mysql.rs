@@ -15,10 +15,10 @@ use crate::zend::strict::silently;
 use crate::zend::text::copy_of;
 use crate::zend::{ClientId, stream};
 
-const COMPRESS: c_uint = 32;
-const MULTI_STATEMENTS: c_uint = 1 << 16;
-
 pub trait Hooks {
+    /// Before every connect. mysqlnd does not close a session that it has lost, even if the handle connects again.
+    fn forget(client: ClientId);
+
     /// For a handle that is not persistent. True if it now has a session.
     fn connect(handshake: &mut Handshake) -> bool;
 
@@ -82,6 +82,7 @@ unsafe extern "C" fn connect_handshake<H: Hooks>(
         // SAFETY: mysqlnd passes live strings, which outlive the call.
         let [address, user, password, database] = [address, user, password, database].map(|text| unsafe { *text });
         let mut handshake = Handshake { link: Link(connection), address, user, password, database, flags };
+        H::forget(handshake.id());
         let is_ordinary = super::is_for_ordinary_pdo() || super::is_for_ordinary_mysqli();
         is_connected = if is_ordinary { H::connect(&mut handshake) } else { handshake.connect(false) };
     });
@@ -146,10 +147,11 @@ impl Link {
 
 /// What a handshake leaves on the client's side.
 pub struct Greeting {
-    thread_id: u64,
+    pub thread_id: u64,
     protocol_version: c_uint,
     capabilities: zend_ulong,
-    server_status: c_uint,
+    /// It tells the driver how to escape strings.
+    pub server_status: c_uint,
     is_encrypted: bool,
     charsets: [*const MYSQLND_CHARSET; 2],
     server_version: Vec<u8>,
@@ -185,11 +187,11 @@ impl Handshake {
     }
 
     pub fn is_compressed(&self) -> bool {
-        self.flags & COMPRESS != 0
+        self.flags & CLIENT_COMPRESS != 0
     }
 
     pub fn allows_several_statements(&self) -> bool {
-        self.flags & MULTI_STATEMENTS != 0
+        self.flags & CLIENT_MULTI_STATEMENTS != 0
     }
 
     /// All that decides what session this gives, but for [`Self::files`].
@@ -214,11 +216,6 @@ impl Handshake {
             let public_key = (*(*connection.protocol_frame_codec).data).sha256_server_public_key;
             [ssl_key, ssl_cert, ssl_ca, ssl_capath, public_key].map(|path| copy_of(path))
         })
-    }
-
-    /// In seconds. Zero is none.
-    pub fn read_timeout(&self) -> u32 {
-        self.link.look(|_, transport| transport.options.timeout_read)
     }
 
     /// The real handshake. It may warn, and so run userland code. A `lasting` stream can outlive the request.
@@ -313,21 +310,19 @@ impl Handshake {
 
     /// For an adopted stream. It leaves any database, and gives up on a server that is silent for so many seconds.
     pub fn log_in_again(&mut self, seconds: i64) -> bool {
-        const READ_TIMEOUT: i32 = 4;
         let (connection, stream) = (self.link.0, self.link.look(|_, transport| transport.stream));
-        if stream.is_null() {
-            return false;
-        }
-        let Self { user, password, address, .. } = *self;
+        let (Self { user, password, .. }, false) = (&*self, stream.is_null()) else { return false };
         self.link.look(|connection, _| connection.state.state = CONN_READY);
-        // SAFETY: the connection has a stream, the credentials are C strings, and the option takes a time.
+        // SAFETY: the credentials are C strings. An adopted stream is one of PHP's own sockets, and is live for as
+        // long as the transport has it.
         let is_logged_in = silently(|| unsafe {
-            let mut timeout = libc::timeval { tv_sec: seconds, tv_usec: 0 };
-            let (vio, stats, errors) = ((*connection).vio, (*connection).stats, (*connection).error_info);
-            _php_stream_set_option(stream, READ_TIMEOUT, 0, (&raw mut timeout).cast());
+            let timeout = || &raw mut (*(*stream).abstract_.cast::<php_netstream_data_t>()).timeout;
+            let own_timeout = timeout().replace(timeval { tv_sec: seconds, tv_usec: 0 });
             let status =
                 call!(own().connection.change_user, connection, user.s, password.s, c"".as_ptr(), true, password.l);
-            call!((*(*vio).data).m.post_connect_set_opt, vio, address, stats, errors);
+            if self.link.look(|_, transport| transport.stream) == stream {
+                timeout().write(own_timeout);
+            }
             status == PASS
         });
         is_logged_in == Some(true)
@@ -367,6 +362,10 @@ pub struct Closing<'a> {
 impl Closing<'_> {
     pub fn id(&self) -> ClientId {
         ClientId::of(self.link.0)
+    }
+
+    pub fn thread_id(&self) -> u64 {
+        self.link.look(|connection, _| connection.thread_id)
     }
 
     /// `None` if a result is unread, or the connection is lost.

@@ -112,6 +112,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        self.tls.iter_mut().filter(|_| self.owned.is_some()).for_each(|(tls, _)| tls.end_quietly());
         DROPPED.lock().extend(self.owned.take());
     }
 }

@@ -24,6 +24,9 @@ pub trait Hooks {
     /// For every connection that the driver has done with. Dropping it closes it.
     fn finish(connection: OwnedConnection);
 
+    /// With the first bytes of what is about to be sent.
+    fn note_sql(sql: &[u8]);
+
     fn note_error(sqlstate: &[u8]);
 }
 
@@ -49,7 +52,12 @@ pub fn install<H: Hooks>() -> Result<(), String> {
             connecting,
         ];
         // SAFETY: each has its function's signature, and does what that does for a connection that it does not know.
-        unsafe { symbols::redirect_imports(library, &replacements) }
+        unsafe {
+            symbols::redirect_imports(library, &replacements)?;
+            // Each release of the driver uses some of these.
+            sending::<H>().into_iter().for_each(|replacement| drop(symbols::redirect_imports(library, &[replacement])));
+            Ok::<_, String>(())
+        }
     };
     redirect(driver, ("PQconnectdb", connect::<H> as *const c_void))
         .map_err(|cause| format!("pdo_pgsql's calls of libpq cannot be redirected: {cause}"))?;
@@ -112,6 +120,33 @@ unsafe extern "C" fn error_field<H: Hooks>(result: *mut c_void, field: c_int) ->
         }
         text
     }
+}
+
+/// The replacements of the functions that send SQL.
+fn sending<H: Hooks>() -> [(&'static str, *const c_void); 6] {
+    type Pointer = *mut c_void;
+    macro_rules! noting {
+        ($name:ident($($before:ident: $early:ty),*; $($after:ident: $late:ty),*) -> $result:ty) => {{
+            unsafe extern "C" fn note<H: Hooks>($($before: $early,)* sql: *const c_char, $($after: $late),*) -> $result {
+                // SAFETY: the arguments are the caller's own, and the SQL is null or a C string.
+                unsafe {
+                    if !sql.is_null() {
+                        contain_panic(|| H::note_sql(std::slice::from_raw_parts(sql.cast(), libc::strnlen(sql, 128))));
+                    }
+                    (libpq().$name)($($before,)* sql, $($after),*)
+                }
+            }
+            (stringify!($name), note::<H> as *const c_void)
+        }};
+    }
+    [
+        noting!(PQexec(connection: Pointer;) -> Pointer),
+        noting!(PQsendQuery(connection: Pointer;) -> c_int),
+        noting!(PQprepare(connection: Pointer, name: *const c_char; count: c_int, types: Pointer) -> Pointer),
+        noting!(PQsendPrepare(connection: Pointer, name: *const c_char; count: c_int, types: Pointer) -> c_int),
+        noting!(PQexecParams(connection: Pointer; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> Pointer),
+        noting!(PQsendQueryParams(connection: Pointer; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> c_int),
+    ]
 }
 
 /// A connection string, with its credentials.

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Integration\Reuse;
 
 use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
 use WindwalkerPool\Tests\Integration\Sessions\Dirt;
 
@@ -70,6 +71,61 @@ class PdoMariaDbTest extends ReuseCases
         $app = $this->application();
 
         self::assertSame([$new, $new, 1], [$app->run($page), $app->run($page), $app->stats()['created']]);
+    }
+
+    public function testAHandleThatLostOneLoginDoesNotParkItsNextUnderThat(): void
+    {
+        $app = $this->application(['host_max_size' => 1]);
+        $app->run(<<<'PHP'
+            $link = mysqli_init();
+            $link->options(MYSQLI_OPT_READ_TIMEOUT, 1);
+            $link->options(MYSQLI_INIT_COMMAND, "DO IF(USER() LIKE 'web%', SLEEP(2), 0)");
+            $open = fn (string ...$login) => @$link->real_connect('127.0.0.1', ...$login, port: $client->port);
+            Client::attempt(fn () => $open($client->user, $client->password, 'mysql'));
+            $open('root', '', 'mysql');
+            PHP);
+
+        self::assertStringStartsWith('web@', $app->run(<<<'PHP'
+            $link = mysqli_init();
+            $link->options(MYSQLI_OPT_READ_TIMEOUT, 1);
+            $link->real_connect('127.0.0.1', $client->user, $client->password, 'mysql', $client->port);
+            return Client::rows($link, 'SELECT CURRENT_USER()')[0][0];
+            PHP));
+    }
+
+    public function testStringsAreEscapedByTheModeThatTheSessionHasNow(): void
+    {
+        $app = $this->application();
+        $page = 'return $client->with(driver: "mysqli")->open()->real_escape_string("\'");';
+        self::assertSame("\\'", $app->run($page));
+        self::admin("SET GLOBAL sql_mode = 'NO_BACKSLASH_ESCAPES'");
+        try {
+            $app->run($page);
+            self::assertSame(["''", 1], [$app->run($page), $app->stats()['created']]);
+        } finally {
+            self::admin('SET GLOBAL sql_mode = DEFAULT');
+        }
+    }
+
+    public function testTheTimeLimitOfAnAccountStays(): void
+    {
+        self::skipUnless(self::server() instanceof SecureMariaDb, 'Only MariaDB has one');
+        self::admin("CREATE OR REPLACE USER slow@'127.0.0.1' WITH MAX_STATEMENT_TIME 7");
+        $app = $this->application();
+        $page = '$db = $client->with(user: "slow", password: "", database: "")->open();'
+            . 'return (int) Client::rows($db, "SELECT @@max_statement_time")[0][0];';
+
+        self::assertSame([7, 7, 1], [$app->run($page), $app->run($page), $app->stats()['created']]);
+    }
+
+    public function testBehindAProxyThatTakesOneCommandAtATimeConnectsWorkAsEver(): void
+    {
+        $proxy = new Relay(self::server(), isLikeProxySql: true);
+        $app = $this->application();
+        $page = 'return $client->with(port: $input, isEncrypted: false, user: "root", password: "")->id();';
+
+        self::assertNotSame($app->run($page, $proxy->port), $app->run($page, $proxy->port));
+        self::assertSame(1, substr_count($app->errors(), 'Sessions are not reused for'));
     }
 
     public function testAnInitCommandRunsForEachHandle(): void

@@ -82,6 +82,17 @@ class PostgresTest extends ReuseCases
         self::assertSame(2, $failures() - $before, 'a wrong password is tried once');
     }
 
+    public function testParkedSessionsOfAnyWorkerDoNotKeepADatabaseFromBeingDropped(): void
+    {
+        $app = $this->application(workers: 3);
+        foreach (['exec', 'query'] as $method) {
+            $app->run('$client->open()->exec("CREATE DATABASE tenant");');
+            array_map(fn () => $app->run('$client->with(database: "tenant")->open();'), range(1, 4));
+
+            self::assertTrue($app->run('return $client->open()->$input("\n drop Database tenant") !== false;', $method));
+        }
+    }
+
     public function testASessionWhoseWriteWasRefusedIsClosed(): void
     {
         $app = $this->application();

@@ -153,6 +153,27 @@ final class ProcessTest extends TestCase
             PHP, ['' => 'off']));
     }
 
+    /** @dataProvider clients */
+    public function testASleepingPoolGivesUpThePlaceThatItHasUnderReuseToo(string $driver, bool $isEncrypted): void
+    {
+        self::assertPrints('[true]', self::script($driver, $isEncrypted, <<<'PHP'
+            $id = fn ($pool) => $pool->withConnection(fn ($db) => $client->id($db->get()));
+            $first = $id($sleeper = $pool($options = ['name' => 'one', 'host_max_size' => 1]));
+            if (($child = pcntl_fork()) === 0) {
+                exit(+!$say($id($pool($options)) !== $first));
+            }
+            pcntl_waitpid($child, $status);
+            PHP, ['host_max_size' => 1, 'wait_timeout' => 10]));
+    }
+
+    /** @dataProvider clients */
+    public function testClosingAParkedSessionRaisesNoSignal(string $driver, bool $isEncrypted): void
+    {
+        $code = 'pcntl_signal(SIGPIPE, SIG_DFL); $client->id(); usleep(300_000); $say($client->id() > 0);';
+
+        self::assertPrints('[true]', self::script($driver, $isEncrypted, $code, ['idle_timeout' => 0.05]));
+    }
+
     public function testASleepingRedisPoolGivesUpItsIdleSessionToo(): void
     {
         self::skipUnless(RedisServer::program() && extension_loaded('redis'), 'It needs Redis and phpredis');

@@ -9,7 +9,7 @@ use Closure;
 /** Stands between clients and a server, and counts how often a client speaks after the server has. */
 final class Relay extends Server
 {
-    public function __construct(private Server $server)
+    public function __construct(private Server $server, private bool $isLikeProxySql = false)
     {
         parent::__construct();
     }
@@ -36,7 +36,7 @@ final class Relay extends Server
 
     protected function arguments(): array
     {
-        return ['-n', 'relay.php', "$this->port", "{$this->server->port}"];
+        return ['-n', 'relay.php', "$this->port", "{$this->server->port}", ...($this->isLikeProxySql ? ['proxysql'] : [])];
     }
 
     protected function probe(): void

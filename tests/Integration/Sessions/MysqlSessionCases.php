@@ -8,6 +8,7 @@ use PDO;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Integration\Servers\MariaDb;
+use WindwalkerPool\Tests\Integration\Servers\Relay;
 
 /** What holds on MariaDB and on MySQL, through PDO and through mysqli. */
 abstract class MysqlSessionCases extends ServerSessionCases
@@ -59,6 +60,16 @@ abstract class MysqlSessionCases extends ServerSessionCases
         $run('USE other');
 
         self::assertSame([[[null]], $before], [$run('SELECT DATABASE()'), $refusals()]);
+    }
+
+    public function testAProxyThatTakesOneCommandAtATimeGetsThemSo(): void
+    {
+        $proxy = new Relay(self::server(), isLikeProxySql: true);
+        $pool = PdoConnection::pool(fn () => new PDO(self::server()->address() . ";port=$proxy->port"), [], new PhpStack());
+        $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+        $run('SET @tenant = 1');
+
+        self::assertSame([[[null]], 1], [$run('SELECT @tenant'), $pool->stats()->created]);
     }
 
     public function testASessionThatBeganInNoDatabaseEndsInNoneWithOrWithoutCompression(): void

@@ -25,7 +25,7 @@ fn use_fully(seat: &Seat<Process>, now: Nanos) {
     let mut sum = totals(&seat.memory);
     assert!([sum.total, sum.idle, sum.borrowed, sum.busy, sum.waiting, sum.max_size].iter().all(|gauge| *gauge >= 0));
     assert!(sum.counters.counts_mut().all(|(_, count)| *count >= 0));
-    assert!(!exposition(&[(String::new(), sum)]).contains("} -"));
+    assert!(!exposition(&[(Default::default(), sum)]).contains("} -"));
 
     seat.want(2, now - 1, now);
     assert!(seat.pressure(1, now).shortfall >= 0 && seat.others_waiting(now) >= 0);

@@ -1,0 +1,41 @@
+//! The pools as JSON, under the names of `PoolStats`.
+
+use serde_json::{Map, Value, json};
+
+use super::finding::Pool;
+use crate::engine::Reason;
+
+pub fn of(pools: &[Pool]) -> String {
+    // JSON lets some characters stand that a terminal would obey.
+    let escape = |it: char| if it.is_control() && it != '\n' { format!("\\u{:04x}", u32::from(it)) } else { it.into() };
+    format!("{:#}", Value::from_iter(pools.iter().map(describe))).chars().map(escape).collect()
+}
+
+fn describe(pool: &Pool) -> Value {
+    let (reading, counters) = (&pool.view.reading, &pool.view.reading.counters);
+    let dropped = Reason::NAMES.into_iter().zip(counters.dropped).filter(|(_, count)| *count > 0);
+    let processes = pool.view.holders.iter().map(|(process, places)| json!({"pid": process, "places": places}));
+    json!({
+        "name": pool.name,
+        "user": pool.user,
+        "folder": pool.folder.to_string_lossy(),
+        "maxSize": reading.max_size,
+        "total": reading.total,
+        "idle": reading.idle,
+        "borrowed": reading.borrowed,
+        "busy": reading.busy,
+        "waiting": reading.waiting,
+        "workers": reading.workers,
+        "breakerOpen": reading.is_breaker_open,
+        "borrows": counters.borrows,
+        "created": counters.created,
+        "createFailures": counters.create_failures,
+        "waits": counters.waits,
+        "waitSeconds": counters.wait_seconds,
+        "timeouts": counters.timeouts,
+        "rejected": counters.rejected,
+        "leaks": counters.leaks,
+        "dropped": dropped.map(|(reason, count)| (reason.into(), count.into())).collect::<Map<_, _>>(),
+        "processes": Value::from_iter(processes),
+    })
+}

@@ -1,0 +1,93 @@
+//! Reading any user's shared file from outside. Nothing is mapped, locked or written.
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+
+use super::file::{MAX_NAME_BYTES, NAME_AT};
+use super::folder;
+pub use super::folder::{DEFAULT_PARENT, is_default_folder, is_pool_file};
+use crate::engine::Reading;
+use crate::engine::host::{self, Format, Memory, VERSION};
+use crate::os::locks::LockableFile;
+
+pub struct View {
+    pub name: Vec<u8>,
+    pub owner: u32,
+    pub reading: Reading,
+    /// Process ids with their places, the most places first.
+    pub holders: Vec<(i64, i64)>,
+}
+
+/// A copy of the words that are in use.
+struct Snapshot {
+    words: Vec<AtomicU64>,
+    zero: AtomicU64,
+    locks: LockableFile,
+}
+
+impl Memory for Snapshot {
+    fn word(&self, index: usize) -> &AtomicU64 {
+        self.words.get(index).unwrap_or(&self.zero)
+    }
+
+    fn try_lock(&self, _byte: usize) -> bool {
+        false
+    }
+
+    fn is_locked(&self, byte: usize) -> bool {
+        self.locks.is_locked(byte)
+    }
+}
+
+/// `None` for what is not a pool's file, or not yet. A worker must not call this: it would lose its locks.
+pub fn view(path: &Path) -> io::Result<Option<View>> {
+    if !is_pool_file(path) || !path.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        return Ok(None);
+    }
+    let mut file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let mut read = |start: u64, length: usize| -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(start))?;
+        (&file).take(length as u64).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let words_of =
+        |bytes: Vec<u8>| bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect::<Vec<_>>();
+    let [format, records] = words_of(read(0, 16)?)[..] else { return Ok(None) };
+    match Format::of(format.to_ne_bytes()) {
+        Format::Ours => {}
+        Format::Blank => return Ok(None),
+        Format::OtherVersion(other) => {
+            return Err(io::Error::other(format!(
+                "it has format version {other}, and this release knows only {VERSION}"
+            )));
+        }
+        Format::Unknown => return Err(io::Error::other("it is of an unknown format")),
+    }
+    let words = words_of(read(0, host::words_in_use(records) * size_of::<u64>())?);
+    let (name, owner) = (read(NAME_AT, MAX_NAME_BYTES)?, file.metadata()?.uid());
+    let words = words.into_iter().map(AtomicU64::new).collect();
+    let snapshot = Snapshot { words, zero: AtomicU64::new(0), locks: LockableFile::new(file) };
+    let is_named = path.file_name() == folder::file_for(Path::new(""), &name).file_name();
+    Ok(is_named.then(|| View {
+        name,
+        owner,
+        reading: host::totals(&snapshot),
+        holders: holders(&snapshot, &snapshot.locks),
+    }))
+}
+
+/// Process ids with their places, the most places first.
+pub(super) fn holders(memory: &impl Memory, locks: &LockableFile) -> Vec<(i64, i64)> {
+    let mut holders = BTreeMap::<i64, i64>::new();
+    for (record, places) in host::holders(memory) {
+        let process = locks.owner_of(host::locks_of(record)[1]);
+        process.into_iter().for_each(|process| *holders.entry(process).or_default() += places);
+    }
+    let mut holders: Vec<_> = holders.into_iter().collect();
+    holders.sort_by_key(|(_, places)| -places);
+    holders
+}
