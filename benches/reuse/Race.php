@@ -19,7 +19,7 @@ final class Race
     private const WORKERS = 4;
     private const LAPS = 9;
     private const SECONDS_A_LAP = 0.3;
-    private const MYSQL_TLS = [1010 => 'DEFAULT', 1014 => 0];
+    private const MYSQL_TLS = [1011 => 'DEFAULT', 1014 => 0];
 
     public function __construct(private Postgres $postgres, private MariaDb $mariaDb)
     {

@@ -256,11 +256,13 @@ fn look_for_place(
 /// An answer that has been lying there says nothing of the session now, so then it is asked again.
 fn sign_of_life(session: &mut dyn Session, parked: Nanos) -> Answer {
     let now = clock::monotonic();
-    match session.answer(now) {
-        Answer::Good if now - parked < session.trusted_for() => Answer::Good,
-        Answer::Good if !session.ping() => Answer::Bad,
-        Answer::Bad => Answer::Bad,
-        _ => session.answer(now + LONGEST_SILENCE),
+    let deadline = now + LONGEST_SILENCE;
+    match session.answer(deadline) {
+        // The end of the stream may lie behind the answer.
+        Answer::Good if now - parked < session.trusted_for() => session.answer(now),
+        Answer::Good if session.ping() => session.answer(deadline),
+        Answer::Good => Answer::Bad,
+        answer => answer,
     }
 }
 

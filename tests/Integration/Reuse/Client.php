@@ -12,7 +12,7 @@ use WindwalkerPool\Tests\Integration\Servers\Database;
 /** How a page connects, through any of the three drivers. It knows nothing of the extension. */
 final class Client
 {
-    private const SSL_CIPHER = 1010;
+    private const SSL_CIPHER = 1011;
     private const SSL_VERIFY_SERVER_CERT = 1014;
 
     public function __construct(

@@ -154,6 +154,15 @@ abstract class ReuseCases extends TestCase
         self::assertSame([[$app->id()], ''], [array_map('intval', self::server()->sessions()), $app->errors()]);
     }
 
+    public function testASessionThatWasKilledAMomentAgoIsReplacedUnseen(): void
+    {
+        $page = '$killer = $client->open(); for ($failed = $n = 0; $n < $input; $n++) {'
+            . '$id = Client::attempt($client->id(...)); usleep($n % 4 * 100); is_array($id) ? $failed++ : Client::run('
+            . '$killer, $client->driver === "pgsql" ? "SELECT pg_terminate_backend($id)" : "KILL $id"); } return $failed;';
+
+        self::assertSame(0, $this->application()->run($page, (int) (getenv('ROUNDS') ?: 1) * 20));
+    }
+
     public function testASessionThatIsSilentIsReplacedUnseen(): void
     {
         $app = $this->application();
