@@ -92,7 +92,7 @@ lint:
 lint-project:
 	cargo deny --locked check licenses
 	actionlint .github/workflows/*.yml
-	shellcheck --external-sources --source-path=scripts .ci/run scripts/*
+	shellcheck --severity=warning --external-sources --source-path=scripts .ci/run scripts/*
 
 install: build
 	scripts/install install

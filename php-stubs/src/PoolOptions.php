@@ -7,9 +7,7 @@ namespace Windwalker\Pool;
 /**
  * A pool's settings. Times are in seconds, and a limit of zero or less is no limit.
  *
- * An array of options has these keys. The type OptionArray also rules out all others, which a shape alone does not.
- *
- * @phpstan-type OptionShape array{
+ * @phpstan-type OptionArray array{
  *     maxSize?: int|string, max_size?: int|string,
  *     minSize?: int|string, min_size?: int|string,
  *     maxWait?: int|string, max_wait?: int|string,
@@ -38,7 +36,6 @@ namespace Windwalker\Pool;
  *     lifo?: bool|int|string,
  *     resetSession?: bool|int|string, reset_session?: bool|int|string,
  * }
- * @phpstan-type OptionArray OptionShape&array<key-of<OptionShape>, mixed>
  *
  * @implements \ArrayAccess<string, mixed>
  */

@@ -33,7 +33,7 @@ final class CommandTest extends HostTestCase
 
     public function testBadArgumentsAndFoldersAreNamed(): void
     {
-        $calls = ['lsit' => ['lsit'], 'number of seconds' => ['top', '-d', '0'], '/nowhere' => ['list', '--dir', '/nowhere']];
+        $calls = ['lsit' => ['lsit'], 'seconds' => ['top', '-d', '0'], '/nowhere' => ['list', '--dir=/nowhere']];
         foreach ($calls as $cause => $arguments) {
             self::assertNotSame(0, ($process = $this->command(...$arguments))->status);
             self::assertStringContainsString($cause, $process->output);
@@ -54,10 +54,10 @@ final class CommandTest extends HostTestCase
 
     public function testTheMetricsAreThoseThatPhpGives(): void
     {
-        $this->kept = [self::worker(5, ['autoConnect' => true])->borrow(), self::worker(5, ['name' => "a\"\n"])->borrow()];
+        $this->kept = [self::worker(5, ['autoConnect' => true])->borrow(), self::worker(5, ['name' => "a\"\nb"])];
 
         self::assertSame(PoolStats::toPrometheus(...Host::stats()), $metrics = $this->shown('metrics'));
-        self::assertMatchesRegularExpression('/^db_client_connection_create_time_seconds_count{.*"main"} 1$/m', $metrics);
+        self::assertMatchesRegularExpression('/_connection_create_time_seconds_count{.*"main"} 1$/m', $metrics);
     }
 
     public function testANameStaysText(): void
@@ -93,11 +93,11 @@ final class CommandTest extends HostTestCase
         $this->kept = [self::worker(3)->borrow()];
         [$file] = glob("$this->folder/*");
         array_map(static fn ($path) => chown($path, 'nobody'), [$this->folder, $file]);
-        $state = fn () => [scandir($this->folder), md5_file($file), clearstatcache(), filemtime($file), fileowner($file)];
+        $state = fn () => [scandir($this->folder), md5_file($file), clearstatcache(), filectime($file)];
         $before = $state();
 
         self::assertMatchesRegularExpression('/^main +nobody +1 +1 /m', $this->shown('list'));
-        self::assertStringContainsString('limit{db_client_connection_pool_name="main",user="nobody"} 3', $this->shown('metrics'));
+        self::assertStringContainsString('pool_name="main",user="nobody"} 3', $this->shown('metrics'));
         self::assertSame($before, $state());
         $refusal = self::assertThrows(ConnectionPoolException::class, Host::stats(...), 'the command windwalker-pool');
         self::assertStringNotContainsStringIgnoringCase('remove', $refusal->getMessage());

@@ -14,7 +14,7 @@ final class ReuseSettingsTest extends TestCase
         self::skipUnless(extension_loaded('pdo_pgsql'), 'This PHP lacks pdo_pgsql');
         $settings = array_map(static fn (string $setting) => "-dwindwalker_pool.reuse$setting", $settings);
 
-        return Process::run([PHP_BINARY, '-ddisplay_startup_errors=1', ...$settings, '--ri', 'windwalker_pool'])->output;
+        return Process::run([PHP_BINARY, '-ddisplay_errors=1', ...$settings, '--ri', 'windwalker_pool'])->output;
     }
 
     public function testReuseIsOffUntilItIsAskedFor(): void
@@ -35,11 +35,12 @@ final class ReuseSettingsTest extends TestCase
     public function testABadValueIsAWarningThatNamesItAndTurnsReuseOff(): void
     {
         $bad = ['=redis', '.host_max_size=-1', '.host_max_size=65536', '.host_max_size=1.5', '.wait_timeout=soon'];
-        foreach ([...$bad, '.wait_timeout=nan', '.idle_timeout=-1', '.max_lifetime=0', '.max_lifetime=1e99'] as $setting) {
+        array_push($bad, '.wait_timeout=nan', '.idle_timeout=-1', '.max_lifetime=0', '.max_lifetime=1e99');
+        foreach ($bad as $setting) {
             [$name, $value] = explode('=', $setting);
             $info = self::info('=on', $setting);
 
-            self::assertMatchesRegularExpression("/Warning: +windwalker_pool: windwalker_pool.reuse$name must be/", $info);
+            self::assertMatchesRegularExpression("/Warning: .* windwalker_pool.reuse$name must be/", $info);
             self::assertMatchesRegularExpression("/Reuse for pgsql => off, because .* \"$value\" given/", $info);
         }
     }

@@ -19,7 +19,7 @@ final class InstallTest extends ShellTestCase
 
         self::assertStringContainsString('Installed', self::succeed('make install; make install', env: $env));
         self::assertCount(1, preg_grep('/windwalker_pool\.so$/', $this->files('root')));
-        self::assertStringContainsString('Usage', self::succeed('root/usr/local/bin/windwalker-pool -h', $this->folder->path));
+        self::assertStringContainsString('Usage', self::succeed("$env[DESTDIR]/usr/local/bin/windwalker-pool -h"));
         $settings = self::succeed('find root -type f -name "*.ini" | xargs cat', $this->folder->path);
         self::assertSame("extension=windwalker_pool\n", $settings);
 

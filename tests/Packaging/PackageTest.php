@@ -25,8 +25,9 @@ final class PackageTest extends ShellTestCase
         self::succeed("scripts/package-pie $folder");
         $series = PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
         $name = 'php_windwalker_pool-' . phpversion('windwalker_pool') . "_php$series-";
+        $system = '(x86_64|arm64)-linux-(glibc|musl)(-debug)?(-zts)?';
 
-        self::assertMatchesRegularExpression("/\/$name(x86_64|arm64)-linux-(glibc|musl)(-debug)?(-zts)?\.tgz$/", glob("$folder/*")[0]);
+        self::assertMatchesRegularExpression("/\/$name$system\.tgz$/", glob("$folder/*")[0]);
         $loaded = self::succeed('tar -xzf *.tgz; "$PHP" -n -d extension=./windwalker_pool.so -m', $folder);
         self::assertStringContainsString("\nwindwalker_pool\n", $loaded);
     }

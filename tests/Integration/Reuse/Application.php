@@ -63,8 +63,9 @@ final class Application
     public function run(string $code, mixed $input = null): mixed
     {
         $body = $this->server->receive($this->send($code, $input));
+        $body === '' && throw new RuntimeException($this->errors() . $this->server->log());
 
-        return $body === '' ? throw new RuntimeException($this->errors() . $this->server->log()) : json_decode($body, true);
+        return json_decode($body, true);
     }
 
     /** The session that a request gets. */
@@ -88,6 +89,6 @@ final class Application
     /** The lines in which the server tells of a crash, or valgrind of a fault. */
     public function faults(): array
     {
-        return array_values(preg_grep('/SIGSEGV|SIGABRT|SIGBUS|panicked|==\d+==/', explode("\n", $this->server->log())));
+        return array_values(preg_grep('/SIG(SEGV|ABRT|BUS)|panicked|==\d+==/', explode("\n", $this->server->log())));
     }
 }

@@ -17,14 +17,15 @@ final class FrameworkTest extends TestCase
     }
 
     /** @dataProvider servers */
-    public function testAPagePrintsTheSameWithReuseOnAndOff(string $class, string $driver, string $user, string $db): void
+    public function testAPageIsTheSameWithReuseOnAndOff(string $class, string $driver, string $user, string $db): void
     {
         self::skipUnless($class::program() && extension_loaded($class::DRIVER), "It needs $class and its driver");
         $server = new $class();
         $client = new Client($driver, $server->port, user: $user, password: '', database: $db);
         foreach (['laravel' => 'Illuminate/Database', 'doctrine' => 'Doctrine/DBAL'] as $page => $package) {
             self::skipUnless((bool) stream_resolve_include_path("$package/autoload.php"), "$package is not installed");
-            $code = "require '$package/autoload.php'; return require " . var_export(__DIR__ . "/pages/$page.php", true) . ';';
+            $file = var_export(__DIR__ . "/pages/$page.php", true);
+            $code = "require '$package/autoload.php'; return require $file;";
             [$off, $on] = [new Application($client, ['' => 'off']), new Application($client, ['host_max_size' => 2])];
             $expected = $off->run($code);
 

@@ -58,7 +58,8 @@ final class LimitTest extends TestCase
     public function testTwentyWorkersServeEveryRequestWithSixSessions(): void
     {
         $app = self::application(['host_max_size' => 6], 20);
-        $answers = [...self::load($app, array_fill(0, 400, null), 20), ...self::load($app, array_fill(0, 100, null), 1)];
+        $load = static fn (int $requests, int $atOnce) => self::load($app, array_fill(0, $requests, null), $atOnce);
+        $answers = [...$load(400, 20), ...$load(100, 1)];
 
         self::assertCount(500, $answers, $app->errors());
         self::assertSame([6, ['']], [max(array_column($answers, 1)), array_unique(array_column($answers, 2))]);
@@ -80,8 +81,9 @@ final class LimitTest extends TestCase
         self::skipUnless(Fpm::program() !== null, 'It needs PHP-FPM');
         self::application([], 1);
         $client = new Client('pgsql', self::server()->port);
-        $lines = "php_admin_value[windwalker_pool.reuse] = pgsql\nphp_admin_value[windwalker_pool.reuse.host_max_size] = ";
-        [$good, $bad] = array_map(fn ($limit) => new Application($client, ['' => 'off'], 1, $lines . $limit), [2, 'two']);
+        $lines = "php_admin_value[windwalker_pool.reuse]=pgsql\nphp_admin_value[windwalker_pool.reuse.host_max_size]=";
+        $withLimit = static fn (string $limit) => new Application($client, ['' => 'off'], 1, $lines . $limit);
+        [$good, $bad] = [$withLimit('2'), $withLimit('two')];
 
         self::assertSame([$good->id(), 2], [$good->id(), $good->stats()['maxSize']]);
         self::assertNotSame($bad->id(), $bad->id());
@@ -92,7 +94,8 @@ final class LimitTest extends TestCase
     {
         $app = self::application(['host_max_size' => 1, 'wait_timeout' => 0.2], 3);
         $flag = "{$app->folder->path}/held";
-        $holder = $app->send('$db = $client->open(); touch($input); while (file_exists($input)) usleep(999); return getmypid();', $flag);
+        $hold = '$db = $client->open(); touch($input); while (file_exists($input)) usleep(999); return getmypid();';
+        $holder = $app->send($hold, $flag);
         Eventually::holds(static fn () => file_exists($flag));
         [$class, , $text] = $app->run('return Client::attempt($client->open(...));');
         unlink($flag);
@@ -116,7 +119,8 @@ final class LimitTest extends TestCase
             $workers = $app->server->workers();
             $victim = $workers[array_rand($workers)];
             $signal = [SIGKILL, SIGSTOP, SIGQUIT, SIGTERM][$round % 4];
-            $waker = proc_open(['sh', '-c', "sleep 0.05; kill -$signal $victim; sleep 0.3; kill -CONT $victim"], [2 => ['null']], $pipes);
+            $strike = "sleep 0.05; kill -$signal $victim; sleep 0.3; kill -CONT $victim";
+            $waker = proc_open(['sh', '-c', $strike], [2 => ['null']], $pipes);
             $answers = self::load($app, $inputs, 8);
             proc_close($waker);
             match ($round % 10) {

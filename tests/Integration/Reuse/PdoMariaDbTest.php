@@ -53,7 +53,7 @@ class PdoMariaDbTest extends ReuseCases
     public function testAPasswordThatHasChangedFailsTheNewLoginAsItWouldAConnect(): void
     {
         $app = $this->application();
-        $page = '$open = $client->with(database: "")->open(...); return Client::attempt(fn () => $open()->query("USE shop"));';
+        $page = 'return Client::attempt(fn () => $client->with(database: "")->open()->query("USE shop"));';
         $app->run($page);
         self::admin("ALTER USER web@'127.0.0.1' IDENTIFIED BY 'another'");
         $refusal = $app->run($page);
@@ -65,7 +65,8 @@ class PdoMariaDbTest extends ReuseCases
     public function testTheHandleKnowsItsServerAndCharacterSetAsANewOneDoes(): void
     {
         $page = '$db = $client->with(driver: "mysqli")->open(); $known = [$db->server_info, $db->protocol_version,'
-            . '$db->character_set_name(), $db->host_info, $db->affected_rows, $db->insert_id, $db->real_escape_string("\\\\")];'
+            . '$db->character_set_name(), $db->host_info, $db->affected_rows, $db->insert_id,'
+            . '$db->real_escape_string("\\\\")];'
             . '$db->set_charset("gbk"); $db->multi_query("SET sql_mode = NO_BACKSLASH_ESCAPES"); return $known;';
         $new = $this->application(['' => 'off'])->run($page);
         $app = $this->application();

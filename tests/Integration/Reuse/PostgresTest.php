@@ -33,7 +33,7 @@ class PostgresTest extends ReuseCases
 
     protected function probes(): array
     {
-        $own = "SELECT nullif(current_setting('app.tenant', true), ''), nullif(current_setting('app.region', true), '')";
+        $own = "SELECT concat(current_setting('app.tenant', true), current_setting('app.region', true))";
 
         return ['own settings' => $own, 'transaction' => 'SAVEPOINT here'] + Dirt::POSTGRES_PROBES;
     }
@@ -89,7 +89,7 @@ class PostgresTest extends ReuseCases
             $app->run('$client->open()->exec("CREATE DATABASE tenant");');
             array_map(fn () => $app->run('$client->with(database: "tenant")->open();'), range(1, 4));
 
-            self::assertTrue($app->run('return $client->open()->$input("\n drop Database tenant") !== false;', $method));
+            self::assertTrue($app->run('return $client->open()->$input("\ndrop Database tenant") !== false;', $method));
         }
     }
 

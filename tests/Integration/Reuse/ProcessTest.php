@@ -101,7 +101,7 @@ final class ProcessTest extends TestCase
     }
 
     /** @dataProvider clients */
-    public function testAPoolLeavesItsSessionsToTheNextUnlessItDropsThemOrHasALimit(string $driver, bool $isEncrypted): void
+    public function testAPoolPassesOnSessionsUnlessItDropsThemOrHasALimit(string $driver, bool $isEncrypted): void
     {
         self::assertPrints('[true][true][true][true]', self::script($driver, $isEncrypted, <<<'PHP'
             $id = fn ($pool) => $pool->withConnection(fn ($db) => $client->id($db->get()));
@@ -138,7 +138,8 @@ final class ProcessTest extends TestCase
                 exit;
             }
             fwrite($here, ($first = $id($sleeper = $pool($options))) . "\n");
-            $say(pcntl_waitpid($child, $status) === $child, $id($sleeper) !== $first, $sleeper->stats()->dropped['yielded'] === 1);
+            $hasEnded = pcntl_waitpid($child, $status) === $child;
+            $say($hasEnded, $id($sleeper) !== $first, $sleeper->stats()->dropped['yielded'] === 1);
             PHP, ['' => 'off']));
     }
 
@@ -223,7 +224,7 @@ final class ProcessTest extends TestCase
                     $ready = [...$admitted, $listener];
                     stream_select($ready, $none, $none, null);
                     if (($socket = reset($ready)) !== $listener) {
-                        $isQuery = str_starts_with($read = fread($socket, 9999), 'Q') && !str_ends_with($read, "X\0\0\0\4");
+                        $isQuery = preg_match('/^Q.*(?<!X\0\0\0\x04)\z/s', fread($socket, 9999));
                         $isQuery ? fwrite($socket, $message('I') . $message('Z', 'I')) : fclose(array_pop($admitted));
                         continue;
                     }
@@ -234,7 +235,8 @@ final class ProcessTest extends TestCase
                 }
             }
             $port = parse_url(stream_socket_get_name($listener, false), PHP_URL_PORT);
-            $open = fn (string $user) => new PDO("pgsql:host=127.0.0.1;port=$port;sslmode=disable;gssencmode=disable", $user);
+            $dsn = "pgsql:host=127.0.0.1;port=$port;sslmode=disable;gssencmode=disable";
+            $open = fn (string $user) => new PDO($dsn, $user);
             $open('first');
             $second = Client::attempt(fn () => $open('second'));
             $say($second instanceof PDO, str_contains(Client::attempt(fn () => $open('third'))[2], 'zu viele'));
@@ -246,7 +248,8 @@ final class ProcessTest extends TestCase
     {
         self::skipUnless(!getenv('RUNNER'), 'valgrind has its own memory');
         self::assertPrints('[true,true,true]', self::script('mysql', false, <<<'PHP'
-            $used = fn () => [(int) explode(' ', file_get_contents('/proc/self/statm'))[1], count(glob('/proc/self/fd/*'))];
+            $pages = fn () => (int) explode(' ', file_get_contents('/proc/self/statm'))[1];
+            $used = fn () => [$pages(), count(glob('/proc/self/fd/*'))];
             $round = function (int $from) use ($client, $used) {
                 foreach (range($from, $from + 1500) as $n) {
                     [$client->open(), $client->open()];

@@ -158,7 +158,8 @@ abstract class ReuseCases extends TestCase
     {
         $page = '$killer = $client->open(); for ($failed = $n = 0; $n < $input; $n++) {'
             . '$id = Client::attempt($client->id(...)); usleep($n % 4 * 100); is_array($id) ? $failed++ : Client::run('
-            . '$killer, $client->driver === "pgsql" ? "SELECT pg_terminate_backend($id)" : "KILL $id"); } return $failed;';
+            . '$killer, $client->driver === "pgsql" ? "SELECT pg_terminate_backend($id)" : "KILL $id");'
+            . '} return $failed;';
 
         self::assertSame(0, $this->application()->run($page, (int) (getenv('ROUNDS') ?: 1) * 20));
     }

@@ -36,7 +36,9 @@ final class Relay extends Server
 
     protected function arguments(): array
     {
-        return ['-n', 'relay.php', "$this->port", "{$this->server->port}", ...($this->isLikeProxySql ? ['proxysql'] : [])];
+        $mode = $this->isLikeProxySql ? ['proxysql'] : [];
+
+        return ['-n', 'relay.php', "$this->port", "{$this->server->port}", ...$mode];
     }
 
     protected function probe(): void

@@ -65,7 +65,8 @@ abstract class MysqlSessionCases extends ServerSessionCases
     public function testAProxyThatTakesOneCommandAtATimeGetsThemSo(): void
     {
         $proxy = new Relay(self::server(), isLikeProxySql: true);
-        $pool = PdoConnection::pool(fn () => new PDO(self::server()->address() . ";port=$proxy->port"), [], new PhpStack());
+        $open = fn () => new PDO(self::server()->address() . ";port=$proxy->port");
+        $pool = PdoConnection::pool($open, [], new PhpStack());
         $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
         $run('SET @tenant = 1');
 
