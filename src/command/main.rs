@@ -15,7 +15,7 @@ mod host;
 #[allow(dead_code)]
 mod line;
 #[path = "../os/mod.rs"]
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports, unused_macros)]
 mod os;
 
 use std::io::{self, IsTerminal, Write};

@@ -5,7 +5,7 @@ use super::object::{OPTIONS, Pool};
 use super::{closing, waking};
 use crate::connection::Connection;
 use crate::engine::{Key, Phase, Reason, deadline_after};
-use crate::options::{IDLE_TIMEOUT, Options, RESET_SESSION};
+use crate::options::{IDLE_TIMEOUT, Options};
 use crate::os::clock;
 use crate::zend::{Object, Outcome, Thrown, finally};
 
@@ -26,9 +26,8 @@ pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
     let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored(&OPTIONS)) else { return };
     let Some(options): Option<Options> = options.into_object().and_then(Object::into_native) else { return };
-    // With a `SingleStack` and `resetSession` off, callers expect the session to last.
-    let is_reset = options.stored(&RESET_SESSION).and_then(|value| value.as_bool()) == Some(true);
-    if is_reset || pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
+    // Code on a SingleStack counts on its session.
+    if pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
         let idle_timeout = options.stored(&IDLE_TIMEOUT).and_then(|value| value.as_number()).unwrap_or_default();
         pool.books().spare(key, || link.ending(), deadline_after(idle_timeout, clock::monotonic));
     }

@@ -1,4 +1,4 @@
-//! The protocol between the pools of one name on one host. `docs/host.md` describes the file.
+//! The protocol between the pools of one name on one host. `docs/host-file.md` describes the file.
 //!
 //! Each pool has a record, and totals are sums. Every step is one atomic operation, and nothing is
 //! ever locked against another pool, so a worker may stop or die between any two.

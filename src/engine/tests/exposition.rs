@@ -39,14 +39,14 @@ fn a_name_cannot_leave_its_label() {
 
 #[test]
 fn each_sample_follows_the_type_of_its_family() {
-    let (text, mut family, mut families) = (exposition(&[named("a", 0), named("b", 0)]), "", BTreeSet::new());
+    let (text, mut family, mut families) = (exposition(&[named("a", 0), named("b", 0)]), ("", ""), BTreeSet::new());
     for line in text.lines().filter(|line| !line.starts_with("# HELP ")) {
         if let Some((name, kind)) = line.strip_prefix("# TYPE ").and_then(|rest| rest.split_once(' ')) {
             assert!(families.insert(name) && name.ends_with("_total") == (kind == "counter"), "{line}");
-            family = name;
+            family = (name, kind);
         } else {
-            let suffix = line.split('{').next().and_then(|name| name.strip_prefix(family));
-            assert!(suffix.is_some_and(|suffix| suffix.is_empty() != (family == WAITS)), "{line}");
+            let suffix = line.split('{').next().and_then(|name| name.strip_prefix(family.0));
+            assert!(suffix.is_some_and(|suffix| suffix.is_empty() != (family.1 == "histogram")), "{line}");
         }
     }
     assert!(families.contains(WAITS));
