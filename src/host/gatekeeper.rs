@@ -52,6 +52,9 @@ pub struct Sizes {
 
 /// For a log. It takes what [`Gatekeeper::holders`] gives.
 pub fn describe_holders(holders: &[(i64, i64)]) -> String {
+    if holders.is_empty() {
+        return "No process holds one now.".into();
+    }
     let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
     format!("Of the processes, {}.", described.collect::<Vec<_>>().join(", "))
 }

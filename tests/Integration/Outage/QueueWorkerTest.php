@@ -16,7 +16,7 @@ final class QueueWorkerTest extends TestCase
         self::skipUnless(Postgres::program() !== null, 'PostgreSQL is not installed');
         self::skipUnless(extension_loaded('pdo_pgsql'), 'This PHP lacks pdo_pgsql');
         $server = new Postgres();
-        $command = [PHP_BINARY, dirname(__DIR__, 3) . '/examples/7-queue-worker.php', '-'];
+        $command = [PHP_BINARY, '-derror_log=/dev/null', dirname(__DIR__, 3) . '/examples/7-queue-worker.php', '-'];
         $streams = [['pipe', 'r'], ['pipe', 'w'], ['redirect', 1]];
         $worker = proc_open($command, $streams, $pipes, env_vars: ['SHOP_DSN' => $server->address()] + getenv());
         $order = static function (int $id, ?callable $meanwhile = null) use ($pipes): string {
