@@ -5,7 +5,7 @@ use crate::error_log;
 use crate::zend::declare::{
     Access, Class, FLOAT, Initial, Interned, Kind, Property, RUNTIME_EXCEPTION, class, property,
 };
-use crate::zend::{Object, Outcome, Text, Thrown, catch, finally, rethrow};
+use crate::zend::{Object, Outcome, Text, Thrown, catch, check, finally, rethrow};
 
 pub static POOL_EXCEPTION: Class = Class {
     parent: Some(&RUNTIME_EXCEPTION),
@@ -94,13 +94,15 @@ pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: 
 }
 
 /// For a task of the extension's own, where nobody could catch an error: it goes to PHP's error log.
-pub fn report_uncaught(thrown: Thrown) -> Outcome {
+/// Work that has gone well may have dropped an object last, whose destructor has thrown.
+pub fn report_uncaught(outcome: Outcome) -> Outcome {
+    let Err(thrown) = outcome.and_then(|()| check()) else { return Ok(()) };
     let error = catch_error(thrown)?;
     let logged = message_of(&error)
         .map(|message| error_log::write(&format!("Error in a background task: {}: {message}", error.class())));
     finally(logged, || {
         drop(error);
-        Ok(())
+        check()
     })
     .or_else(|thrown| catch_error(thrown).map(drop))
 }

@@ -123,7 +123,7 @@ fn call_in_background<T: 'static>(
 
 /// Nobody is there to catch it.
 fn log_late_error(pool: &Pool, thrown: Thrown) -> Outcome {
-    pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?).or_else(report_uncaught)
+    report_uncaught(pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?))
 }
 
 impl<T> Call<T> {

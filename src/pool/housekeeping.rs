@@ -11,7 +11,7 @@ use crate::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
 use crate::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
 use crate::stack;
 use crate::zend::clock::Moment;
-use crate::zend::{Callback, Object, Outcome, Value, check, finally, for_all};
+use crate::zend::{Callback, Object, Outcome, Value, finally, for_all};
 
 pub fn init(pool: &Pool) -> Outcome {
     if pool.flag(&IS_INITIALIZED)? || pool.chores().replace_filling(true) {
@@ -59,11 +59,10 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
         .run(&MAINTAIN, &[])
         .or_else(|thrown| pool.log_error("Error while maintaining the pool", &catch_error(thrown)?));
     // The tick may be the last to hold the pool, whose destructor may throw too.
-    finally(logged, || {
+    report_uncaught(finally(logged, || {
         drop(pool);
-        check()
-    })
-    .or_else(report_uncaught)
+        Ok(())
+    }))
 }
 
 /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps

@@ -68,7 +68,7 @@ pub fn end_destroyed_lease(
             }
             pool.chores().add_destroyed_lease(Callback::new(lease, move |lease, _| end(lease))?.into());
             let run = |pool: &Object, _: &[_]| pool.as_native().map_or(Ok(()), housekeeping::take_back_unreported);
-            let task = Callback::new(pool, move |pool, all| run(pool, all).or_else(report_uncaught))?;
+            let task = Callback::new(pool, move |pool, all| report_uncaught(run(pool, all)))?;
             note_releaser(pool, connection, loan.key).and_then(|()| stack::spawn_when_possible(queue, task))
         }
         _ => end(lease),

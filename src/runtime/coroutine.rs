@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::engine::Refusal;
 use crate::exceptions::{refuse, report_uncaught};
 use crate::peers::{CHANNEL, COROUTINE, RUNTIME, SYSTEM, TIMER};
-use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, request, rethrow};
+use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -65,9 +65,9 @@ pub fn without_suspending(subject: &Object, work: impl Fn(&Object) -> Outcome + 
     let early_error = Rc::new(RefCell::new(None));
     let (for_caller, in_task) = (Rc::downgrade(&early_error), work.clone());
     let task = Callback::new(subject, move |subject, _| {
-        in_task(subject).or_else(|thrown| match for_caller.upgrade() {
+        in_task(subject).and_then(|()| check()).or_else(|thrown| match for_caller.upgrade() {
             Some(early_error) => catch(thrown).map(|error| *early_error.borrow_mut() = Some(error)),
-            None => report_uncaught(thrown),
+            None => report_uncaught(Err(thrown)),
         })
     })?;
     match spawn(task)? {

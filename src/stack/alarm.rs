@@ -54,8 +54,7 @@ fn start_alarm(stack: &NativeStack, due: Nanos) -> Outcome {
     let alarm = &stack.data().alarm;
     let generation = alarm.generation.get();
     let is_current = move |stack: &NativeStack| stack.data().alarm.generation.get() == generation;
-    let ring =
-        stack.callback(move |stack| if is_current(stack) { ring(stack).or_else(report_uncaught) } else { Ok(()) })?;
+    let ring = stack.callback(move |stack| if is_current(stack) { report_uncaught(ring(stack)) } else { Ok(()) })?;
     alarm.rings_at.set(Some(due));
     let seconds = seconds_between(clock::monotonic(), due);
     let started = match stack.flavour() {

@@ -10,7 +10,7 @@ use crate::connection::Connection;
 use crate::exceptions::report_uncaught;
 use crate::peers::CHANNEL;
 use crate::runtime::coroutine;
-use crate::zend::{Callback, Object, Outcome, check, request};
+use crate::zend::{Callback, Object, Outcome, request};
 
 pub fn consumers(channel: &Object) -> Outcome<i64> {
     if channel.is_destructed() {
@@ -146,8 +146,7 @@ fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outc
 fn hand_off_later(stack: &NativeStack) -> Outcome {
     fn hand_off(stack: &NativeStack) -> Outcome {
         let channel = stack.optional_object(&SWOOLE_CHANNEL)?;
-        // The push may be the last to hold a connection, whose destructor may throw.
-        channel.map_or(Ok(()), |channel| feed_consumers(stack, &channel, true)).and_then(|()| check())
+        channel.map_or(Ok(()), |channel| feed_consumers(stack, &channel, true))
     }
     if request::is_tearing_down() || stack.data().channel.is_hand_off_due.replace(true) {
         return Ok(());
@@ -156,7 +155,7 @@ fn hand_off_later(stack: &NativeStack) -> Outcome {
         stack,
         stack.callback(|stack| {
             stack.data().channel.is_hand_off_due.set(false);
-            let task: Callback = stack.callback(|stack| hand_off(stack).or_else(report_uncaught))?;
+            let task: Callback = stack.callback(|stack| report_uncaught(hand_off(stack)))?;
             if coroutine::is_in_coroutine()? {
                 task.call_closure(&[]).map(drop)
             } else {

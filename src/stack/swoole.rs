@@ -52,7 +52,7 @@ pub fn resume_coroutine(stack: &NativeStack, waiter: Key) -> Outcome {
         return Ok(());
     }
     let resume_all = |stack: &NativeStack| {
-        for_all(stack.data().swoole.to_resume.take(), |waiter| resume_now(stack, waiter)).or_else(report_uncaught)
+        report_uncaught(for_all(stack.data().swoole.to_resume.take(), |waiter| resume_now(stack, waiter)))
     };
     let schedule = || defer(stack, stack.callback(resume_all)?);
     // A signal handler can throw before it is scheduled, and every later wake-up counts on this one.

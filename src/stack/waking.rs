@@ -59,7 +59,7 @@ pub fn serve(stack: &NativeStack) -> Outcome {
 
 /// Looks at the waiters once the caller has yielded.
 pub fn serve_after_yield(stack: &NativeStack) -> Outcome {
-    let serve = stack.callback(|stack| serve(stack).or_else(report_uncaught))?;
+    let serve = stack.callback(|stack| report_uncaught(serve(stack)))?;
     match stack.flavour() {
         Flavour::Swoole => swoole::defer(stack, serve),
         _ => fiber::delay_on_scheduler(stack, 0.0, serve).map(drop),

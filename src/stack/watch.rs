@@ -52,7 +52,7 @@ fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
             Some((pool, owner)) => owner.yield_idle(&pool),
             None => stop_watch(stack),
         };
-        looked.or_else(report_uncaught)
+        report_uncaught(looked)
     })?;
     let timer = stack.scheduler()?.call(&REPEAT, &[INTERVAL.into(), tick.into_closure()])?;
     let _inherited = stack.data().watch.timer.replace(Some(timer));
@@ -64,7 +64,7 @@ fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
 fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
     let fork = fork::count();
     let tick = stack.callback(move |stack| match fork == fork::count() {
-        true => look_on_swoole(stack).or_else(report_uncaught),
+        true => report_uncaught(look_on_swoole(stack)),
         false => Ok(()),
     })?;
     swoole::delay_on_swoole(stack, INTERVAL, tick).map(drop)
@@ -78,7 +78,7 @@ fn look_on_swoole(stack: &NativeStack) -> Outcome {
     // A timer also runs as it is thrown away along with its loop.
     if coroutine::is_in_coroutine()? || !frames::began_in_destructor() {
         request::resting_watchers().borrow_mut().push(stack.id());
-        let go_on = Callback::new(&STD_CLASS.construct(&[])?, |_, _| watch_again().or_else(report_uncaught))?;
+        let go_on = Callback::new(&STD_CLASS.construct(&[])?, |_, _| report_uncaught(watch_again()))?;
         before_each_turn(go_on.into())?;
     }
     owner.yield_idle(&pool)

@@ -20,6 +20,8 @@ $expectedStatus = ['exit' => 7, 'fatal error' => 255, 'memory limit' => 255][$fa
 ini_set('display_errors', $expectedStatus === 255 ? '0' : '1');
 ini_set('zend.exception_ignore_args', '1');
 ini_set('error_log', '/dev/null');
+// PHP 8.5 itself raises a deprecation when a destructor exits while an exception is under way.
+$fault === 'exit' && error_reporting(E_ALL & ~E_DEPRECATED);
 
 $strike = static fn (Simulation $simulation) => match ($fault) {
     'throw' => throw new Fault($simulation->loop->currentTask()),

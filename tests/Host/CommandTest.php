@@ -92,7 +92,7 @@ final class CommandTest extends HostTestCase
         self::skipUnless(posix_geteuid() === 0, 'It needs root');
         $this->kept = [self::worker(3)->borrow()];
         [$file] = glob("$this->folder/*");
-        array_map(static fn ($path) => chown($path, 'nobody'), [$this->folder, $file]);
+        array_map(static fn ($path) => chown($path, 65534), [$this->folder, $file]);
         $state = fn () => [scandir($this->folder), md5_file($file), clearstatcache(), filectime($file)];
         $before = $state();
 

@@ -35,6 +35,9 @@ final class Process
     {
         $runner = array_filter(explode(' ', $env['RUNNER'] ?? (string) getenv('RUNNER')));
         $settings = ['-ddisplay_errors=1', '-dlog_errors=0', '-derror_reporting=-1'];
+        if (PHP_DEBUG && array_intersect_assoc(self::UNFREED, $env)) {
+            $settings[] = '-dreport_memleaks=0';
+        }
 
         return self::run([...$runner, PHP_BINARY, ...$settings, $script, ...$arguments], env: $env);
     }

@@ -7,7 +7,7 @@ $db = Doctrine\DBAL\DriverManager::getConnection($settings + ['dbname' => $clien
 $db->setNestTransactionsWithSavepoints(true);
 
 $table = new Doctrine\DBAL\Schema\Table('memos');
-$table->addColumn('text', 'string');
+$table->addColumn('text', 'string', ['length' => 255]);
 $db->executeStatement('DROP TABLE IF EXISTS memos');
 $db->createSchemaManager()->createTable($table);
 $db->transactional(function () use ($db) {
