@@ -18,9 +18,10 @@ final class Fpm extends WebServer
 
     public static function program(): ?string
     {
-        $isSystemPhp = str_starts_with(PHP_BINARY, '/usr/bin/');
+        // bin/php8.4 goes with sbin/php-fpm8.4.
+        $program = dirname(PHP_BINARY, 2) . '/sbin/php-fpm' . substr(basename(PHP_BINARY), strlen('php'));
 
-        return $isSystemPhp ? self::find('php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION) : null;
+        return is_executable($program) ? $program : null;
     }
 
     /** It listens on a local socket, as Debian sets it up, and not on its port. */

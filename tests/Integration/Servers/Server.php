@@ -50,7 +50,7 @@ abstract class Server
 
     protected static function find(string $pattern): ?string
     {
-        $found = glob("{/usr/lib/postgresql/*/bin,/usr/sbin,/usr/bin,/usr/local/bin}/$pattern", GLOB_BRACE);
+        $found = glob("/usr/{lib/postgresql/*/bin,sbin,bin,local/bin}/$pattern", GLOB_BRACE);
 
         return $found[0] ?? null;
     }
