@@ -1,7 +1,6 @@
 //! Reuse below pdo_pgsql.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 
@@ -18,13 +17,23 @@ use crate::zend::ClientId;
 use crate::zend::below::postgres::{self as below, Detached, Hooks, OwnedConnection, Parameters};
 use crate::zend::libpq::Status;
 
-/// The keywords that name a file with credentials, and the variables that stand in for them.
-const FILES: [(&str, &str); 5] = [
-    ("passfile", "PGPASSFILE"),
-    ("sslcert", "PGSSLCERT"),
-    ("sslkey", "PGSSLKEY"),
-    ("sslrootcert", "PGSSLROOTCERT"),
-    ("", "PGSERVICEFILE"),
+/// The keywords, and the one variable, that name a file with credentials.
+const FILES: [&str; 5] = ["passfile", "sslcert", "sslkey", "sslrootcert", "PGSERVICEFILE"];
+
+/// What libpq and Kerberos read from the environment without having a keyword for it. Each is asked for by name:
+/// PHP may load this library with `RTLD_DEEPBIND`, and `environ` is then a copy that `putenv()` never changes.
+const VARIABLES: [&str; 11] = [
+    "HOME",
+    "PGDATESTYLE",
+    "PGGEQO",
+    "PGREQUIRESSL",
+    "PGSERVICEFILE",
+    "PGSYSCONFDIR",
+    "PGTZ",
+    "KRB5CCNAME",
+    "KRB5_CLIENT_KTNAME",
+    "KRB5_CONFIG",
+    "KRB5_KTNAME",
 ];
 
 /// What PostgreSQL and PgBouncer say in English when they are full.
@@ -103,20 +112,14 @@ fn close(mut connection: Detached) -> Option<Socket> {
 
 /// libpq fills in from the environment what the string leaves out, and a script can change that.
 fn identify(parameters: &Parameters) -> Option<(String, Option<Login>)> {
-    let given = parameters.parse()?;
-    let is_libpqs = |name: &[u8]| name.starts_with(b"PG") || name.starts_with(b"KRB5") || name == b"HOME";
-    let environment = std::env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec()));
-    let environment: BTreeMap<_, _> = environment.filter(|(name, _)| is_libpqs(name)).collect();
-    let value = |keyword: &str, variable: &str| {
-        let value = given.get(keyword.as_bytes()).or(environment.get(variable.as_bytes()));
-        value.filter(|value| !value.is_empty()).cloned()
-    };
-    let host = value("host", "PGHOST").or(value("hostaddr", "PGHOSTADDR")).or(value("service", "PGSERVICE"));
-    let address = [host.unwrap_or("localhost".into()), value("port", "PGPORT").unwrap_or("5432".into())].join(&b':');
-    let files =
-        FILES.map(|(keyword, variable)| value(keyword, variable).filter(|it| it != b"system").unwrap_or_default());
-    let variables = environment.into_iter().flat_map(|(name, value)| [name, value]);
-    let login = Login::new(variables.chain([parameters.as_bytes().into()]).collect(), files);
+    let mut values = parameters.parse()?;
+    values.extend(VARIABLES.iter().filter_map(|&name| Some((name.into(), std::env::var_os(name)?.into_vec()))));
+    let value = |name: &str| values.get(name.as_bytes()).filter(|value| !value.is_empty()).cloned();
+    let host = value("host").or(value("hostaddr")).or(value("service"));
+    let address = [host.unwrap_or("localhost".into()), value("port").unwrap_or("5432".into())].join(&b':');
+    let files = FILES.map(|name| value(name).filter(|it| it != b"system").unwrap_or_default());
+    let parts = values.into_iter().flat_map(|(name, value)| [name, value]);
+    let login = Login::new(parts.chain([parameters.as_bytes().into()]).collect(), files);
     Some((server_name(Driver::Postgres.name(), &address), login))
 }
 

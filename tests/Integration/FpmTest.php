@@ -20,6 +20,7 @@ final class FpmTest extends TestCase
     public function testTenThousandRequestsLeaveNoTraceInTheWorker(bool $preloads): void
     {
         self::skipUnless(Fpm::program() !== null, 'There is no PHP-FPM for this PHP');
+        self::skipUnless(extension_loaded('Zend OPcache'), 'This PHP lacks opcache');
         $user = posix_getpwuid(posix_geteuid())['name'];
         $preload = ['opcache.preload=' . __DIR__ . '/site/preload.php', "opcache.preload_user=$user"];
         $settings = ['opcache.enable=1', 'display_errors=0', 'log_errors=0', 'memory_limit=64M'];

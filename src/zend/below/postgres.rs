@@ -157,23 +157,29 @@ impl Parameters<'_> {
         self.0.to_bytes()
     }
 
-    /// The values that it gives, by their keywords. `None` if libpq cannot read it.
+    /// The values by their keywords, with those that the environment fills in. `None` if libpq cannot read it.
     pub fn parse(&self) -> Option<BTreeMap<Vec<u8>, Vec<u8>>> {
         /// `PQconninfoOption`.
         #[repr(C)]
         struct Entry {
             keyword: *const c_char,
-            defaults: [*const c_char; 2],
+            variable: *const c_char,
+            default: *const c_char,
             value: *const c_char,
             labels: [*const c_char; 2],
             width: c_int,
         }
-        // SAFETY: libpq returns null, or a list that is ours to free and ends with a null keyword.
+        // SAFETY: libpq returns null, or a list that is ours to free and ends with a null keyword. The
+        // environment is read just as libpq is about to read it.
         unsafe {
             let list = ptr::NonNull::new((libpq().PQconninfoParse)(self.0.as_ptr(), ptr::null_mut()))?;
             let entries = (0..).map(|index| list.cast::<Entry>().add(index).as_ref());
-            let given = entries.take_while(|entry| !entry.keyword.is_null()).filter(|entry| !entry.value.is_null());
-            let values = given.map(|entry| (copy_of(entry.keyword), copy_of(entry.value))).collect();
+            let value_of = |entry: &Entry| {
+                let is_filled_in = entry.value.is_null() && !entry.variable.is_null();
+                let value = if is_filled_in { libc::getenv(entry.variable) } else { entry.value };
+                (!value.is_null()).then(|| (copy_of(entry.keyword), copy_of(value)))
+            };
+            let values = entries.take_while(|entry| !entry.keyword.is_null()).filter_map(value_of).collect();
             (libpq().PQconninfoFree)(list.as_ptr());
             Some(values)
         }

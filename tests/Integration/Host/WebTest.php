@@ -93,7 +93,7 @@ final class WebTest extends TestCase
     public function testARequestThatRunsOutOfTimeGivesItsPlaceBack(string $end, string $setting, string $logged): void
     {
         self::needsFpm();
-        $site = new Site(2, "$setting\ncatch_workers_output = yes\nphp_value[error_log] = /dev/stderr");
+        $site = new Site(2, "$setting\ncatch_workers_output = yes\nphp_flag[log_errors] = on");
 
         $site->get('query', self::query(1, $end));
 

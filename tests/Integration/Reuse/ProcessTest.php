@@ -59,8 +59,10 @@ final class ProcessTest extends TestCase
             );
             $say = fn (bool ...$facts) => print json_encode($facts);
             PHP;
+        // A child never frees the handles that it has inherited.
+        $env = str_contains($code, 'pcntl_fork') ? Process::UNFREED : [];
 
-        return Process::code($start . $code, env: ['PHP_INI_SCAN_DIR' => $folder->path]);
+        return Process::code($start . $code, env: $env + ['PHP_INI_SCAN_DIR' => $folder->path]);
     }
 
     /** @dataProvider clients */
