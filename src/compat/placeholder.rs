@@ -36,11 +36,17 @@ pub fn wake_poppers(pool: &Pool, stack: &Stack) -> Outcome {
     // Only the stack knows whether an override of the pool's pop() has gone straight to it.
     let is_worth_asking = possible > 0 && poppers_to_wake(pool, stack, possible)? > 0;
     let in_queue = || stack.with_queue().map_or(0, NativeStack::waiting);
-    let others =
-        if is_worth_asking { stack.waiting_count()?.saturating_sub(state::poppers(pool) + in_queue()) } else { 0 };
-    for _ in 0..poppers_to_wake(pool, stack, others.clamp(0, possible))? {
+    let count_others = || Ok(stack.waiting_count()?.saturating_sub(state::poppers(pool) + in_queue()));
+    let counted = if is_worth_asking { count_others() } else { Ok(0) };
+    // If the stack cannot say, a placeholder too many does less harm than a waiter that never wakes.
+    let others = counted.as_ref().map_or(possible, |others| (*others).clamp(0, possible));
+    finally(counted.map(drop), || push_placeholders(pool, stack, others))
+}
+
+fn push_placeholders(pool: &Pool, stack: &Stack, others: i64) -> Outcome {
+    for _ in 0..poppers_to_wake(pool, stack, others)? {
         // Each push may run a waiter.
-        if poppers_to_wake(pool, stack, others.clamp(0, possible))? <= 0 || stack.is_unsafe_to_push()? {
+        if poppers_to_wake(pool, stack, others)? <= 0 || stack.is_unsafe_to_push()? {
             break;
         }
         push_placeholder(pool, stack)?;

@@ -86,6 +86,29 @@ final class SwoolePeerTest extends TestCase
             PHP));
     }
 
+    public function testAWaiterIsWokenEvenIfItsStackCannotCountIt(): void
+    {
+        self::needsSwoole();
+
+        self::assertPrints('served, thrown', Process::code(<<<'PHP'
+            $stack = new class extends SwooleStack {
+                public function waitingCount(): int { throw new Exception('thrown'); }
+            };
+            $pool = new class (['minSize' => 0], $stack) extends ConnectionPool {
+                protected function pop(?int $timeout = null): Windwalker\Pool\ConnectionInterface {
+                    return $this->stack->pop($timeout);
+                }
+            };
+            $pool->setConnectionBuilder(fn () => new FakeConnection());
+            Swoole\Coroutine\run(function () use ($pool, &$error) {
+                $held = $pool->getConnection();
+                Swoole\Coroutine::create(fn () => $pool->withConnection(fn () => print 'served, '));
+                try { $pool->dropConnection($held); } catch (Exception $error) {}
+            });
+            echo $error->getMessage();
+            PHP));
+    }
+
     /** A push into a channel runs the waiter, and holds on to the connection until the waiter has ended. */
     public function testALeakWarningThatThrowsInAHandOffGoesToPhpsLog(): void
     {
