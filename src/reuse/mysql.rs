@@ -224,9 +224,9 @@ impl Session for Mysql {
         }
     }
 
-    /// The server closes the socket of a session before it confirms a `KILL`.
+    /// MariaDB closes the socket of a session before it confirms a `KILL`. MySQL may not have yet.
     fn trusted_for(&self) -> Nanos {
-        2 * MILLISECOND
+        if String::from_utf8_lossy(&self.greeting.server_version).contains("MariaDB") { 2 * MILLISECOND } else { 0 }
     }
 
     fn ping(&mut self) -> bool {

@@ -154,7 +154,7 @@ pub struct Greeting {
     pub server_status: c_uint,
     is_encrypted: bool,
     charsets: [*const MYSQLND_CHARSET; 2],
-    server_version: Vec<u8>,
+    pub server_version: Vec<u8>,
     scramble: Vec<u8>,
     authentication: Vec<u8>,
 }

@@ -85,7 +85,11 @@ trait OnServer
                         try {
                             // A reply can come before the coroutine has had to wait.
                             while ($db->$method() !== false) {
-                                $dirty();
+                                try {
+                                    $dirty();
+                                } catch (RedisException $wrapper) {
+                                    throw $wrapper->getPrevious();
+                                }
                             }
                         } catch (Throwable $error) {
                             echo $error instanceof Swoole\Coroutine\CanceledException ? 'cancelled ' : $error;
