@@ -15,6 +15,7 @@ use crate::zend::{Outcome, finally};
 
 /// The `maxLifetime` of `pool()`.
 pub const READY_MADE_LIFETIME: i64 = 1800;
+const DEFAULT_IDLE_TIMEOUT: i64 = 60;
 
 /// Why the connection must not be lent. If a check throws, the connection is evicted. A ping that
 /// hangs finds no fault, but leaves the slot overdue.
@@ -74,14 +75,14 @@ pub fn expiry(
     if connection.is_in(State::Abandoned)? {
         return Ok(Some(Reason::Abandoned));
     }
-    if is_idle_too_long(now.unix, connection.last_time()?, options.int(&IDLE_TIMEOUT)?) {
+    // The defaults of `pool()` spare a database in memory, which closing would destroy.
+    let is_spared = |limit, default| limit == default && pool.chores().has_expiry_checks() && connection.is_in_memory();
+    let (last_time, idle_timeout) = (connection.last_time()?, options.int(&IDLE_TIMEOUT)?);
+    if is_idle_too_long(now.unix, last_time, idle_timeout) && !is_spared(idle_timeout, DEFAULT_IDLE_TIMEOUT) {
         return Ok(Some(Reason::IdleTimeout));
     }
     let lifetime = options.int(&MAX_LIFETIME)?;
-    // The default lifetime of `pool()` spares a database in memory, which closing would destroy.
-    if lifetime <= 0
-        || (lifetime == READY_MADE_LIFETIME && pool.chores().has_expiry_checks() && connection.is_in_memory())
-    {
+    if lifetime <= 0 || is_spared(lifetime, READY_MADE_LIFETIME) {
         return Ok(None);
     }
     let jitter = options.number(&LIFETIME_JITTER)?;

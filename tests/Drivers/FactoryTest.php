@@ -133,4 +133,20 @@ final class FactoryTest extends TestCase
         self::assertStringContainsString('could not find driver', $process->output);
         self::assertStringEndsWith('SensitiveParameter', $process->output);
     }
+
+    public function testOnlyLimitsThatWereAskedForCloseADatabaseInMemory(): void
+    {
+        foreach ([[[], 1], [['idle_timeout' => 61], 0], [['max_lifetime' => 61], 0]] as [$options, $tables]) {
+            $pool = PdoConnection::pool(static fn () => new PDO('sqlite::memory:'), $options, new PhpStack());
+            $db = $pool->getConnection();
+            $db->get()->exec('CREATE TABLE t (n)');
+            $db->release();
+            (new ReflectionProperty($db, 'lastTime'))->setValue($db, 1);
+            (new ReflectionProperty($db, 'createdTime'))->setValue($db, 1);
+            $pool->maintain();
+
+            $count = static fn ($db) => $db->get()->query('SELECT count(*) FROM sqlite_master')->fetchColumn();
+            self::assertSame($tables, $pool->withConnection($count));
+        }
+    }
 }
