@@ -40,7 +40,7 @@ foreach ($noOriginal === null ? ['native', 'original'] : ['native'] as $pool) {
         'A 5-second stop: refused connects' => $stop->refusedConnects(),
         'The same: those after the first burst (50 ms)' => $stop->refusedConnects(after: 0.05),
         'The same: counted in `createFailures`' => $stop->createFailures() ?? 'no counter',
-        'The same: serving again, after the server' => $stop->recovery(),
+        "The same: from the server's return to the first answer" => $stop->recovery(),
         'A 4-second freeze, `waitTimeout` 0.2: longest borrow' => $freeze->longestBorrow(),
         'The same: borrows 50 ms or more past the time-out' => $freeze->lateBorrows(0.05),
         'The same: callers held in their own query' => $freeze->queriesOver(1),
