@@ -116,7 +116,14 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
                 lent: Some((connection, loan)).filter(|_| pool.books().is_current(loan)),
                 ..Borrower::default()
             },
-            Err(thrown) => return Err(closing::evict_after(pool, thrown, &connection, loan.key, Reason::Error)),
+            Err(thrown) => {
+                let thrown = closing::evict_after(pool, thrown, &connection, loan.key, Reason::Error);
+                // Its destructor may throw too, and the first exception wins.
+                return finally(Err(thrown), || {
+                    drop(connection);
+                    Ok(())
+                });
+            }
         },
         Some(Waited::Woken(borrower)) => *borrower,
         None => Borrower::default(),

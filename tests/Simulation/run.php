@@ -27,6 +27,8 @@ foreach (array_chunk(range((int) $first, (int) $last), $mode === 'swoole' ? 25 :
     $simulations = [];
     foreach ($seeds as $seed) {
         $simulation = new Simulation($seed, $loop, $stack, hasOutages: $mode !== 'trace' && $seed % 4 === 0);
+        // A waiter looks at the host's limit by the real clock, so that would not repeat.
+        $mode === 'trace' && $simulation->pool->options->hostMaxSize = -1;
         $mayFork = $mode === 'fibers' && $seed % 10 === 1 && function_exists('pcntl_fork');
         $simulations[$seed] = $simulation->plantFaults($mayFork);
     }
