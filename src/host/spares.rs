@@ -94,7 +94,13 @@ impl Spares {
     }
 
     fn tend(&mut self, round: &mut Round) {
-        let Some(seat) = self.seat.as_ref().filter(|seat| seat.is_intact()) else { return };
+        let Some(seat) = self.seat.as_ref().filter(|seat| seat.is_intact()) else {
+            // A pool copies its seat just after it has added its first session, and does not ring again.
+            if !self.sessions.is_empty() {
+                round.look_again_by(round.now + LOOK_EVERY);
+            }
+            return;
+        };
         let closing = self.sessions.iter().filter(|(_, stage)| matches!(stage, Stage::Closing(..))).count() as i64;
         let shortfall = seat.pressure(MAX_LIMIT, round.now).shortfall - closing;
         let mut owed = round.share_of(shortfall, &mut self.short_since);
