@@ -139,6 +139,12 @@ impl<D> Ledger<D> {
         self.room(demand.max_size).saturating_sub(self.unserved_permits())
     }
 
+    /// Whether the next waiter would build now, but for the host's limit.
+    pub fn lacks_only_a_place(&self, demand: &Demand, gates: &Gates) -> bool {
+        let builds = self.room(demand.max_size).min(gates.breaker_allows());
+        self.spare(demand, builds) > 0 && self.spare(demand, gates.allow(builds)) <= 0
+    }
+
     /// How many builds this many waiters would begin if the host had places for them.
     pub fn places_wanted(&self, demand: &Demand, gates: &Gates, waiters: i64) -> i64 {
         let unserved = waiters - self.usable(demand.supply).max(0);

@@ -143,8 +143,9 @@ pub fn unless_deadlocked<T>(
 }
 
 fn look_while_waiting(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
-    let demand = waking::demand(pool, &pool.stack()?)?;
-    if pool.ledger(|ledger| ledger.unclaimed_room(&demand)) > 0 && !gating::is_breaker_open(pool)? {
+    let (rules, demand) = (gating::rules(pool)?, waking::demand(pool, &pool.stack()?)?);
+    if pool.books().decide(&rules, borrower.arrival(), |ledger, gates| ledger.lacks_only_a_place(&demand, gates)) {
+        borrower.obstacle = Obstacle::NoPlace;
         return Err(settling::time_out(pool, borrower, refuse(Refusal::TimedOut)));
     }
     Ok(false)

@@ -76,6 +76,32 @@ final class WaitingTest extends HostTestCase
         self::assertHost(['waits' => 1, 'created' => 1]);
     }
 
+    public function testAWaitOutlastsThirtySecondsWhileTheHostHasPlaces(): void
+    {
+        $loop = new ManualScheduler();
+        $pool = $this->member(5, ['waitTimeout' => -1, 'maxSize' => 1], new FiberStack($loop));
+        $held = $pool->getConnection();
+        // The slot comes free just as the waiters look whether it is the host that keeps them waiting.
+        $loop->spawn(static fn () => [$loop->sleep(30), $pool->dropConnection($held)]);
+        $loop->spawn(static fn () => $pool->getConnection()->release());
+        $loop->spawn(static fn () => $pool->getConnection()->release());
+
+        self::assertSame(0, $loop->run());
+        self::assertHost(['borrows' => 3, 'timeouts' => 0]);
+    }
+
+    public function testAWaitEndsAfterThirtySecondsIfItHasBecomeOneForAPlace(): void
+    {
+        $loop = new ManualScheduler();
+        $pool = $this->member(1, ['waitTimeout' => -1, 'maxSize' => 1], new FiberStack($loop));
+        $this->kept[] = $pool->getConnection();
+        $loop->spawn(static fn () => self::assertNoPlace($pool));
+        $loop->spawn(static fn () => $pool->options->maxSize = 2);
+
+        self::assertSame(0, $loop->run());
+        self::assertEqualsWithDelta(30, $loop->now, 0.5);
+    }
+
     public function testWithNoLoopAPoolYieldsAtItsNextReleaseOrMaintain(): void
     {
         $pool = $this->member(2);
