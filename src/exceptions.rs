@@ -5,7 +5,7 @@ use crate::error_log;
 use crate::zend::declare::{
     Access, Class, FLOAT, Initial, Interned, Kind, Property, RUNTIME_EXCEPTION, class, property,
 };
-use crate::zend::{Object, Outcome, Text, Thrown, catch, check, finally, rethrow};
+use crate::zend::{Object, Outcome, Text, Thrown, catch, check, discard, finally, rethrow};
 
 pub static POOL_EXCEPTION: Class = Class {
     parent: Some(&RUNTIME_EXCEPTION),
@@ -100,9 +100,5 @@ pub fn report_uncaught(outcome: Outcome) -> Outcome {
     let error = catch_error(thrown)?;
     let logged = message_of(&error)
         .map(|message| error_log::write(&format!("Error in a background task: {}: {message}", error.class())));
-    finally(logged, || {
-        drop(error);
-        check()
-    })
-    .or_else(|thrown| catch_error(thrown).map(drop))
+    finally(logged, || discard(error)).or_else(|thrown| catch_error(thrown).map(drop))
 }

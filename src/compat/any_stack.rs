@@ -4,7 +4,7 @@
 use super::state::{Counts, counts, progress};
 use super::{custom_wait, placeholder, popping, state, sweep};
 use crate::connection::Connection;
-use crate::engine::{Key, Ledger, Permit, Phase, Refusal, Slot, stack_capacity};
+use crate::engine::{Key, Permit, Phase, Refusal, Slot, Slots, stack_capacity};
 use crate::enums::State;
 use crate::exceptions::refuse;
 use crate::line::Position;
@@ -29,7 +29,7 @@ impl Store for AnyStack {
     }
 
     fn supply(&self, pool: &Pool, stack: &Stack) -> Outcome<i64> {
-        let stacked = || pool.ledger(Ledger::stacked);
+        let stacked = || pool.slots(Slots::stacked);
         Ok(match stack.as_stock().or(stack.with_queue()) {
             Some(native) if stack.with_stock_pop().is_some() => stack::len(native)? - store().stale(pool),
             Some(native) => (stack::len(native)? - store().stale(pool)).max(stacked()),
@@ -40,7 +40,7 @@ impl Store for AnyStack {
     /// A second push would overwrite what a `SingleStack` holds, or is about to.
     fn is_full(&self, pool: &Pool, stack: &Stack, max_size: i64) -> Outcome<bool> {
         let held = store().len(pool, stack)?;
-        let is_push_under_way = stack.is_single() && stack.as_stock().is_none() && pool.ledger(Ledger::stacked) > 0;
+        let is_push_under_way = stack.is_single() && stack.as_stock().is_none() && pool.slots(Slots::stacked) > 0;
         Ok(is_push_under_way || held >= stack_capacity(max_size, stack.is_single()))
     }
 
@@ -60,7 +60,7 @@ impl Store for AnyStack {
         }
         // If count() was suspended, others may have popped what it counted.
         let is_late = contents != state::stack_version(pool);
-        let count = if is_late { count.min(pool.ledger(Ledger::stacked) + store().stale(pool)) } else { count };
+        let count = if is_late { count.min(pool.slots(Slots::stacked) + store().stale(pool)) } else { count };
         if count == 0 || (state::poppers(pool) > 0 && count <= state::poppers(pool)) {
             return Ok(None);
         }
@@ -90,7 +90,7 @@ impl Store for AnyStack {
             }
         };
         let take = |key: &Key| {
-            pool.change(|ledger| ledger.take_back_from_stack(*key) && ledger.take(*key, &mut borrower.permit))
+            pool.change(|ledger| ledger.at(*key).take_back_from_stack() && ledger.take(*key, &mut borrower.permit))
         };
         if let Some(key) = key.filter(take) {
             return Ok(Some(key));
@@ -107,7 +107,7 @@ impl Store for AnyStack {
         let stack = pool.stack()?;
         let is_out = match stack.as_stock() {
             Some(stock) => !stock.contains(connection, pool.books().position_in_stack(key).unwrap_or_default())?,
-            None => connection.is_in(State::Active)? && store().len(pool, &stack)? < pool.ledger(Ledger::stacked),
+            None => connection.is_in(State::Active)? && store().len(pool, &stack)? < pool.slots(Slots::stacked),
         };
         Ok(is_out && pool.change(|ledger| ledger.take(key, &mut Permit::default())))
     }
@@ -136,7 +136,7 @@ impl Store for AnyStack {
 
     fn recount(&self, pool: &Pool) -> Outcome {
         let before = state::stack_version(pool);
-        let is_left = store().len(pool, &pool.stack()?)? > pool.ledger(Ledger::stacked);
+        let is_left = store().len(pool, &pool.stack()?)? > pool.slots(Slots::stacked);
         if !is_left || before != state::stack_version(pool) {
             return Ok(());
         }
@@ -154,9 +154,9 @@ impl Store for AnyStack {
                 stack.as_stock().is_none()
                     && stack.count()? == 0
                     && stack.waiting_count()? == 0
-                    && state::poppers(pool) + pool.ledger(Ledger::stacked) == 0
+                    && state::poppers(pool) + pool.slots(Slots::stacked) == 0
             };
-        if !is_expected || !pool.change(|ledger| ledger.stack_ready(key, true)) {
+        if !is_expected || !pool.change(|ledger| ledger.at(key).stack_ready(true)) {
             return Ok(());
         }
         borrower.built.iter_mut().for_each(|built| built.held = None);
@@ -169,7 +169,7 @@ impl Store for AnyStack {
         {
             let stack = pool.stack()?;
             if let Some(stock) = stack.as_stock() {
-                pool.change(|ledger| ledger.stack_ready(key, false));
+                pool.change(|ledger| ledger.at(key).stack_ready(false));
                 borrower.built = Some(Built { key, held: Some(connection.clone()) });
                 return stock.remove(&connection, place).map(|()| None);
             }

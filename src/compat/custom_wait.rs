@@ -3,7 +3,7 @@
 use super::state::{Popping, pass_seconds, patience_behind, progress};
 use super::{popping, protected, state};
 use crate::connection::Connection;
-use crate::engine::{Ledger, Phase, Refusal, Step, seconds_between};
+use crate::engine::{Capacity, Phase, Refusal, Slots, Step, seconds_between};
 use crate::exceptions::{is_timeout, refuse};
 use crate::os::clock;
 use crate::pool::borrower::{Borrower, Patience};
@@ -23,27 +23,28 @@ pub fn wait_in_stack(
     settling::refuse_if_shut_down(pool, borrower)?;
     // A slot may have come free while userland ran, and no placeholder would tell of that.
     let demand = waking::demand(pool, stack)?;
-    let has_room =
-        pool.ledger(|ledger| ledger.unclaimed_room(&demand)) > demand.ahead && demand.waiting.unwrap_or(0) == 0;
+    let has_room = pool.ledger(|ledger| Capacity(ledger).unclaimed_room(&demand)) > demand.ahead
+        && demand.waiting.unwrap_or(0) == 0;
     if has_room && !std::mem::take(&mut progress(borrower).wants_idle_only) {
         return Ok(None);
     }
     settling::time_out_if_due(pool, borrower, patience)?;
     let (started, seconds) = (clock::monotonic(), pass_seconds(borrower, patience));
     let waited_before = borrower.wait.as_ref().and_then(|wait| wait.seconds);
-    let version = pool.ledger(Ledger::version);
+    let version = pool.slots(Slots::version);
     borrower.is_refused = false;
     let timeout = if stack.with_stock_pop().is_some() { patience.timeout() } else { seconds.map(|whole| whole as f64) };
     let pop = |borrower: &mut Borrower| Ok(popping::pop_custom(pool, borrower, stack, timeout).map_err(catch));
     // A stock stack that cannot wait has a refusal of its own.
     let can_wait = stack.native().is_none_or(NativeStack::can_wait);
-    let has_no_room = || can_wait && pool.ledger(|ledger| ledger.unclaimed_room(&demand)) <= 0;
+    let has_no_room = || can_wait && pool.ledger(|ledger| Capacity(ledger).unclaimed_room(&demand)) <= 0;
     let popped = waiting::unless_deadlocked(pool, borrower, has_no_room, pop)?;
     let is_refused = matches!(&popped, Err(Ok(error)) if popping::is_refusal(error) && !borrower.has_failed_build);
     // It may have refused for a state that was over by then.
-    let has_changed = is_refused && !borrower.is_refused && version != pool.ledger(Ledger::version);
+    let has_changed = is_refused && !borrower.is_refused && version != pool.slots(Slots::version);
     if has_changed
-        && pool.ledger(|ledger| ledger.unclaimed_room(&demand) + ledger.count(Phase::Idle)) > state::poppers(pool)
+        && pool.ledger(|ledger| Capacity(ledger).unclaimed_room(&demand) + ledger.slots().count(Phase::Idle))
+            > state::poppers(pool)
     {
         return Ok(None);
     }
@@ -92,13 +93,14 @@ pub fn stand_in_for_pop(pool: &Pool, borrower: &mut Borrower, timeout: Option<f6
             .filter(|(_, key)| pool.books().position_in_stack(*key).is_none())
         {
             Some((built, _)) => Some(built),
-            None if pool.ledger(|ledger| ledger.holds(&borrower.permit)) => stack::try_pop(queue)?,
+            None if pool.ledger(|ledger| ledger.permits().has(&borrower.permit)) => stack::try_pop(queue)?,
             None => None,
         };
         if let Some(connection) = found {
             return if is_for_pool { Ok(connection) } else { protected::confirm_loan(pool, borrower, connection) };
         }
-        let may_build = pool.ledger(|ledger| ledger.holds(&borrower.permit)) && !leaks::reclaim_leaked(pool, borrower)?;
+        let may_build =
+            pool.ledger(|ledger| ledger.permits().has(&borrower.permit)) && !leaks::reclaim_leaked(pool, borrower)?;
         if may_build && matches!(admitting::admit(pool, borrower, true)?, Step::Build(_)) {
             progress(borrower).is_inside_stack = true;
             let built = steps().create_connection(pool, borrower);

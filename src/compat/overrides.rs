@@ -4,7 +4,7 @@
 use super::state::{Popping, pass_seconds, progress};
 use super::{protected, state};
 use crate::connection::{Connection, Membership};
-use crate::engine::{Key, Ledger, Phase};
+use crate::engine::{Key, Ledger, Phase, Slots};
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::{Steps, steps, store};
 use crate::pool::members::{
@@ -67,11 +67,11 @@ impl Steps for Overrides {
     }
 
     fn finish_unreported_build(&self, pool: &Pool, key: Key) -> Outcome {
-        if !pool.change(|ledger| ledger.finish_build(key)) || pool.books().phase(key) != Some(Phase::Ready) {
+        if !pool.change(|ledger| ledger.at(key).finish_build()) || pool.books().phase(key) != Some(Phase::Ready) {
             return Ok(());
         }
-        if store().len(pool, &pool.stack()?)? > pool.ledger(|ledger| ledger.stacked()) {
-            pool.change(|ledger| ledger.stack_ready(key, true));
+        if store().len(pool, &pool.stack()?)? > pool.slots(Slots::stacked) {
+            pool.change(|ledger| ledger.at(key).stack_ready(true));
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ impl Steps for Overrides {
         borrower: &mut Borrower,
         queue: &NativeStack,
     ) -> Outcome<Option<Connection>> {
-        while pool.ledger(|ledger| ledger.holds(&borrower.permit))
+        while pool.ledger(|ledger| ledger.permits().has(&borrower.permit))
             && let Some(idle) = stack::try_pop(queue)?
         {
             if let Some(connection) = lending::lend_if_healthy(pool, borrower, idle)? {
@@ -146,7 +146,7 @@ impl Steps for Overrides {
             } else if has_thrown || counted.is_err() {
                 return finally(counted, || closing::disconnect(pool, connection, key));
             } else {
-                pool.change(|ledger| ledger.hand_over(key));
+                pool.change(|ledger| ledger.at(key).hand_over());
             }
             let removed = place.map_or(Ok(()), |place| store().remove(pool, connection, place));
             finally(removed, || waking::serve(pool))
@@ -159,7 +159,7 @@ impl Steps for Overrides {
 
     fn total(&self, pool: &Pool) -> Outcome<i64> {
         let seen = pool.int(&TOTAL)?;
-        if !pool.ledger(|ledger| ledger.agrees_with(seen)) {
+        if !pool.ledger(|ledger| ledger.corrections().agrees_with(seen)) {
             pool.change(|ledger| ledger.reconcile(seen));
         }
         Ok(pool.ledger(Ledger::total))
@@ -178,10 +178,10 @@ impl Steps for Overrides {
         if pool.is_stock(&TOTAL_COUNT) {
             return Ok(());
         }
-        let version = pool.ledger(Ledger::version);
+        let version = pool.slots(Slots::version);
         let answer = pool.call_for_int(&TOTAL_COUNT)?;
         // If the override was suspended, nobody can say which moment its answer is of.
-        if steps().total(pool)? == before && pool.ledger(Ledger::version) == version {
+        if steps().total(pool)? == before && pool.slots(Slots::version) == version {
             pool.change(|ledger| ledger.believe_total(answer));
         }
         Ok(())

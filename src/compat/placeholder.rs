@@ -5,7 +5,7 @@
 
 use super::state::{self, counts};
 use crate::connection::{self, Connection, NativeConnection};
-use crate::engine::Ledger;
+use crate::engine::{Capacity, Slots};
 use crate::enums::State;
 use crate::exceptions::catch_error;
 use crate::pool::hooks::{steps, store};
@@ -57,13 +57,13 @@ fn push_placeholders(pool: &Pool, stack: &Stack, others: i64) -> Outcome {
 fn poppers_to_wake(pool: &Pool, stack: &Stack, others: i64) -> Outcome<i64> {
     let (rules, demand) = (gating::rules(pool)?, waking::demand(pool, stack)?);
     Ok(pool.books().decide(&rules, None, |ledger, gates| {
-        ledger.poppers_to_wake(&demand, gates, state::poppers(pool) + others, store().stale(pool))
+        Capacity(ledger).poppers_to_wake(&demand, gates, state::poppers(pool) + others, store().stale(pool))
     }))
 }
 
 fn recount_single(pool: &Pool, stack: &Stack) -> Outcome {
     let held = stack.native().map_or(Ok(0), stack::len)?;
-    counts(pool).stale.set((held - pool.ledger(Ledger::stacked)).max(0));
+    counts(pool).stale.set((held - pool.slots(Slots::stacked)).max(0));
     Ok(())
 }
 
@@ -77,7 +77,7 @@ fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
         stack.push(&placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
     };
     // Nothing else will wake the waiter, so a push that fails is tried again.
-    let (mut outcome, mut is_pushed, version) = (Ok(()), false, pool.ledger(Ledger::version));
+    let (mut outcome, mut is_pushed, version) = (Ok(()), false, pool.slots(Slots::version));
     for _ in 0..PUSH_ATTEMPTS {
         outcome = finally(outcome, || if is_pushed { Ok(()) } else { push().map(|()| is_pushed = true) });
     }

@@ -37,9 +37,9 @@ pub fn pop_unless_beaten(
 /// Any custom `pop()` may turn into a wait, so the borrower's permit is set aside meanwhile.
 pub fn pop_custom(pool: &Pool, borrower: &mut Borrower, stack: &Stack, timeout: Option<f64>) -> Outcome<Connection> {
     let (had_permit, version) = pool.change(|ledger| {
-        let had_permit = ledger.holds(&borrower.permit);
+        let had_permit = ledger.permits().has(&borrower.permit);
         ledger.give_up(&mut borrower.permit);
-        (had_permit, ledger.version())
+        (had_permit, ledger.slots().version())
     });
     let was = progress(borrower).popping;
     state::count_as(pool, borrower, Popping::Yes);

@@ -2,7 +2,7 @@
 
 use super::state::{self, Popping, patience_behind, progress};
 use crate::connection::{Connection, Membership};
-use crate::engine::{Phase, Refusal};
+use crate::engine::{Phase, Refusal, try_issue};
 use crate::exceptions::refuse;
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
@@ -42,7 +42,7 @@ pub fn pop(pool: &Pool, borrower: &mut Borrower, seconds: Option<i64>) -> Outcom
 fn try_for_permit(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
     settling::refuse_if_shut_down(pool, borrower)?;
     let demand = waking::demand(pool, &pool.stack()?)?;
-    Ok(pool.change(|ledger| ledger.try_issue(&mut borrower.permit, &demand)))
+    Ok(pool.change(|ledger| try_issue(ledger, &mut borrower.permit, &demand)))
 }
 
 /// The protected `popPreprocess()`.

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::engine::Ledger;
+use crate::engine::Slots;
 use crate::os::fork;
 use crate::pool::borrower::{Borrower, Patience};
 use crate::pool::hooks::store;
@@ -96,5 +96,5 @@ pub fn count_as(pool: &Pool, borrower: &mut Borrower, popping: Popping) {
 
 /// Changes whenever the pool puts anything into the stack, or takes it out.
 pub fn stack_version(pool: &Pool) -> (u64, i64, u64) {
-    (pool.ledger(Ledger::version), store().stale(pool), counts(pool).pops.get())
+    (pool.slots(Slots::version), store().stale(pool), counts(pool).pops.get())
 }

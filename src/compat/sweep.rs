@@ -5,7 +5,7 @@
 
 use super::state::{self, counts};
 use crate::connection::Connection;
-use crate::engine::{Key, Ledger, Phase, Slot};
+use crate::engine::{Key, Phase, Slot, Slots};
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
@@ -22,7 +22,7 @@ pub fn sweep_one_more(pool: &Pool) -> Outcome {
 /// A sweep would hide the idle connections from a borrower, and could take its placeholder.
 fn is_anybody_borrowing(pool: &Pool, stack: &Stack) -> bool {
     let in_queue = stack.with_queue().map_or(0, |queue| queue.waiting() + queue.granted());
-    state::may_have_poppers(pool) || in_queue + pool.ledger(Ledger::permits) > 0
+    state::may_have_poppers(pool) || in_queue + pool.ledger(|ledger| ledger.permits().count()) > 0
 }
 
 pub fn sweep(pool: &Pool) -> Outcome {
@@ -47,7 +47,7 @@ pub fn sweep(pool: &Pool) -> Outcome {
 }
 
 fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connection)>) -> Outcome {
-    let version = pool.ledger(Ledger::version);
+    let version = pool.slots(Slots::version);
     for _ in 0..stack.count()? {
         if (kept.is_empty() && store().stale(pool) == 0) || is_anybody_borrowing(pool, stack) {
             return Ok(());
@@ -62,7 +62,7 @@ fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connectio
         }
     }
     // A push that threw may never have put its connection there.
-    if version == pool.ledger(Ledger::version) && !is_anybody_borrowing(pool, stack) {
+    if version == pool.slots(Slots::version) && !is_anybody_borrowing(pool, stack) {
         counts(pool).stale.set(0);
     }
     Ok(())

@@ -4,6 +4,7 @@
 
 mod admission;
 mod breaker;
+mod capacity;
 mod counters;
 mod deadlines;
 mod gates;
@@ -19,12 +20,13 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-pub use admission::{Demand, Step, refuse_waiter};
+pub use admission::{Step, admit, admit_spare, refuse_waiter, try_issue};
 pub use breaker::{Breaker, Failure, Probe};
+pub use capacity::{Capacity, Demand};
 pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
 pub use keyed::Key;
-pub use ledger::{Ledger, Permit, Returned, Shortcut};
+pub use ledger::{Ledger, Permit, Returned, Shortcut, Slots};
 pub use policy::*;
 pub use prometheus::{Labels, Reading, exposition};
 pub use queue::{Verdict, WaitQueue, Want};

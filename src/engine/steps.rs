@@ -7,7 +7,7 @@ pub trait FirstSteps {
     type Served;
     type Error;
 
-    /// Asks [`super::Ledger::admit`].
+    /// Asks [`super::admit`].
     fn admit(&mut self, has_looked: bool) -> Result<Step, Self::Error>;
 
     fn take_idle(&mut self) -> Result<Option<Self::Served>, Self::Error>;

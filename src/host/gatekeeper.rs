@@ -179,16 +179,22 @@ impl Gatekeeper {
     }
 
     fn publish<D>(&self, ledger: &Ledger<D>, mut spares: Option<&mut Spares>) {
-        let (mut slots, mut idle, borrowed) = (ledger.slot_count(), ledger.count(Phase::Idle), ledger.borrowed());
+        let (mut slots, mut idle, borrowed) =
+            (ledger.slots().count_all(), ledger.slots().count(Phase::Idle), ledger.slots().borrowed());
         if let Some(spares) = spares.as_deref_mut() {
             spares.follow(ledger);
             slots -= spares.closed().count() as i64;
-            idle -= spares.closed().filter(|key| ledger.phase(*key) == Some(Phase::Idle)).count() as i64;
+            idle -= spares.closed().filter(|key| ledger.slots().phase(*key) == Some(Phase::Idle)).count() as i64;
         }
         let member = self.member.borrow();
         let seat = member.as_ref().and_then(|member| member.own_seat());
         if let Some(seat) = seat {
-            seat.publish_holdings(Holdings { slots, total: slots - ledger.count(Phase::Reserved), idle, borrowed });
+            seat.publish_holdings(Holdings {
+                slots,
+                total: slots - ledger.slots().count(Phase::Reserved),
+                idle,
+                borrowed,
+            });
             seat.publish_counters(ledger.counters());
         }
         spares.into_iter().for_each(|spares| spares.copy_seat(seat));
@@ -237,7 +243,7 @@ impl Gatekeeper {
         if self.is_host_wide()
             && let Ok(Some(member)) = self.member.try_borrow_mut().as_deref()
         {
-            member.seat.publish_use(ledger.count(Phase::Idle), ledger.borrowed());
+            member.seat.publish_use(ledger.slots().count(Phase::Idle), ledger.slots().borrowed());
             if is_borrow {
                 member.seat.publish_borrows(ledger.counters().borrows);
             }

@@ -71,14 +71,14 @@ impl Spares {
     pub fn mark_ended<D>(&self, ledger: &mut Ledger<D>) {
         for (key, stage) in &self.sessions {
             if let Stage::Closing(reason, _) | Stage::Closed(reason) = stage {
-                ledger.mark(*key, *reason);
+                ledger.at(*key).mark(*reason);
             }
         }
     }
 
     /// Takes back from the thread all that is no longer idle.
     pub fn follow<D>(&mut self, ledger: &Ledger<D>) {
-        self.sessions.retain(|(key, stage)| match (ledger.phase(*key), stage) {
+        self.sessions.retain(|(key, stage)| match (ledger.slots().phase(*key), stage) {
             (phase, Stage::Idle { .. }) => phase == Some(Phase::Idle),
             (phase, _) => phase.is_some(),
         });
@@ -95,7 +95,7 @@ impl Spares {
 
     fn tend(&mut self, round: &mut Round) {
         let Some(seat) = self.seat.as_ref().filter(|seat| seat.is_intact()) else {
-            // A pool copies its seat just after it has added its first session, and does not ring again.
+            // The pool copies a new seat at its next change, as just after its first spare, and does not ring for that.
             if !self.sessions.is_empty() {
                 round.look_again_by(round.now + LOOK_EVERY);
             }

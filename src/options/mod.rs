@@ -17,6 +17,8 @@ use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Null, Unset};
 use crate::zend::declare::*;
 use crate::zend::{Args, ClassRef, Enum, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
+pub const DEFAULT_IDLE_TIMEOUT: i64 = 60;
+
 // Serialized options name these. Only ever add to the end, with a default, which old data then gets.
 members!(PROPERTIES: PropertyOf<OptionsData> {
     MAX_SIZE = property(Public, c"maxSize", INT, Int(1));
@@ -25,7 +27,7 @@ members!(PROPERTIES: PropertyOf<OptionsData> {
     MAX_USES = property(Public, c"maxUses", INT, Int(-1));
     MAX_LIFETIME = property(Public, c"maxLifetime", INT, Int(-1));
     WAIT_TIMEOUT = property(Public, c"waitTimeout", NUMBER, Int(-1));
-    IDLE_TIMEOUT = property(Public, c"idleTimeout", INT, Int(60));
+    IDLE_TIMEOUT = property(Public, c"idleTimeout", INT, Int(DEFAULT_IDLE_TIMEOUT));
     CLOSE_TIMEOUT = property(Public, c"closeTimeout", INT, Int(3));
     LEAK_TIMEOUT = property(Public, c"leakTimeout", INT, Int(-1));
     HEARTBEAT = property(Public, c"heartbeat", instance_of(&enums::HEARTBEAT), Unset);

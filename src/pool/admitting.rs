@@ -4,7 +4,7 @@ use super::borrower::Borrower;
 use super::hooks::steps;
 use super::object::Pool;
 use super::{gating, outage, settling, waking};
-use crate::engine::{Obstacle, Refusal, Step};
+use crate::engine::{self, Obstacle, Refusal, Step};
 use crate::exceptions::{POOL_EXCEPTION, refuse};
 use crate::zend::Outcome;
 
@@ -14,9 +14,9 @@ pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<
     outage::count_overdue_builds(pool)?;
     steps().believe_total(pool)?;
     let (rules, demand, arrival) = (gating::rules(pool)?, waking::demand(pool, &pool.stack()?)?, borrower.arrival());
-    let step = pool
-        .books()
-        .decide(&rules, arrival, |ledger, gates| ledger.admit(&mut borrower.permit, &demand, gates, has_looked));
+    let step = pool.books().decide(&rules, arrival, |ledger, gates| {
+        engine::admit(ledger, &mut borrower.permit, &demand, gates, has_looked)
+    });
     match step {
         Step::Take => {}
         Step::Build(probe) => {
@@ -36,7 +36,8 @@ pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<
 
 /// A borrower that was about to build has lost its slot in the child, and others may have the room.
 pub fn admit_again_if_forked(pool: &Pool, borrower: &mut Borrower) -> Outcome {
-    if !pool.ledger(|ledger| ledger.is_void(&borrower.permit)) || matches!(admit(pool, borrower, true)?, Step::Build(_))
+    if !pool.ledger(|ledger| ledger.permits().is_void(&borrower.permit))
+        || matches!(admit(pool, borrower, true)?, Step::Build(_))
     {
         return Ok(());
     }

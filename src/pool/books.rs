@@ -50,7 +50,7 @@ impl Books {
     }
 
     pub fn slot<R>(&self, key: Key, look: impl FnOnce(&Slot<Details>) -> R) -> Option<R> {
-        self.ledger.borrow().slot(key).map(look)
+        self.ledger.borrow().slots().get(key).map(look)
     }
 
     pub fn details<R>(&self, key: Key, change: impl FnOnce(&mut Details) -> R) -> Option<R> {
@@ -63,7 +63,7 @@ impl Books {
 
     /// Every slot's key, as of now. Slots may come and go during a walk over them.
     pub fn keys(&self) -> Vec<Key> {
-        self.ledger.borrow().slots().map(|(key, _)| key).collect()
+        self.ledger.borrow().slots().iter().map(|(key, _)| key).collect()
     }
 
     /// Keys repeat from pool to pool, so the slot must point back at the connection.
@@ -83,7 +83,7 @@ impl Books {
     }
 
     pub fn loan_at(&self, key: Key) -> Option<Loan> {
-        self.ledger.borrow().loan(key)
+        self.ledger.borrow().slots().loan(key)
     }
 
     pub fn loan_of(&self, connection: &Connection) -> Option<Loan> {
@@ -130,7 +130,7 @@ impl Books {
     pub fn close(self) -> Option<(Member, Vec<ObjectId>)> {
         self.change(|_| ());
         let (member, ledger) = (self.gates.into_member()?, self.ledger.into_inner());
-        let connections = ledger.slots().map(|(_, slot)| slot.details.connection);
+        let connections = ledger.slots().iter().map(|(_, slot)| slot.details.connection);
         Some((member, connections.filter(|id| *id != ObjectId::default()).collect()))
     }
 }

@@ -52,7 +52,7 @@ fn open(pool: &Pool, key: Key, connects: bool, opened: &Opened) -> Outcome {
         return Err(refuse(Refusal::AlreadyPooled));
     }
     let connection = opened.get_or_init(|| connection);
-    if !pool.change(|ledger| ledger.receive_built(key)) {
+    if !pool.change(|ledger| ledger.at(key).receive_built()) {
         // The builder forked, and the parent has this connection too.
         request::keep(connection.clone().into());
         return connection.set_membership(Membership::Disowned);
@@ -129,7 +129,7 @@ fn finish_build(
         (Err(thrown), Some(connection)) => return Err(fail_connect(pool, borrower, thrown, connection, key)),
         (Err(thrown), None) => {
             return Err(outage::fail_build(pool, borrower, thrown, false, |_| {
-                pool.change(|ledger| ledger.fail_build(key));
+                pool.change(|ledger| ledger.at(key).fail_build());
                 waking::slot_freed(pool)
             }));
         }
@@ -211,7 +211,7 @@ pub fn connect_in_hand(pool: &Pool, borrower: &mut Borrower, connection: &Connec
         },
         Ending::InTime(Err(thrown)) => Err(fail_connect(pool, borrower, thrown, connection, key)),
         Ending::Left { waited, due } => {
-            pool.change(|ledger| ledger.leave_overdue(key, Some(Reason::ConnectFailed)));
+            pool.change(|ledger| ledger.at(key).leave_overdue(Some(Reason::ConnectFailed)));
             Err(give_up_on_build(pool, borrower, key, waited, due))
         }
     }
@@ -254,7 +254,7 @@ fn finish_left_build(
 }
 
 fn end_left_connect(pool: &Pool, connection: &Connection, key: Key, outcome: Outcome) -> Outcome {
-    pool.change(|ledger| ledger.end_overdue(key));
+    pool.change(|ledger| ledger.at(key).end_overdue());
     finish_left_build(pool, key, outcome, |nobody, outcome| match outcome {
         Ok(()) => {
             finally(outage::prove_build(pool, nobody), || closing::evict(pool, connection, key, Reason::ConnectFailed))

@@ -42,7 +42,8 @@ impl Chores {
         self.make_due();
     }
 
-    pub fn has_expiry_checks(&self) -> bool {
+    /// Whether `pool()` made the pool. Only such a pool has expiry checks.
+    pub fn is_ready_made(&self) -> bool {
         self.next_expiry_check.get().is_some()
     }
 

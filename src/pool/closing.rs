@@ -18,7 +18,7 @@ use crate::zend::{Outcome, Thrown, finally};
 /// The slot stays taken while the connection closes, and is freed whatever throws.
 pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let position = pool.books().position_in_stack(key);
-    if !pool.change(|ledger| ledger.begin_close(key)) {
+    if !pool.change(|ledger| ledger.at(key).begin_close()) {
         return Ok(());
     }
     pool.holds().forget(key);
@@ -42,14 +42,14 @@ fn finish_close(pool: &Pool, connection: &Connection, key: Key, disconnected: Ou
     let mut outcome = finally(disconnected, || call_set_pool(connection, None));
     outcome = finally(outcome, || connection.set_state(State::Abandoned));
     outcome = finally(outcome, || pool.leak_map()?.map_or(Ok(()), |map| map.remove(connection)));
-    pool.change(|ledger| ledger.finish_close(key));
+    pool.change(|ledger| ledger.at(key).finish_close());
     outcome = finally(outcome, || connection.set_membership(Membership::Dropped));
     finally(outcome, || waking::slot_freed(pool))
 }
 
 /// Goes through any override of `dropConnection()`. What that throws is only logged.
 pub fn evict(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> Outcome {
-    if !pool.change(|ledger| ledger.evict(key, reason)) {
+    if !pool.change(|ledger| ledger.at(key).evict(reason)) {
         return Ok(());
     }
     pool.holds().forget(key);

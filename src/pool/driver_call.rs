@@ -12,7 +12,7 @@ use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
 use crate::os::{clock, fork};
 use crate::stack::{self, NativeStack, Stack};
-use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, check, finally, request, rethrow};
+use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
 
 pub enum Ending<T> {
     InTime(Outcome<T>),
@@ -57,7 +57,7 @@ pub fn run<T: 'static>(
 /// `None` where there is no time-out, or no way to wait.
 fn background(pool: &Pool, limit: Nanos) -> Outcome<Option<(Stack, Value, f64)>> {
     let timeout = pool.options()?.number(&DRIVER_TIMEOUT)?;
-    if (timeout <= 0.0 && (limit == NEVER || !pool.chores().has_expiry_checks())) || request::is_tearing_down() {
+    if (timeout <= 0.0 && (limit == NEVER || !pool.chores().is_ready_made())) || request::is_tearing_down() {
         return Ok(None);
     }
     let stack = pool.stack()?;
@@ -92,11 +92,7 @@ fn call_in_background<T: 'static>(
         if shared.is_left.get() {
             let finished = late(pool, outcome, due != NEVER && clock::monotonic() >= due);
             // These may be the last to hold the connection, whose destructor may throw too.
-            return finally(finished, || {
-                drop((work, late));
-                check()
-            })
-            .or_else(|thrown| log_late_error(pool, thrown));
+            return finally(finished, || discard((work, late))).or_else(|thrown| log_late_error(pool, thrown));
         }
         let stored = shared.store(outcome);
         finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))

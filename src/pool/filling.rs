@@ -4,7 +4,7 @@ use super::borrower::Borrower;
 use super::hooks::steps;
 use super::object::Pool;
 use super::{building, gating, settling, waking};
-use crate::engine::{Ledger, Obstacle, fill_gap, stack_capacity};
+use crate::engine::{Ledger, Obstacle, admit_spare, fill_gap, stack_capacity};
 use crate::exceptions::{catch_error, refuse};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::zend::{Outcome, rethrow};
@@ -24,7 +24,7 @@ pub fn fill_to(pool: &Pool, size: i64) -> Outcome<bool> {
         let (mut nobody, rules, demand) = (Borrower::default(), gating::rules(pool)?, waking::demand(pool, &stack)?);
         match pool
             .books()
-            .decide(&rules, None, |ledger, gates| ledger.admit_spare(&mut nobody.permit, &demand, gates, target))
+            .decide(&rules, None, |ledger, gates| admit_spare(ledger, &mut nobody.permit, &demand, gates, target))
         {
             Ok(probe) => nobody.probe = probe,
             Err(obstacle) => return Ok(obstacle != Obstacle::Outage),

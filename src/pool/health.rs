@@ -9,13 +9,14 @@ use crate::connection::Connection;
 use crate::drivers::errors::catch_failure;
 use crate::engine::{Key, Nanos, Phase, Reason, Slot, is_idle_too_long, is_ping_due, is_too_old};
 use crate::enums::{Heartbeat, State};
-use crate::options::{HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER};
+use crate::options::{
+    DEFAULT_IDLE_TIMEOUT, HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER,
+};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
 
 /// The `maxLifetime` of `pool()`.
 pub const READY_MADE_LIFETIME: i64 = 1800;
-const DEFAULT_IDLE_TIMEOUT: i64 = 60;
 
 /// Why the connection must not be lent. If a check throws, the connection is evicted. A ping that
 /// hangs finds no fault, but leaves the slot overdue.
@@ -76,7 +77,7 @@ pub fn expiry(
         return Ok(Some(Reason::Abandoned));
     }
     // The defaults of `pool()` spare a database in memory, which closing would destroy.
-    let is_spared = |limit, default| limit == default && pool.chores().has_expiry_checks() && connection.is_in_memory();
+    let is_spared = |limit, default| limit == default && pool.chores().is_ready_made() && connection.is_in_memory();
     let (last_time, idle_timeout) = (connection.last_time()?, options.int(&IDLE_TIMEOUT)?);
     if is_idle_too_long(now.unix, last_time, idle_timeout) && !is_spared(idle_timeout, DEFAULT_IDLE_TIMEOUT) {
         return Ok(Some(Reason::IdleTimeout));
@@ -112,7 +113,7 @@ pub fn examine(
     }
     let (ours, left) = (connection.clone(), connection.clone());
     let late = move |pool: &Pool, is_alive: Outcome<bool>, is_overdue: bool| {
-        pool.change(|ledger| ledger.end_overdue(key));
+        pool.change(|ledger| ledger.at(key).end_overdue());
         match is_alive {
             // It was its borrower who ran out of time, and not the driver.
             Ok(true) if !is_overdue => finally(storing::put_back(pool, &left, key), || waking::serve(pool)),
@@ -123,7 +124,7 @@ pub fn examine(
         Ending::InTime(is_alive) => is_alive.map(Some),
         Ending::Left { waited, due } => {
             let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);
-            pool.change(|ledger| ledger.leave_overdue(key, reason));
+            pool.change(|ledger| ledger.at(key).leave_overdue(reason));
             waited.map(|()| None)
         }
     }

@@ -31,7 +31,7 @@ pub fn hold_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let known = pool.holds().replace_releaser(key, None);
     let releaser = known.map_or_else(TaskMark::current, Ok);
     let releaser = releaser.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))?;
-    if !pool.change(|ledger| ledger.hold_back(key)) {
+    if !pool.change(|ledger| ledger.at(key).hold_back()) {
         return Ok(());
     }
     let since =
@@ -81,7 +81,7 @@ pub fn look_and_serve(pool: &Pool) -> Outcome {
 
 pub fn end_hold(pool: &Pool, key: Key) -> bool {
     pool.holds().forget(key);
-    pool.change(|ledger| ledger.end_hold(key))
+    pool.change(|ledger| ledger.at(key).end_hold())
 }
 
 /// For when somebody needs a connection or its place. True if one has come free.

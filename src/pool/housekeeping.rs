@@ -5,13 +5,13 @@ use super::members::MAINTAIN;
 use super::object::{IS_INITIALIZED, Pool};
 use super::{closing, filling, gating, health, holding, hooks, leaks, outage, settling, storing, waking, yielding};
 use crate::connection::Connection;
-use crate::engine::{Key, NEVER, Phase, Reason};
+use crate::engine::{Capacity, Key, NEVER, Phase, Reason};
 use crate::enums::Heartbeat;
 use crate::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
 use crate::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
 use crate::stack;
 use crate::zend::clock::Moment;
-use crate::zend::{Callback, Object, Outcome, Value, finally, for_all};
+use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all};
 
 pub fn init(pool: &Pool) -> Outcome {
     if pool.flag(&IS_INITIALIZED)? || pool.chores().replace_filling(true) {
@@ -59,10 +59,7 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
         .run(&MAINTAIN, &[])
         .or_else(|thrown| pool.log_error("Error while maintaining the pool", &catch_error(thrown)?));
     // The tick may be the last to hold the pool, whose destructor may throw too.
-    report_uncaught(finally(logged, || {
-        drop(pool);
-        Ok(())
-    }))
+    report_uncaught(finally(logged, || discard(pool)))
 }
 
 /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps
@@ -129,7 +126,8 @@ fn close_expired_surplus(pool: &Pool) -> Outcome {
     for_all_until_cancelled(pool.books().keys(), |key| {
         let options = pool.options()?;
         let min_size = options.int(&MIN_SIZE)?;
-        let is_spare = pool.ledger(|ledger| ledger.count(Phase::Idle) > 1 && ledger.surplus(min_size) > 0);
+        let is_spare =
+            pool.ledger(|ledger| ledger.slots().count(Phase::Idle) > 1 && Capacity(ledger).surplus(min_size) > 0);
         let Some(connection) =
             pool.books().connection_at(key).filter(|_| is_spare && pool.books().phase(key) == Some(Phase::Idle))
         else {
@@ -147,13 +145,13 @@ fn close_expired_surplus(pool: &Pool) -> Outcome {
 
 /// The connection keeps its place in the stack meanwhile, and no borrower can have it.
 fn inspect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    if !pool.change(|ledger| ledger.inspect(key)) {
+    if !pool.change(|ledger| ledger.at(key).inspect()) {
         return Ok(());
     }
     let examined = pool.options().and_then(|options| {
         let expiry = health::expiry(pool, connection, key, &options, Moment::now())?;
         let (max_size, wants_ping) = (options.int(&MAX_SIZE)?, options.is_case(&HEARTBEAT, Heartbeat::Intervals)?);
-        let is_surplus = pool.ledger(|ledger| ledger.surplus(max_size)) > 0;
+        let is_surplus = pool.ledger(|ledger| Capacity(ledger).surplus(max_size)) > 0;
         Ok((expiry.or(is_surplus.then_some(Reason::StackFull)), wants_ping))
     });
     match examined {

@@ -5,7 +5,7 @@ use super::object::{OPTIONS, Pool};
 use super::site::BorrowSite;
 use super::{closing, orphans, waking};
 use crate::connection::{Connection, Membership};
-use crate::engine::{Key, Ledger, Reason, Slot, Verdict, is_idle_too_long};
+use crate::engine::{Key, Ledger, Reason, Slot, Slots, Verdict, is_idle_too_long};
 use crate::enums::State;
 use crate::logging::local_time;
 use crate::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
@@ -33,7 +33,7 @@ pub fn warn_if_overdue(pool: &Pool, connection: &Connection, key: Key) -> Outcom
     if !is_overdue || unreported() != Some(loan) {
         return Ok(());
     }
-    pool.change(|ledger| ledger.count_leak(key));
+    pool.change(|ledger| ledger.at(key).count_leak());
     let context = Array::of([("borrowed_at", pool.books().borrow_site(key).to_list().into())]);
     let (serial, last_used) = (connection.serial()?, local_time(last_time)?);
     pool.warn(format!("Connection leak detected: {serial}, last used at {last_used}"), Some(context))
@@ -51,7 +51,7 @@ pub fn may_reclaim_leaks(pool: &Pool) -> bool {
 
 /// For a borrowed connection whose destructor has just run.
 pub fn reclaim(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    pool.change(|ledger| ledger.count_leak(key));
+    pool.change(|ledger| ledger.at(key).count_leak());
     closing::evict(pool, connection, key, Reason::Leaked)
 }
 
@@ -68,7 +68,7 @@ pub fn note_freed(membership: Membership, connection: ObjectId) {
     let was_lent = books.loan_at(key).is_some();
     books.details(key, |details| details.connection = ObjectId::default());
     books.change(|ledger| ledger.vanish(key));
-    let is_drained = books.read(|ledger| ledger.is_shut_down() && ledger.is_drained());
+    let is_drained = books.read(|ledger| ledger.is_shut_down() && ledger.slots().is_drained());
     if pool.is_destructed() || !pool.is_in_own_fork() || !(is_drained || (was_lent && may_reclaim_leaks(&pool))) {
         return;
     }
@@ -85,7 +85,7 @@ pub fn note_freed(membership: Membership, connection: ObjectId) {
 
 /// Frees the slots of leaked connections if the option says so. True if there were any.
 pub fn reclaim_leaked(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
-    if !pool.ledger(Ledger::has_leaks) || !reclaims_leaks(pool)? {
+    if !pool.slots(Slots::has_leaks) || !reclaims_leaks(pool)? {
         return Ok(false);
     }
     let leaked = pool.change(Ledger::reclaim_leaked);

@@ -28,7 +28,7 @@ pub fn clear_expired_and_pop(pool: &Pool, borrower: &mut Borrower) -> Outcome<Op
 pub fn lend_if_healthy(pool: &Pool, borrower: &mut Borrower, connection: Connection) -> Outcome<Option<Connection>> {
     if let Some(built) = borrower.built.as_mut()
         && pool.books().key_of(&connection) == Some(built.key)
-        && pool.change(|ledger| ledger.stack_ready(built.key, false))
+        && pool.change(|ledger| ledger.at(built.key).stack_ready(false))
     {
         built.held = Some(connection);
         return lend_built(pool, borrower);
@@ -135,7 +135,7 @@ fn can_wait_for_borrowed(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> 
     };
     Ok(!borrower.never_waits
         && gating::rules(pool)?.has_breaker()
-        && pool.ledger(|ledger| ledger.slots().any(|(_, slot)| is_anothers(slot)))
+        && pool.ledger(|ledger| ledger.slots().iter().any(|(_, slot)| is_anothers(slot)))
         && pool.stack()?.with_queue().map_or(Ok(false), stack::can_wait_here)?)
 }
 
@@ -145,7 +145,8 @@ fn lend_connected(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connec
     pool.change(|ledger| ledger.give_up(&mut borrower.permit));
     let mut held = Vec::new();
     let sorted = pool.books().keys().into_iter().try_for_each(|key| {
-        let Some(connection) = pool.books().connection_at(key).filter(|_| pool.change(|ledger| ledger.inspect(key)))
+        let Some(connection) =
+            pool.books().connection_at(key).filter(|_| pool.change(|ledger| ledger.at(key).inspect()))
         else {
             return Ok(());
         };
@@ -156,7 +157,7 @@ fn lend_connected(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connec
         }
         Ok(())
     });
-    let lent = sorted.and_then(|()| match pool.ledger(|ledger| ledger.count(Phase::Idle)) {
+    let lent = sorted.and_then(|()| match pool.slots(|slots| slots.count(Phase::Idle)) {
         0 => Ok(None),
         _ => {
             pool.change(|ledger| ledger.issue(&mut borrower.permit));

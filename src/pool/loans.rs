@@ -10,7 +10,7 @@ use super::members::{ABSTRACT_POOL_BY_NAME, DROP_CONNECTION, GET_CONNECTION};
 use super::object::Pool;
 use super::waiting::Waited;
 use super::waking::Wake;
-use super::{building, closing, driver_call, forks, lending, outage, releasing, resetting, settling, waiting, warm};
+use super::{building, closing, forks, lending, outage, releasing, resetting, settling, waiting, warm};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Loan, Reason, Refusal};
 use crate::exceptions::{catch_error, refuse};
@@ -18,7 +18,7 @@ use crate::options::DROP_ON_ERROR;
 use crate::os::fork;
 use crate::runtime::coroutine::was_cancelled;
 use crate::zend::frames::current_task;
-use crate::zend::{Object, Outcome, Thrown, Value, finally, rethrow};
+use crate::zend::{Object, Outcome, Thrown, Value, discard, finally, rethrow};
 
 #[derive(Clone, Copy, Default)]
 pub struct Terms<'a> {
@@ -119,10 +119,7 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
             Err(thrown) => {
                 let thrown = closing::evict_after(pool, thrown, &connection, loan.key, Reason::Error);
                 // Its destructor may throw too, and the first exception wins.
-                return finally(Err(thrown), || {
-                    drop(connection);
-                    Ok(())
-                });
+                return finally(Err(thrown), || discard(connection));
             }
         },
         Some(Waited::Woken(borrower)) => *borrower,
@@ -133,7 +130,7 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
 
 /// A warm wait forgets its deadline, which may also have to bound a connect that follows.
 fn may_need_deadline(pool: &Pool) -> Outcome<bool> {
-    Ok((pool.chores().has_expiry_checks() || driver_call::has_timeout(pool)?) && !building::connects_by_itself(pool)?)
+    Ok(settling::bounds_whole_borrow(pool)? && !building::connects_by_itself(pool)?)
 }
 
 /// What the borrower has been lent already is not connected.

@@ -13,7 +13,7 @@ use super::members::A_LOGGER;
 use super::parked::{Parked, Reentry};
 use super::waiters::Waiters;
 use crate::connection::{Connection, Membership, NativeConnection};
-use crate::engine::{Key, Ledger, NEVER};
+use crate::engine::{Key, Ledger, NEVER, Slots};
 use crate::error_log;
 use crate::exceptions::message_of;
 use crate::host::Gatekeeper;
@@ -90,6 +90,10 @@ impl Pool {
 
     pub fn ledger<R>(&self, look: impl FnOnce(&Ledger<Details>) -> R) -> R {
         self.books().read(look)
+    }
+
+    pub fn slots<R>(&self, look: impl FnOnce(&Slots<Details>) -> R) -> R {
+        self.ledger(|ledger| look(ledger.slots()))
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use super::handle::call_set_pool;
 use super::hooks::steps;
 use super::object::Pool;
 use crate::connection::{Connection, Membership, RESETTABLE_INTERFACE};
-use crate::engine::{Key, Ledger, Reason, Refusal};
+use crate::engine::{Capacity, Key, Ledger, Reason, Refusal};
 use crate::exceptions::refuse;
 use crate::options::MAX_SIZE;
 use crate::os::random;
@@ -77,10 +77,10 @@ pub fn adopt_if_room(pool: &Pool, connection: &Connection) -> Outcome<Key> {
     let (before, max_size) = (steps().total(pool)?, pool.options()?.int(&MAX_SIZE)?);
     let key = adopt(pool, connection)?;
     pool.change(|ledger| {
-        if ledger.total() > before && ledger.surplus(max_size) > 0 {
-            ledger.mark(key, Reason::StackFull);
+        if ledger.total() > before && Capacity(ledger).surplus(max_size) > 0 {
+            ledger.at(key).mark(Reason::StackFull);
         } else if ledger.is_shut_down() {
-            ledger.mark(key, Reason::Shutdown);
+            ledger.at(key).mark(Reason::Shutdown);
         }
     });
     Ok(key)

@@ -96,9 +96,9 @@ fn judge_and_store(pool: &Pool, connection: &Connection, wake: Wake) -> Outcome 
         _ if pool.books().phase(key) == Some(Phase::Overdue) => Ok(()),
         Some(Reason::MaxUses) => closing::evict_and_log(pool, connection, key, Reason::MaxUses),
         Some(reason) => closing::evict(pool, connection, key, reason),
-        None if returned == Returned::NewForBorrower => {
-            pool.change(|ledger| ledger.keep_ready(key)).or_else(|reason| closing::evict(pool, connection, key, reason))
-        }
+        None if returned == Returned::NewForBorrower => pool
+            .change(|ledger| ledger.at(key).keep_ready())
+            .or_else(|reason| closing::evict(pool, connection, key, reason)),
         None if is_held => holding::hold_back(pool, connection, key),
         None => finally(storing::put_back(pool, connection, key), || waking::serve_as(pool, wake)),
     };
@@ -114,7 +114,7 @@ fn take_back(pool: &Pool, connection: &Connection) -> Outcome<Option<(Key, Retur
         Ownership::Dropped => return Ok(None),
         Ownership::Foreign => return Err(refuse(Refusal::ForeignConnection)),
     };
-    if let Some(returned) = pool.change(|ledger| ledger.take_back(key)) {
+    if let Some(returned) = pool.change(|ledger| ledger.at(key).take_back()) {
         return Ok(Some((key, returned)));
     }
     Ok(store().recover_popped(pool, connection, key)?.then_some((key, Returned::FromBorrower)))
@@ -140,7 +140,7 @@ fn judge(
         return Ok(due);
     }
     // A ready-made connection is reset all the same, to tell of a lost write. And its holder may still read.
-    due.into_iter().for_each(|reason| pool.change(|ledger| ledger.mark(key, reason)));
+    due.into_iter().for_each(|reason| pool.change(|ledger| ledger.at(key).mark(reason)));
     let fault = resetting::reset(pool, connection, key, complaint)?;
     Ok(if fault.is_none() && holding::must_hold_back(pool, connection)? { None } else { fault.or(due) })
 }

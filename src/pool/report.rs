@@ -3,7 +3,7 @@
 use super::gating;
 use super::hooks::{steps, store};
 use super::object::Pool;
-use crate::engine::{Key, Ledger, Phase, Reading, Slot, seconds_between};
+use crate::engine::{Key, Ledger, Phase, Reading, Slot, Slots, seconds_between};
 use crate::host::{HOLDERS_IN_A_WARNING, describe_holders};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::stack::Stack;
@@ -27,7 +27,7 @@ pub fn reading(pool: &Pool) -> Outcome<(Text, Reading, Array)> {
     let (is_breaker_open, waiting, held) =
         (gating::is_breaker_open(pool)?, waiting_count(pool, &stack)?, store().len(pool, &stack)?);
     steps().total(pool)?;
-    let (counts, now) = (counts_of(pool, pool.ledger(|ledger| ledger.usable(held))), Moment::now());
+    let (counts, now) = (counts_of(pool, pool.slots(|slots| slots.usable(held))), Moment::now());
     let reading = Reading {
         max_size,
         min_size,
@@ -43,7 +43,7 @@ pub fn reading(pool: &Pool) -> Outcome<(Text, Reading, Array)> {
 }
 
 fn counts_of(pool: &Pool, idle: i64) -> Reading {
-    let (total, borrowed, idle) = (pool.ledger(Ledger::total), pool.ledger(Ledger::borrowed), idle.max(0));
+    let (total, borrowed, idle) = (pool.ledger(Ledger::total), pool.slots(Slots::borrowed), idle.max(0));
     Reading { total, idle, borrowed, busy: (total - borrowed).saturating_sub(idle).max(0), ..Reading::default() }
 }
 
@@ -61,7 +61,7 @@ pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
     );
     let mut processes = Array::default();
     holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
-    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.ledger(|ledger| ledger.count(Phase::Idle)));
+    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.slots(|slots| slots.count(Phase::Idle)));
     let counts = [("idle", idle), ("borrowed", borrowed), ("busy", busy), ("limit", limit)];
     let mut context = Array::of(counts.map(|(key, count)| (key, count.into())));
     context.insert(&Text::new("name"), name.into());
@@ -74,13 +74,13 @@ pub fn log_timeout(pool: &Pool) -> Outcome {
         return Ok(());
     };
     let (now, keys) = (Moment::now(), pool.change(|ledger| ledger.oldest_loans(HOLDERS_IN_A_WARNING)));
-    let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", pool.ledger(Ledger::borrowed));
+    let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", pool.slots(Slots::borrowed));
     let sites: Vec<_> = keys.iter().filter_map(|key| pool.books().borrow_site(*key).describe()).collect();
     if !sites.is_empty() {
         message = format!("{message} Held longest at {}", sites.join("; "));
     }
     let holders: Array = keys.into_iter().map(|key| holder(pool, key, now)).collect();
-    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.ledger(|ledger| ledger.count(Phase::Idle)));
+    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.slots(|slots| slots.count(Phase::Idle)));
     let context =
         [("idle", idle.into()), ("borrowed", borrowed.into()), ("busy", busy.into()), ("holders", holders.into())];
     drop(sites);

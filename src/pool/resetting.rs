@@ -57,14 +57,14 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         return Ok(None);
     }
     let mut blame = |thrown: Thrown, reason, what| {
-        pool.change(|ledger| ledger.mark(key, reason));
+        pool.change(|ledger| ledger.at(key).mark(reason));
         *complaint = Some(format!("{what}: {}", message_of(&catch_error(thrown)?)?));
         Ok(Some(reason))
     };
     let may_return_early = end == LoanEnd::Released && connection.ready_made().is_some() && can_wait_here(pool)?;
     let (ours, left) = (connection.clone(), connection.clone());
     let late = move |pool: &Pool, outcome: Outcome<Report>, _| {
-        pool.change(|ledger| ledger.end_overdue(key));
+        pool.change(|ledger| ledger.at(key).end_overdue());
         finally(outcome.map(drop), || closing::evict(pool, &left, key, Reason::ResetFailed))
     };
     let report = match driver_call::run(pool, NEVER, move |pool| run_resets(pool, &ours, key, may_return_early), late) {
@@ -74,13 +74,13 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
             return blame(thrown, Reason::ResetFailed, "Error while resetting connection");
         }
         Ending::Left { waited, .. } => {
-            pool.change(|ledger| ledger.leave_overdue(key, Some(Reason::ResetFailed)));
+            pool.change(|ledger| ledger.at(key).leave_overdue(Some(Reason::ResetFailed)));
             return waited.map(|()| Some(Reason::ResetFailed));
         }
     };
     let has_shown_life = connection.stock(&PING).is_some() && (report.has_asked_server || !report.was_used);
     match report.cleaned {
-        Cleaned::Impossible => pool.change(|ledger| ledger.mark(key, Reason::ResetFailed)),
+        Cleaned::Impossible => pool.change(|ledger| ledger.at(key).mark(Reason::ResetFailed)),
         Cleaned::Pending | Cleaned::Partly => pool.books().doubt(key, Doubt::Unfinished),
         Cleaned::Wholly if end == LoanEnd::Failed && !has_shown_life => {
             return match health::examine(pool, connection, key, NEVER, Connection::ping) {

@@ -5,7 +5,7 @@ use super::object::Pool;
 use super::parked::Reentry;
 use super::{closing, driver_call, gating, report, storing, waking};
 use crate::connection::Connection;
-use crate::engine::{Key, Ledger, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
+use crate::engine::{Key, NEVER, Nanos, Obstacle, Phase, Reason, Refusal, Slots};
 use crate::exceptions::{refuse, refuse_after};
 use crate::options::WAIT_TIMEOUT;
 use crate::os::clock;
@@ -58,14 +58,17 @@ pub fn patience_of(pool: &Pool, borrower: &mut Borrower) -> Outcome<Patience> {
 }
 
 /// With a `driverTimeout`, or in a pool that `pool()` made, `waitTimeout` bounds the whole borrow.
+pub fn bounds_whole_borrow(pool: &Pool) -> Outcome<bool> {
+    Ok(pool.chores().is_ready_made() || driver_call::has_timeout(pool)?)
+}
+
 pub fn limit_of(pool: &Pool, borrower: &mut Borrower) -> Outcome<Nanos> {
-    let is_borrowing = borrower.will_connect || pool.ledger(|ledger| ledger.holds(&borrower.permit));
+    let is_borrowing = borrower.will_connect || pool.ledger(|ledger| ledger.permits().has(&borrower.permit));
     if is_borrowing { limit_of_borrow(pool, borrower) } else { Ok(NEVER) }
 }
 
 pub fn limit_of_borrow(pool: &Pool, borrower: &mut Borrower) -> Outcome<Nanos> {
-    let is_bounded = pool.chores().has_expiry_checks() || driver_call::has_timeout(pool)?;
-    if is_bounded { Ok(patience_of(pool, borrower)?.deadline) } else { Ok(NEVER) }
+    if bounds_whole_borrow(pool)? { Ok(patience_of(pool, borrower)?.deadline) } else { Ok(NEVER) }
 }
 
 /// The connection, if it is still kept for its borrower.
@@ -79,7 +82,7 @@ pub fn put_back_unused(pool: &Pool, built: Option<Built>) -> Outcome {
         return Ok(());
     };
     // A second push would overwrite what a `SingleStack` has been given meanwhile.
-    let is_full = pool.ledger(Ledger::stacked) > 0 && pool.stored_stack().is_some_and(|stack| stack.is_single());
+    let is_full = pool.slots(Slots::stacked) > 0 && pool.stored_stack().is_some_and(|stack| stack.is_single());
     match is_full && pool.books().position_in_stack(key).is_none() {
         true => closing::evict(pool, &connection, key, Reason::StackFull),
         false => storing::put_back(pool, &connection, key),

@@ -5,7 +5,7 @@ use super::hooks::{steps, store};
 use super::members::{CLOSE, COUNT, DESTRUCT};
 use super::object::{Pool, STACK};
 use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, waking};
-use crate::engine::{Ledger, Nanos, Phase, Reason, Refusal, Verdict, Want};
+use crate::engine::{Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
 use crate::stack::{self, Stack};
@@ -18,7 +18,7 @@ pub fn close(pool: &Pool) -> Outcome<i64> {
     };
     housekeeping::take_back_unreported(pool)?;
     if stack.is_out_of_reach()? {
-        let idle = pool.ledger(|ledger| ledger.count(Phase::Idle));
+        let idle = pool.slots(|slots| slots.count(Phase::Idle));
         return evict_idle(pool, Reason::Closed).map(|()| idle);
     }
     let mut closed = 0;
@@ -36,7 +36,7 @@ pub fn close(pool: &Pool) -> Outcome<i64> {
             key.filter(|key| matches!(pool.books().phase(*key), Some(Phase::Checking | Phase::Overdue)))
         {
             closed += 1;
-            pool.change(|ledger| ledger.mark(key, Reason::Closed));
+            pool.change(|ledger| ledger.at(key).mark(Reason::Closed));
         }
     }
     waking::serve(pool).map(|()| closed)
@@ -81,11 +81,11 @@ pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {
             wait_until_drained(pool, &stack, patience.deadline)?;
         }
     }
-    Ok(pool.ledger(Ledger::borrowed))
+    Ok(pool.slots(Slots::borrowed))
 }
 
 fn wait_until_drained(pool: &Pool, stack: &Stack, deadline: Nanos) -> Outcome {
-    let Some(queue) = stack.with_queue().filter(|_| !pool.ledger(Ledger::is_drained)) else {
+    let Some(queue) = stack.with_queue().filter(|_| !pool.slots(Slots::is_drained)) else {
         return Ok(());
     };
     let Some(task) = stack::current_task(queue)? else {
@@ -118,7 +118,7 @@ pub fn destruct(pool: &Pool) -> Outcome {
 /// Whether the destructor would do nothing that anybody could see. Runs no PHP code.
 pub fn has_nothing_to_close(pool: &Pool) -> bool {
     [&DESTRUCT, &CLOSE, &COUNT].into_iter().all(|method| pool.is_stock(method))
-        && pool.books_as_they_are().read(Ledger::stacked) == 0
+        && pool.books_as_they_are().read(|ledger| ledger.slots().stacked()) == 0
         && pool.holds().is_empty()
         && pool.stored_stack().is_some_and(|stack| stack.as_stock().is_some_and(|stock| stock.is_bare()))
 }

@@ -11,7 +11,7 @@ use crate::zend::{Object, Outcome, Thrown, finally};
 
 /// Makes idle a connection that the pool is holding, or evicts it if it was marked meanwhile.
 pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    let stored = pool.change(|ledger| ledger.store(key));
+    let stored = pool.change(|ledger| ledger.at(key).store());
     if stored.is_ok() && pool.gates().holds_places() {
         leave_to_background(pool, connection, key);
     }
@@ -47,7 +47,7 @@ fn give_up_on_push(pool: &Pool, thrown: Thrown, connection: &Connection, key: Ke
     if matches!(pool.books().phase(key), None | Some(Phase::Closing)) {
         // It was dropped during the push, and counted as left in the stack.
         store().forget_stale(pool);
-    } else if !pool.change(|ledger| ledger.doubt_push(key)) {
+    } else if !pool.change(|ledger| ledger.at(key).doubt_push()) {
         return thrown;
     }
     let evicted = finally(Err::<(), _>(thrown), || {

@@ -8,7 +8,7 @@ use super::hooks::{steps, store};
 use super::object::Pool;
 use super::{gating, leaks, settling, waking, warm, yielding};
 use crate::connection::Connection;
-use crate::engine::{Ledger, Loan, NEVER, Nanos, Obstacle, Refusal, SECOND, Verdict, Want, seconds_between};
+use crate::engine::{Capacity, Loan, NEVER, Nanos, Obstacle, Refusal, SECOND, Slots, Verdict, Want, seconds_between};
 use crate::exceptions::refuse;
 use crate::host::Nap;
 use crate::os::clock;
@@ -28,13 +28,13 @@ pub enum Waited {
 #[inline(always)]
 pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
     let Some(queue) = warm::queue_to_wait_in(pool) else { return Ok(None) };
-    let version = pool.ledger(Ledger::version);
+    let version = pool.slots(Slots::version);
     let task =
         stack::current_task(&queue).inspect_err(|_| pool.change(|ledger| ledger.counters_mut().rejected += 1))?;
     // Other code may have run during that call.
     let is_unchanged = pool.is_in_own_fork()
         && queue.is_exhausted()
-        && pool.ledger(|it| it.version() == version && !it.is_shut_down());
+        && pool.ledger(|it| it.slots().version() == version && !it.is_shut_down());
     let Some(task) = task.filter(|_| is_unchanged) else { return Ok(None) };
     let arrival = clock::monotonic();
     let patience = Patience::beginning(|| arrival, warm::wait_timeout(pool));
@@ -62,7 +62,7 @@ fn go_on_after(pool: &Pool, verdict: Outcome<Verdict>, mut borrower: Borrower) -
 
 fn accept(pool: &Pool, borrower: &mut Borrower, verdict: Verdict) -> Outcome {
     match verdict {
-        Verdict::Granted => borrower.begin_wait().granted_at = Some(pool.ledger(Ledger::version)),
+        Verdict::Granted => borrower.begin_wait().granted_at = Some(pool.slots(Slots::version)),
         Verdict::TimedOut => return Err(settling::time_out(pool, borrower, refuse(Refusal::TimedOut))),
         Verdict::Cancelled => return Err(refuse(Refusal::Cancelled)),
     }
@@ -113,7 +113,7 @@ pub fn wait_in_queue(pool: &Pool, borrower: &mut Borrower, queue: &NativeStack, 
     pool.change(|ledger| ledger.give_up(&mut borrower.permit));
     let &mut Wait { arrival, granted_at, .. } = borrower.begin_wait();
     // If the last grant came to nothing and nothing has changed, so would the next.
-    let is_news = granted_at != Some(pool.ledger(|ledger| ledger.version()));
+    let is_news = granted_at != Some(pool.slots(Slots::version));
     let serve = |_| if is_news { waking::serve(pool) } else { waking::watch_gates(pool) };
     let wait = |borrower: &mut Borrower| {
         timed(pool, borrower, || stack::wait(queue, &task, Want::Permit { arrival }, patience.deadline, serve))
@@ -144,7 +144,10 @@ pub fn unless_deadlocked<T>(
 
 fn look_while_waiting(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
     let (rules, demand) = (gating::rules(pool)?, waking::demand(pool, &pool.stack()?)?);
-    if pool.books().decide(&rules, borrower.arrival(), |ledger, gates| ledger.lacks_only_a_place(&demand, gates)) {
+    if pool
+        .books()
+        .decide(&rules, borrower.arrival(), |ledger, gates| Capacity(ledger).lacks_only_a_place(&demand, gates))
+    {
         borrower.obstacle = Obstacle::NoPlace;
         return Err(settling::time_out(pool, borrower, refuse(Refusal::TimedOut)));
     }

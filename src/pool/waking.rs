@@ -4,7 +4,7 @@ use super::details::Details;
 use super::hooks::{WaitersInStack, steps, store};
 use super::object::Pool;
 use super::{gating, warm};
-use crate::engine::{Demand, Gates, Ledger, NEVER, Verdict};
+use crate::engine::{Capacity, Demand, Gates, Ledger, NEVER, Verdict};
 use crate::options::{LIFO, MAX_SIZE, MIN_SIZE};
 use crate::stack::{self, NativeStack, Stack};
 use crate::zend::{Outcome, finally, for_all};
@@ -68,9 +68,9 @@ fn wake_waiters(pool: &Pool) -> Outcome {
         let rules = gating::rules(pool)?;
         while queue.waiting() > 0 {
             let demand = demand(pool, &stack)?;
-            let to_wake = pool
-                .books()
-                .decide(&rules, queue.first_arrival(), |ledger, gates| ledger.waiters_to_wake(&demand, gates));
+            let to_wake = pool.books().decide(&rules, queue.first_arrival(), |ledger, gates| {
+                Capacity(ledger).waiters_to_wake(&demand, gates)
+            });
             if to_wake <= 0 || !stack::grant_first(queue)? || to_wake == 1 {
                 break;
             }
@@ -95,7 +95,7 @@ pub fn watch_gates(pool: &Pool) -> Outcome {
     let arrival = queue.and_then(NativeStack::first_arrival);
     let next_look = pool.books().decide(&rules, arrival, |ledger, gates| {
         publish_waiters(pool, &stack, &demand, ledger, gates);
-        arrival.map_or(NEVER, |_| ledger.next_look(&demand, gates).min(pool.holds().next_look()))
+        arrival.map_or(NEVER, |_| Capacity(ledger).next_look(&demand, gates).min(pool.holds().next_look()))
     });
     queue.map_or(Ok(()), |queue| stack::look_again(queue, next_look))
 }
@@ -106,12 +106,12 @@ fn publish_waiters(pool: &Pool, stack: &Stack, demand: &Demand, ledger: &Ledger<
     let (waiting, granted) = queue.map_or((0, 0), |queue| (queue.waiting(), queue.granted()));
     let waiting = waiting + sleepers.sleepers();
     let first = sleepers.first_sleeper().into_iter().chain(queue.and_then(NativeStack::first_arrival)).min();
-    let wanted = ledger.places_wanted(demand, gates, waiting + granted);
+    let wanted = Capacity(ledger).places_wanted(demand, gates, waiting + granted);
     pool.gates().publish_waiters(waiting + store().waiters(pool).certain, wanted, first, granted > 0, gates.now);
 }
 
 pub fn wake_if_drained(pool: &Pool, queue: &NativeStack) -> Outcome {
-    if !pool.ledger(|ledger| ledger.is_shut_down() && ledger.is_drained()) {
+    if !pool.ledger(|ledger| ledger.is_shut_down() && ledger.slots().is_drained()) {
         return Ok(());
     }
     for_all(pool.waiters().take_draining(), |waiter| stack::wake(queue, waiter, Verdict::Granted))

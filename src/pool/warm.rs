@@ -8,8 +8,8 @@ use super::members::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, POP, POP_P
 use super::object::{OPTIONS, Pool, PoolData, STACK, TOTAL};
 use crate::connection::{self as c, Connection, ConnectionData, NativeConnection};
 use crate::engine::{
-    Demand, Gates, Key, Ledger, Loan, NEVER, Permit, Phase, Shortcut, is_idle_too_long, is_ping_due, is_too_old,
-    is_worn_out, stack_capacity,
+    Capacity, Demand, Gates, Key, Ledger, Loan, NEVER, Permit, Phase, Shortcut, is_idle_too_long, is_ping_due,
+    is_too_old, is_worn_out, stack_capacity,
 };
 use crate::enums::{Heartbeat, State};
 use crate::options::{self as o, OptionsData};
@@ -40,13 +40,20 @@ fn if_free_to_take<R>(
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
     let options = options.plain::<OptionsData, 0>([])?;
     need!(let Some(mut ledger) = pool.books_as_they_are().unpublished());
-    need!(ledger.agrees_with(plain.int(&TOTAL)?), ledger.takes_at_once(options.int(&o::MIN_SIZE)?));
+    need!(
+        ledger.corrections().agrees_with(plain.int(&TOTAL)?),
+        Capacity(&ledger).takes_at_once(options.int(&o::MIN_SIZE)?)
+    );
     IdleList::with(
         &stack,
         #[inline(always)]
         |idle| {
             let (waiting, granted) = idle.queue()?;
-            need!(if is_granted { idle.len() > granted && !ledger.has_leaks() } else { waiting + granted == 0 });
+            need!(if is_granted {
+                idle.len() > granted && !ledger.slots().has_leaks()
+            } else {
+                waiting + granted == 0
+            });
             take(idle, &mut ledger, options, now)
         },
     )
@@ -184,7 +191,7 @@ fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
 #[inline(always)]
 pub fn waiters_to_wake(pool: &Pool) -> Option<(NativeStack, i64)> {
     let (queue, demand, _) = calm_queue(pool)?;
-    let count = pool.books_as_they_are().read(|ledger| ledger.waiters_to_wake(&demand, &Gates::default()));
+    let count = pool.books_as_they_are().read(|ledger| Capacity(ledger).waiters_to_wake(&demand, &Gates::default()));
     let count = count.min(queue.waiting());
     Some((queue, count))
 }
@@ -201,7 +208,10 @@ pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
         max_wait <= 0 || queue.waiting() < max_wait,
         options.number(&o::WAIT_TIMEOUT).is_some()
     );
-    need!(pool.books_as_they_are().read(|ledger| ledger.agrees_with(total) && ledger.is_saturated(demand.max_size)));
+    need!(
+        pool.books_as_they_are()
+            .read(|ledger| ledger.corrections().agrees_with(total) && Capacity(ledger).is_saturated(demand.max_size))
+    );
     need!(
         !pool.waiters().is_holder_running(),
         pool.chores().due() == NEVER || Moment::now().monotonic < pool.chores().due()

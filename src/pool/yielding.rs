@@ -28,19 +28,19 @@ pub fn yield_idle(pool: &Pool) -> Outcome {
     gating::refresh(pool)?;
     holding::take_back_unheld_and_serve(pool)?;
     let shortfall = pool.ledger(|ledger| {
-        let last_use = || ledger.slots().map(|(_, slot)| slot.details.since).max().unwrap_or_default();
-        pool.gates().shortfall(ledger.count(Phase::Idle), last_use)
+        let last_use = || ledger.slots().iter().map(|(_, slot)| slot.details.since).max().unwrap_or_default();
+        pool.gates().shortfall(ledger.slots().count(Phase::Idle), last_use)
     });
     if shortfall == 0 {
         return Ok(());
     }
-    if pool.ledger(|ledger| ledger.count(Phase::Idle)) < shortfall {
+    if pool.slots(|slots| slots.count(Phase::Idle)) < shortfall {
         holding::end_overdue_hold(pool)?;
     }
     let promised = pool.stack()?.with_queue().map_or(0, |queue| queue.granted());
     let is_spare = |key: &Key| {
         pool.books().phase(*key) == Some(Phase::Idle)
-            && pool.ledger(|it| it.count(Phase::Idle) - it.permits()) > promised
+            && pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised
     };
     let spare = pool.books().keys().into_iter().filter(is_spare).take(shortfall as usize);
     let with_connection = |key| Some((pool.books().connection_at(key)?, key));

@@ -1,5 +1,6 @@
 //! An application's connect: it gets a parked session, or a place for a new one.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use super::login::Login;
@@ -60,7 +61,7 @@ pub fn connect(name: &str, login: Option<Login>, limits: Limits, driver: &mut im
     with_server(name, |server| {
         server.callers = server.callers.saturating_sub(1);
         call.waited.into_iter().for_each(|seconds| server.change(|ledger| ledger.counters_mut().end_wait(seconds)));
-        if server.ledger().count(Phase::Closing) > 0 {
+        if server.ledger().slots().count(Phase::Closing) > 0 {
             background::look_by(0);
         } else if !server.is_needed() {
             server.gates.delete_file_if_worthless();
@@ -110,8 +111,9 @@ impl Call<'_> {
                 // A silent server will not hang up, and the other sessions to it would each take as long.
                 let socket = session.say_goodbye().filter(|_| answer != Answer::Awaited);
                 server.await_hang_up(key, Reason::PingFailed, socket);
-                let doubtful = server.keys_in(Phase::Idle).into_iter().filter(|_| answer == Answer::Awaited);
-                doubtful.for_each(|key| server.close(key, Reason::PingFailed));
+                if answer == Answer::Awaited {
+                    server.close_parked(Reason::PingFailed);
+                }
             });
         }
         false
@@ -145,13 +147,13 @@ impl Call<'_> {
         with_server(self.name, |server| {
             let Some((client, session)) = opened else {
                 return server.change(|ledger| {
-                    ledger.fail_build(key);
+                    ledger.at(key).fail_build();
                     ledger.counters_mut().create_failures += 1;
                 });
             };
             server.change(|ledger| {
-                ledger.receive_built(key);
-                ledger.take_back(key);
+                ledger.at(key).receive_built();
+                ledger.at(key).take_back();
                 ledger.counters_mut().end_connect(seconds_between(began, clock::monotonic()));
             });
             let lifetime = self.limits.max_lifetime as f64 * (1.0 - JITTER * os::random().f64());
@@ -182,9 +184,9 @@ impl Call<'_> {
         }
         while place.is_none() {
             let look = |server: &mut Server| look_for_place(server, self.arrival, deadline, &mut asked, began);
-            match with_server(self.name, look).unwrap_or(Err(Err(NoPlace::HostLost))) {
-                Ok(seconds) => std::thread::sleep(Duration::from_secs_f64(seconds)),
-                Err(ending) => place = Some(ending),
+            match with_server(self.name, look).unwrap_or(Break(Err(NoPlace::HostLost))) {
+                Continue(seconds) => std::thread::sleep(Duration::from_secs_f64(seconds)),
+                Break(ending) => place = Some(ending),
             }
         }
         self.waited.iter_mut().for_each(|seconds| *seconds += seconds_between(began, clock::monotonic()));
@@ -224,21 +226,21 @@ fn look_for_place(
     deadline: Nanos,
     asked: &mut usize,
     began: Nanos,
-) -> Result<f64, Result<Key, NoPlace>> {
+) -> ControlFlow<Result<Key, NoPlace>, f64> {
     let mut round = Round::beginning_now();
     server.refresh();
     server.finish_closing(&mut round);
     if let Some(key) = server.begin_opening(Some(arrival)) {
-        return Err(Ok(key));
+        return Break(Ok(key));
     } else if server.gates.trouble().is_some() {
-        return Err(Err(NoPlace::HostLost));
+        return Break(Err(NoPlace::HostLost));
     } else if round.now >= deadline {
-        return Err(Err(NoPlace::TimedOut));
+        return Break(Err(NoPlace::TimedOut));
     }
     server.gates.publish_waiters(1, 1, Some(arrival), false, round.now);
     let own = server.in_phase(Phase::Idle).min_by_key(|(_, details)| details.parked).map(|(key, _)| key);
     match own {
-        _ if server.ledger().count(Phase::Closing) > 0 && round.now < began + ASK_EVERY => {}
+        _ if server.ledger().slots().count(Phase::Closing) > 0 && round.now < began + ASK_EVERY => {}
         Some(key) => server.close(key, Reason::Yielded),
         None if round.now >= began + *asked as Nanos * ASK_EVERY => {
             server.gates.ask_for_place(arrival, *asked);
@@ -246,10 +248,10 @@ fn look_for_place(
         }
         None => {}
     }
-    match server.gates.plan_nap(&server.rules(), arrival, deadline, Some(server.ledger().borrowed())) {
-        Nap::Seconds(seconds) => Ok(seconds),
-        Nap::None => Ok(0.0),
-        Nap::Deadlock => Err(Err(NoPlace::Deadlock)),
+    match server.gates.plan_nap(&server.rules(), arrival, deadline, Some(server.ledger().slots().borrowed())) {
+        Nap::Seconds(seconds) => Continue(seconds),
+        Nap::None => Continue(0.0),
+        Nap::Deadlock => Break(Err(NoPlace::Deadlock)),
     }
 }
 

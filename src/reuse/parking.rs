@@ -35,8 +35,8 @@ fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId)
 pub fn take_back(client: ClientId) -> Option<Returned> {
     let (server, key, session, is_shared) = with_servers(|servers| {
         let (server, key) = find(worker::own(servers), client)?;
-        server.change(|ledger| ledger.take_back(key));
-        let (must_yield, marked) = (server.gates.must_yield(false), server.ledger().slot(key)?.drop_reason());
+        server.change(|ledger| ledger.at(key).take_back());
+        let (must_yield, marked) = (server.gates.must_yield(false), server.ledger().slots().get(key)?.drop_reason());
         let details = server.details(key)?;
         let is_shared = details.children != fork::children();
         let fault = marked
@@ -67,7 +67,7 @@ impl Returned {
             let server = worker::own(servers).find(|server| server.name == self.server)?;
             let details = server.details(self.key)?;
             (details.session, details.client, details.parked) = (self.session.ok(), None, now);
-            server.change(|ledger| ledger.store(self.key)).ok()?;
+            server.change(|ledger| ledger.at(self.key).store()).ok()?;
             server.gates.note_parked(now);
             let look = server.first_look(self.key, now);
             Some(if close_surplus(servers) { now } else { look })
@@ -98,27 +98,29 @@ fn close_surplus(servers: &mut [Server]) -> bool {
 /// Has the session really closed when its handle is freed.
 pub fn forbid_parking(client: ClientId) {
     with_servers(|servers| {
-        find(worker::own(servers), client).map(|(it, key)| it.change(|it| it.mark(key, Reason::Requested)))
+        find(worker::own(servers), client).map(|(it, key)| it.change(|it| it.at(key).mark(Reason::Requested)))
     });
 }
 
 /// A server has refused a write. After a failover, a new session would reach another.
 pub fn retire_all(driver: Driver) {
-    let retire = |server: &mut Server| {
-        server.keys_in(Phase::Lent).into_iter().for_each(|key| server.change(|it| it.mark(key, Reason::Retired)));
-        server.keys_in(Phase::Idle).into_iter().for_each(|key| server.close(key, Reason::Retired));
-    };
-    with_servers(|servers| worker::own(servers).filter(|it| it.name.starts_with(driver.name())).for_each(retire));
-    background::look_by(0);
+    retire_parked(driver, |server| {
+        server.keys_in(Phase::Lent).into_iter().for_each(|key| server.change(|it| it.at(key).mark(Reason::Retired)));
+    });
 }
 
 /// Has every worker of the host close the sessions that it has parked.
 pub fn close_parked_on_host(driver: Driver) {
-    let close = |server: &mut Server| {
-        server.keys_in(Phase::Idle).into_iter().for_each(|key| server.close(key, Reason::Retired));
-        server.gates.ask_all_to_close();
-    };
-    with_servers(|servers| worker::own(servers).filter(|it| it.name.starts_with(driver.name())).for_each(close));
+    retire_parked(driver, |server| server.gates.ask_all_to_close());
+}
+
+fn retire_parked(driver: Driver, and_then: impl Fn(&mut Server)) {
+    with_servers(|servers| {
+        for server in worker::own(servers).filter(|it| it.name.starts_with(driver.name())) {
+            server.close_parked(Reason::Retired);
+            and_then(server);
+        }
+    });
     background::look_by(0);
 }
 

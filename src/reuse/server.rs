@@ -5,7 +5,7 @@ use std::thread::{self, ThreadId};
 use super::login::Login;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Limits;
-use crate::engine::{Demand, Key, Ledger, NEVER, Nanos, Permit, Phase, Reason, SECOND};
+use crate::engine::{Demand, Key, Ledger, NEVER, Nanos, Permit, Phase, Reason, SECOND, admit_spare};
 use crate::host::background::{Goodbye, LOOK_EVERY, Round};
 use crate::host::{Gatekeeper, Rules, Sizes, Stay};
 use crate::os::socket::Socket;
@@ -72,7 +72,11 @@ impl Server {
     }
 
     pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = (Key, &Details)> {
-        self.ledger.slots().filter(move |(_, slot)| slot.phase() == phase).map(|(key, slot)| (key, &slot.details))
+        self.ledger
+            .slots()
+            .iter()
+            .filter(move |(_, slot)| slot.phase() == phase)
+            .map(|(key, slot)| (key, &slot.details))
     }
 
     pub fn keys_in(&self, phase: Phase) -> Vec<Key> {
@@ -84,7 +88,7 @@ impl Server {
         let (rules, mut permit) = (self.rules(), Permit::default());
         let demand = Demand { max_size: i64::MAX, ..Demand::default() };
         self.gates.publishing(&mut self.ledger, |ledger| {
-            self.gates.ask(&rules, arrival, |gates| ledger.admit_spare(&mut permit, &demand, gates, i64::MAX)).ok()?;
+            self.gates.ask(&rules, arrival, |gates| admit_spare(ledger, &mut permit, &demand, gates, i64::MAX)).ok()?;
             Some(ledger.begin_build(&mut permit))
         })
     }
@@ -93,7 +97,7 @@ impl Server {
     pub fn unpark(&mut self, login: &Login, now: Nanos) -> Option<(Key, Box<dyn Session>, Nanos)> {
         let fitting = self.in_phase(Phase::Idle).filter(|(_, it)| it.login == *login && now < self.expiry(it).0);
         let (key, _) = fitting.max_by_key(|(_, details)| details.parked)?;
-        self.change(|ledger| ledger.inspect(key));
+        self.change(|ledger| ledger.at(key).inspect());
         let details = self.details(key)?;
         Some((key, details.session.take()?, details.parked))
     }
@@ -111,27 +115,31 @@ impl Server {
         self.await_hang_up(key, reason, session.and_then(Session::say_goodbye));
     }
 
+    pub fn close_parked(&mut self, reason: Reason) {
+        self.keys_in(Phase::Idle).into_iter().for_each(|key| self.close(key, reason));
+    }
+
     /// Without a socket to watch, the place is freed at once.
     pub fn await_hang_up(&mut self, key: Key, reason: Reason, socket: Option<Socket>) {
         self.change(|ledger| {
-            ledger.evict(key, reason);
-            ledger.begin_close(key);
+            ledger.at(key).evict(reason);
+            ledger.at(key).begin_close();
             match ledger.details_mut(key).zip(socket) {
                 Some((it, socket)) => *it = Details { goodbye: Some(Goodbye::begin(socket)), ..Details::default() },
-                None => ledger.finish_close(key),
+                None => ledger.at(key).finish_close(),
             }
         });
     }
 
     /// When the background thread must first look at a session that has been parked now.
     pub fn first_look(&self, key: Key, now: Nanos) -> Nanos {
-        let expires = self.ledger.slot(key).map_or(NEVER, |slot| self.expiry(&slot.details).0);
+        let expires = self.ledger.slots().get(key).map_or(NEVER, |slot| self.expiry(&slot.details).0);
         expires.min(now + if self.limits.host_max_size > 0 { LOOK_EVERY } else { SECOND })
     }
 
     /// Closes the parked sessions that are expired, broken or needed by others. It never blocks.
     pub fn tend(&mut self, round: &mut Round) {
-        if self.ledger.count(Phase::Idle) > 0 {
+        if self.ledger.slots().count(Phase::Idle) > 0 {
             self.refresh();
         }
         self.finish_closing(round);
@@ -139,7 +147,7 @@ impl Server {
             let fault = self.fault_of(key, round.now).or(round.must_close_all.then_some(Reason::Retired));
             fault.into_iter().for_each(|reason| self.close(key, reason));
         }
-        let shortfall = self.gates.shortfall(0, || 0) - self.ledger.count(Phase::Closing);
+        let shortfall = self.gates.shortfall(0, || 0) - self.ledger.slots().count(Phase::Closing);
         let mut parked: Vec<_> = self.in_phase(Phase::Idle).map(|(key, details)| (details.parked, key)).collect();
         parked.sort();
         let owed = round.share_of(shortfall.min(parked.len() as i64), &mut self.short_since);
@@ -149,7 +157,7 @@ impl Server {
     }
 
     fn fault_of(&mut self, key: Key, now: Nanos) -> Option<Reason> {
-        let (expires, reason) = self.expiry(&self.ledger.slot(key)?.details);
+        let (expires, reason) = self.expiry(&self.ledger.slots().get(key)?.details);
         let details = self.details(key)?;
         match details.session.as_mut()?.answer(now) {
             Answer::Bad => Some(Reason::ResetFailed),
@@ -162,10 +170,10 @@ impl Server {
     pub fn finish_closing(&mut self, round: &mut Round) {
         let is_over = |(_, it): &(Key, &Details)| it.goodbye.as_ref().is_none_or(|goodbye| goodbye.is_over(round));
         let over: Vec<_> = self.in_phase(Phase::Closing).filter(is_over).map(|(key, _)| key).collect();
-        over.into_iter().for_each(|key| self.change(|ledger| ledger.finish_close(key)));
+        over.into_iter().for_each(|key| self.change(|ledger| ledger.at(key).finish_close()));
     }
 
     pub fn is_needed(&self) -> bool {
-        self.callers > 0 || self.ledger.slot_count() > 0
+        self.callers > 0 || self.ledger.slots().count_all() > 0
     }
 }

@@ -67,7 +67,8 @@ pub fn end_process() {
         |it: &mut Server| it.keys_in(Phase::Idle).into_iter().for_each(|key| it.close(key, Reason::Closed));
     with_servers(|servers| servers.iter_mut().for_each(close_parked));
     let deadline = clock::monotonic() + LAST_WAIT;
-    let is_awaited = |server: &Server| server.limits.host_max_size > 0 && server.ledger().count(Phase::Closing) > 0;
+    let is_awaited =
+        |server: &Server| server.limits.host_max_size > 0 && server.ledger().slots().count(Phase::Closing) > 0;
     loop {
         let mut round = Round::beginning_now();
         tend(&mut round);

@@ -106,6 +106,12 @@ pub fn finally<T>(outcome: Outcome<T>, cleanup: impl FnOnce() -> Outcome) -> Out
     cleaned.and(outcome)
 }
 
+/// Drops a value whose destructor may throw. As the cleanup of `finally`, it lets the first exception win.
+pub fn discard<T>(value: T) -> Outcome {
+    drop(value);
+    check()
+}
+
 /// Runs `step` for every item, whatever throws. The first exception is the one thrown.
 pub fn for_all<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Outcome) -> Outcome {
     let mut outcome = Ok(());

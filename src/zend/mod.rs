@@ -59,7 +59,9 @@ pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;
 pub use error::write_to_error_log;
-pub use error::{Outcome, Thrown, catch, check, deprecate, finally, for_all, pending_exception, rethrow, warn};
+pub use error::{
+    Outcome, Thrown, catch, check, deprecate, discard, finally, for_all, pending_exception, rethrow, warn,
+};
 pub use handlers::Handlers;
 pub(crate) use native::own_handlers;
 pub use native::{Handle, Instance, Native};

@@ -6,7 +6,7 @@ use crate::drivers::errors::forgive;
 use crate::drivers::{Reset, Scope};
 use crate::pool::object::Pool;
 use crate::reuse;
-use crate::zend::{Outcome, check, finally};
+use crate::zend::{Outcome, discard, finally};
 
 pub fn disconnect(this: &NativeConnection) -> Outcome {
     let link = Link::of(this);
@@ -30,10 +30,7 @@ pub fn disconnect(this: &NativeConnection) -> Outcome {
             false => forgive(open.session().abandon(&open.handle)).map(drop),
         }
     });
-    let outcome = finally(closed, || {
-        drop(open);
-        check()
-    });
+    let outcome = finally(closed, || discard(open));
     link.is_closing.set(false);
     outcome
 }

@@ -1,81 +1,52 @@
-//! Every slot of one pool, and the counts that decisions rest on.
+//! The slots, permits and counters of one pool, and the steps that change more than one of them.
 //!
 //! A caller moves a slot into a working phase, runs userland code, then settles the slot. That code
 //! may do anything in between, so every transition checks the phase, and a stale key changes nothing.
 
+mod claims;
+mod corrections;
+mod lifecycle;
+mod oldest;
 mod permits;
 mod shortcuts;
-mod total;
-mod transitions;
+mod slots;
 
+use corrections::Corrections;
+use lifecycle::Lifecycle;
+pub use lifecycle::Returned;
+use oldest::KnownLoans;
 pub use permits::Permit;
+use permits::Permits;
 pub use shortcuts::Shortcut;
-pub use transitions::Returned;
+pub use slots::Slots;
 
-use super::keyed::Keyed;
-use super::{Counters, Key, Loan, Phase, Reason, Slot};
-
-#[derive(Default)]
-struct Tally {
-    slots: u32,
-    by_phase: [u32; Phase::COUNT],
-    permits: u32,
-    /// Slots that a permit rests on.
-    claimed: u32,
-    stacked: u32,
-}
+use super::{Counters, Key, Phase, Reason, Slot};
 
 #[derive(Default)]
 pub struct Ledger<D> {
-    slots: Keyed<Slot<D>>,
-    tally: Tally,
+    slots: Slots<D>,
+    permits: Permits,
     counters: Counters,
+    corrections: Corrections,
     /// The leaked and the lost.
     vanished: Vec<Key>,
-    /// Loans, youngest first, as of some earlier time. Any loan that is not here is younger still.
-    known_loans: Vec<Loan>,
-    last_stamp: u64,
+    known_loans: KnownLoans,
     /// Borrows on the general path. The rest were warm, and so need no counter of their own.
     general_borrows: i64,
-    last_permit: u32,
-    /// Rises at a fork, which voids every permit.
-    epoch: u32,
-    total: total::Corrections,
     is_shut_down: bool,
 }
 
 impl<D> Ledger<D> {
-    pub fn slot(&self, key: Key) -> Option<&Slot<D>> {
-        self.slots.get(key)
+    pub fn slots(&self) -> &Slots<D> {
+        &self.slots
     }
 
-    pub fn details_mut(&mut self, key: Key) -> Option<&mut D> {
-        self.slots.get_mut(key).map(|slot| &mut slot.details)
+    pub fn permits(&self) -> &Permits {
+        &self.permits
     }
 
-    pub fn phase(&self, key: Key) -> Option<Phase> {
-        self.slot(key).map(Slot::phase)
-    }
-
-    pub fn slots(&self) -> impl Iterator<Item = (Key, &Slot<D>)> + Clone {
-        self.slots.iter()
-    }
-
-    pub fn slot_count(&self) -> i64 {
-        self.tally.slots.into()
-    }
-
-    pub fn count(&self, phase: Phase) -> i64 {
-        self.tally.by_phase[phase as usize].into()
-    }
-
-    /// Leaked connections count.
-    pub fn borrowed(&self) -> i64 {
-        self.count(Phase::Lent) + self.count(Phase::Leaked)
-    }
-
-    pub fn stacked(&self) -> i64 {
-        self.tally.stacked.into()
+    pub fn corrections(&self) -> &Corrections {
+        &self.corrections
     }
 
     pub fn counters(&self) -> &Counters {
@@ -88,47 +59,57 @@ impl<D> Ledger<D> {
         &mut self.counters
     }
 
-    /// Rises whenever a connection is taken, lent or stored, or a slot is reserved or freed.
-    pub fn version(&self) -> u64 {
-        self.last_stamp
+    pub fn details_mut(&mut self, key: Key) -> Option<&mut D> {
+        Some(self.slots.entry(key)?.into_details())
     }
 
-    /// Whether no connection is left that could still come back.
-    pub fn is_drained(&self) -> bool {
-        self.tally.slots as usize == self.vanished.len()
+    pub fn at(&mut self, key: Key) -> Lifecycle<'_, D> {
+        Lifecycle::new(&mut self.slots, &mut self.counters, key)
+    }
+
+    /// `phase` is `Idle` or `Lent`.
+    #[inline(always)]
+    pub fn shortcut(&mut self, key: Key, phase: Phase) -> Option<Shortcut<'_, D>> {
+        Shortcut::new(key, self.slots.entry(key)?, phase, &mut self.counters.borrows)
+    }
+
+    pub fn shortcut_borrows(&self) -> i64 {
+        (self.counters.borrows - self.general_borrows).max(0)
+    }
+
+    pub fn oldest_loans(&mut self, most: usize) -> Vec<Key> {
+        self.known_loans.oldest(&self.slots, most)
     }
 
     pub fn is_shut_down(&self) -> bool {
         self.is_shut_down
     }
 
-    /// The slot's present loan.
-    pub fn loan(&self, key: Key) -> Option<Loan> {
-        self.slot(key).filter(|slot| slot.phase == Phase::Lent).map(|slot| Loan { stamp: slot.stamp, key })
+    /// Marks every connection to be dropped at the next chance.
+    pub fn mark_all(&mut self, reason: Reason) {
+        self.is_shut_down |= reason == Reason::Shutdown;
+        self.slots.mark_where(reason, |_| true);
     }
 
-    /// Oldest first. Time-outs come in bursts, and one scan serves until these loans have ended.
-    pub fn oldest_loans(&mut self, most: usize) -> Vec<Key> {
-        let wanted = most.min(self.borrowed() as usize);
-        let mut oldest = Vec::new();
-        while oldest.len() < wanted {
-            let Some(loan) = self.known_loans.pop() else {
-                let borrowed = self.slots.iter().filter(|(_, slot)| slot.is_borrowed());
-                self.known_loans = borrowed.map(|(key, slot)| Loan { stamp: slot.stamp, key }).collect();
-                self.known_loans.sort_unstable_by(|a, b| b.cmp(a));
-                oldest.clear();
-                continue;
-            };
-            if self.slot(loan.key).is_some_and(|slot| slot.is_borrowed() && slot.stamp == loan.stamp) {
-                oldest.push(loan);
-            }
+    pub fn mark_idle(&mut self, reason: Reason) {
+        self.slots.mark_where(reason, |phase| phase == Phase::Idle);
+    }
+
+    /// The connection was destroyed. Its slot stays counted.
+    pub fn vanish(&mut self, key: Key) {
+        if matches!(self.slots.phase(key), None | Some(Phase::Reserved | Phase::Leaked | Phase::Lost))
+            || self.write_off(key)
+        {
+            return;
         }
-        self.known_loans.extend(oldest.iter().rev());
-        oldest.into_iter().map(|loan| loan.key).collect()
-    }
-
-    pub fn has_leaks(&self) -> bool {
-        self.count(Phase::Leaked) > 0
+        self.at(key).count_leak();
+        let Some(mut entry) = self.slots.entry(key) else { return };
+        // A leaked slot keeps the stamp of its loan.
+        match entry.set_claim(0).set_stacked(false).slot().phase {
+            Phase::Lent => entry.note_change().shift(Phase::Leaked),
+            _ => entry.stamp().shift(Phase::Lost),
+        };
+        self.vanished.push(key);
     }
 
     /// Frees the slots of leaked connections, and returns their details.
@@ -136,79 +117,68 @@ impl<D> Ledger<D> {
         self.reclaim(Reason::Leaked, |slot| slot.phase == Phase::Leaked)
     }
 
-    pub fn shortcut_borrows(&self) -> i64 {
-        (self.counters.borrows - self.general_borrows).max(0)
-    }
-
-    /// Frees the slots of connections that were lost after that [`Self::version`].
+    /// Frees the slots of connections that were lost after that [`Slots::version`].
     pub fn reclaim_lost_since(&mut self, version: u64) {
         self.reclaim(Reason::Error, |slot| slot.phase == Phase::Lost && slot.stamp > version);
     }
 
     fn reclaim(&mut self, reason: Reason, is_wanted: impl Fn(&Slot<D>) -> bool) -> Vec<D> {
-        let vanished = std::mem::take(&mut self.vanished).into_iter();
-        let (wanted, rest): (Vec<_>, _) = vanished.partition(|key| self.slot(*key).is_some_and(&is_wanted));
-        self.vanished = rest;
+        let wanted: Vec<_> = self.vanished.extract_if(.., |key| self.slots.get(*key).is_some_and(&is_wanted)).collect();
         self.counters.dropped[reason as usize] += wanted.len() as i64;
-        wanted.into_iter().filter_map(|key| self.remove(key)).collect()
+        wanted.into_iter().filter_map(|key| self.slots.remove(key)).collect()
     }
 
-    /// Marks every connection to be dropped at the next chance.
-    pub fn mark_all(&mut self, reason: Reason) {
-        self.is_shut_down |= reason == Reason::Shutdown;
-        for slot in self.slots.values_mut() {
-            slot.drop_reason.get_or_insert(reason);
+    /// The slots, and whatever a subclass counts beside them.
+    pub fn occupied(&self) -> i64 {
+        self.corrections.adjustment() + self.slots.count_all()
+    }
+
+    /// Connections that are open, opening or closing.
+    pub fn total(&self) -> i64 {
+        self.occupied() - self.slots.count(Phase::Reserved)
+    }
+
+    /// Takes the word of an overridden `totalCount()`.
+    pub fn believe_total(&mut self, total: i64) {
+        self.corrections.set_overcount(total.saturating_sub(self.total()));
+    }
+
+    /// Returns the total that was published before.
+    pub fn mark_published(&mut self, total: i64) -> i64 {
+        self.corrections.mark_published(total)
+    }
+
+    /// Takes in what userland did to the published total.
+    pub fn reconcile(&mut self, seen: i64) {
+        let change = seen.saturating_sub(self.mark_published(seen));
+        self.corrections.adjust(change);
+        while self.corrections.adjustment() < 0
+            && let Some(key) = self.vanished.pop()
+        {
+            self.write_off(key);
         }
     }
 
-    pub fn mark_idle(&mut self, reason: Reason) {
-        for slot in self.slots.values_mut().filter(|slot| slot.phase == Phase::Idle) {
-            slot.drop_reason.get_or_insert(reason);
-        }
+    /// Forgets a slot that a subclass has already taken off the total. False if none has.
+    pub fn write_off(&mut self, key: Key) -> bool {
+        let is_owed = self.corrections.adjustment() < 0 && self.slots.remove(key).is_some();
+        self.corrections.adjust(is_owed.into());
+        is_owed
     }
 
     /// Starts again with no connection and no permit, as a forked child must.
     pub fn forget_all(&mut self) {
-        self.slots.drain();
-        self.vanished.clear();
-        self.total.forget();
-        (self.tally, self.counters, self.general_borrows) = Default::default();
-        self.epoch = self.epoch.wrapping_add(1);
-        self.last_stamp += 1;
-    }
-
-    fn insert(&mut self, phase: Phase, details: D) -> Key {
-        self.tally.slots += 1;
-        self.tally.by_phase[phase as usize] += 1;
-        self.last_stamp += 1;
-        self.slots.insert(Slot { stamp: self.last_stamp, ..Slot::new(phase, details) })
-    }
-
-    fn remove(&mut self, key: Key) -> Option<D> {
-        let mut slot = self.slots.remove(key)?;
-        self.last_stamp += 1;
-        self.tally.slots -= 1;
-        self.tally.by_phase[slot.phase as usize] -= 1;
-        self.tally.set_claim(&mut slot, 0);
-        self.tally.set_stacked(&mut slot, false);
-        Some(slot.details)
+        self.slots.clear();
+        self.permits.void_all();
+        self.corrections.forget();
+        (self.vanished, self.counters, self.general_borrows) = Default::default();
     }
 }
 
-impl Tally {
-    fn shift<D>(&mut self, slot: &mut Slot<D>, phase: Phase) {
-        self.by_phase[slot.phase as usize] -= 1;
-        self.by_phase[phase as usize] += 1;
-        slot.phase = phase;
-    }
-
-    fn set_claim<D>(&mut self, slot: &mut Slot<D>, permit: u32) {
-        self.claimed = self.claimed + u32::from(permit != 0) - u32::from(slot.claimed_by != 0);
-        slot.claimed_by = permit;
-    }
-
-    fn set_stacked<D>(&mut self, slot: &mut Slot<D>, is_stacked: bool) {
-        self.stacked = self.stacked + u32::from(is_stacked) - u32::from(slot.is_stacked);
-        slot.is_stacked = is_stacked;
+impl<D: Default> Ledger<D> {
+    /// Counts a connection that was made elsewhere, as lent, unless a subclass has counted it.
+    pub fn adopt(&mut self) -> Key {
+        self.corrections.adjust(-i64::from(self.corrections.adjustment() > 0));
+        self.slots.insert(Phase::Lent, D::default())
     }
 }

@@ -1,7 +1,6 @@
 //! A borrower's right to one connection.
 
-use super::Ledger;
-use crate::engine::{Key, Phase};
+use crate::engine::Key;
 
 /// The right to one connection, be it an idle one or room to build one.
 ///
@@ -9,10 +8,10 @@ use crate::engine::{Key, Phase};
 #[derive(Debug, Default)]
 pub struct Permit {
     /// Zero until it is issued. A build for nobody in particular has a claim and no id.
-    pub(super) id: u32,
+    id: u32,
     epoch: u32,
     /// The slot that the borrower is at work on.
-    pub(super) claim: Option<Key>,
+    claim: Option<Key>,
 }
 
 impl Permit {
@@ -24,10 +23,28 @@ impl Permit {
     pub fn claim(&self) -> Option<Key> {
         self.claim
     }
+
+    /// Takes the claim off the permit, with the id under which the slot knows it.
+    pub(super) fn take_claim(&mut self) -> Option<(Key, u32)> {
+        Some((self.claim.take()?, self.id))
+    }
 }
 
-impl<D> Ledger<D> {
-    pub fn holds(&self, permit: &Permit) -> bool {
+/// The permits that are out.
+#[derive(Default)]
+pub struct Permits {
+    count: u32,
+    last_id: u32,
+    /// Rises at a fork, which voids every permit.
+    epoch: u32,
+}
+
+impl Permits {
+    pub fn count(&self) -> i64 {
+        self.count.into()
+    }
+
+    pub fn has(&self, permit: &Permit) -> bool {
         permit.id != 0 && permit.epoch == self.epoch
     }
 
@@ -36,53 +53,25 @@ impl<D> Ledger<D> {
         !permit.is_empty() && permit.epoch != self.epoch
     }
 
-    pub fn permits(&self) -> i64 {
-        self.tally.permits.into()
+    pub(super) fn issue(&mut self, permit: &mut Permit) {
+        self.count += 1;
+        self.last_id = self.last_id.checked_add(1).unwrap_or(1);
+        (permit.id, permit.epoch) = (self.last_id, self.epoch);
     }
 
-    /// Permits that rest on no slot yet.
-    pub(in crate::engine) fn unserved_permits(&self) -> i64 {
-        self.permits() - i64::from(self.tally.claimed)
+    /// Returns the id under which the slot is to know the claim.
+    pub(super) fn note_claim(&self, permit: &mut Permit, key: Key) -> u32 {
+        let id = if self.has(permit) { permit.id } else { 0 };
+        *permit = Permit { id, epoch: self.epoch, claim: Some(key) };
+        id
     }
 
-    /// For a caller that was admitted, or was woken to go on.
-    pub fn issue(&mut self, permit: &mut Permit) {
-        if !self.holds(permit) {
-            self.drop_claim(permit);
-            self.tally.permits += 1;
-            self.last_permit = self.last_permit.checked_add(1).unwrap_or(1);
-            (permit.id, permit.epoch) = (self.last_permit, self.epoch);
-        }
-    }
-
-    /// Ends a permit, and cancels its unused reservation.
-    pub fn give_up(&mut self, permit: &mut Permit) {
-        self.drop_claim(permit);
-        self.tally.permits -= u32::from(self.holds(permit));
+    pub(super) fn end(&mut self, permit: &mut Permit) {
+        self.count -= u32::from(self.has(permit));
         permit.id = 0;
     }
 
-    pub fn drop_claim(&mut self, permit: &mut Permit) {
-        let Some(key) = permit.claim.take() else { return };
-        match self.slots.get_mut(key) {
-            Some(slot) if slot.phase == Phase::Reserved => drop(self.remove(key)),
-            Some(slot) if slot.claimed_by == permit.id => self.tally.set_claim(slot, 0),
-            _ => {}
-        }
-    }
-
-    pub fn reservation(&self, permit: &Permit) -> Option<Key> {
-        permit.claim.filter(|key| self.phase(*key) == Some(Phase::Reserved))
-    }
-
-    pub fn claim(&mut self, permit: &mut Permit, key: Key) {
-        if permit.claim != Some(key) {
-            self.drop_claim(permit);
-        }
-        let id = if self.holds(permit) { permit.id } else { 0 };
-        if let Some(slot) = self.slots.get_mut(key) {
-            self.tally.set_claim(slot, id);
-            (permit.id, permit.epoch, permit.claim) = (id, self.epoch, Some(key));
-        }
+    pub(super) fn void_all(&mut self) {
+        (self.count, self.epoch) = (0, self.epoch.wrapping_add(1));
     }
 }

@@ -1,20 +1,20 @@
 //! What subclasses, destroyed connections and forks do to the total.
 
-use super::{Ledger, demand, slot_in};
+use super::{Ledger, ask_to_build, slot_in};
 use crate::engine::Phase::*;
-use crate::engine::{Counters, Gates, Obstacle, Permit, Reason, Step};
+use crate::engine::{Counters, Obstacle, Permit, Reason, Step};
 
 /// As a subclass's `$this->totalCount += $change`.
 fn change_total(ledger: &mut Ledger, change: i64) {
     let total = ledger.total();
     ledger.mark_published(total);
-    assert!(ledger.agrees_with(total) && !ledger.agrees_with(total + change));
+    assert!(ledger.corrections().agrees_with(total) && !ledger.corrections().agrees_with(total + change));
     ledger.reconcile(total + change);
 }
 
 fn admit(ledger: &mut Ledger, max_size: i64) -> Step {
     let mut permit = Permit::default();
-    let step = ledger.admit(&mut permit, &demand(ledger, max_size), &Gates::default(), true);
+    let step = ask_to_build(ledger, &mut permit, max_size);
     ledger.give_up(&mut permit);
     step
 }
@@ -26,7 +26,7 @@ fn what_a_subclass_adds_to_the_total_takes_up_room_once() {
     change_total(&mut ledger, 2);
     ledger.reconcile(3);
 
-    assert_eq!((ledger.total(), ledger.slot_count()), (3, 1));
+    assert_eq!((ledger.total(), ledger.slots().count_all()), (3, 1));
     assert_eq!((admit(&mut ledger, 3), admit(&mut ledger, 4)), (Step::Wait(Obstacle::Full), Step::Build(None)));
 }
 
@@ -60,9 +60,9 @@ fn a_connection_that_a_subclass_has_counted_is_not_counted_again_when_adopted() 
     change_total(&mut ledger, 1);
 
     ledger.adopt();
-    assert_eq!((ledger.total(), ledger.borrowed()), (1, 1));
+    assert_eq!((ledger.total(), ledger.slots().borrowed()), (1, 1));
     ledger.adopt();
-    assert_eq!((ledger.total(), ledger.borrowed()), (2, 2));
+    assert_eq!((ledger.total(), ledger.slots().borrowed()), (2, 2));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_slot_is_written_off_only_against_what_a_subclass_took_off() {
 
     change_total(&mut ledger, -1);
     assert!(ledger.write_off(second) && !ledger.write_off(first));
-    assert_eq!((ledger.total(), ledger.slot_count(), ledger.stacked()), (1, 1, 0));
+    assert_eq!((ledger.total(), ledger.slots().count_all(), ledger.slots().stacked()), (1, 1, 0));
 
     change_total(&mut ledger, -1);
     assert!(!ledger.write_off(second));
@@ -91,7 +91,7 @@ fn a_connection_that_a_subclass_destroys_and_takes_off_is_gone_in_either_order()
         change_total(&mut ledger, -1);
         ledger.vanish(key);
 
-        assert_eq!((ledger.total(), ledger.slot_count(), ledger.is_drained()), (0, 0, true));
+        assert_eq!((ledger.total(), ledger.slots().count_all(), ledger.slots().is_drained()), (0, 0, true));
         assert_eq!(ledger.counters().leaks, is_destroyed_first.into());
     }
 }
@@ -100,14 +100,14 @@ fn a_connection_that_a_subclass_destroys_and_takes_off_is_gone_in_either_order()
 fn a_vanished_connection_keeps_its_slot_until_it_is_reclaimed() {
     let mut ledger = Ledger::default();
     let earlier = slot_in(&mut ledger, Lost);
-    let version = ledger.version();
+    let version = ledger.slots().version();
     let [leaked, later] = [Leaked, Lost].map(|phase| slot_in(&mut ledger, phase));
-    assert_eq!((admit(&mut ledger, 3), ledger.borrowed()), (Step::Wait(Obstacle::Full), 1));
+    assert_eq!((admit(&mut ledger, 3), ledger.slots().borrowed()), (Step::Wait(Obstacle::Full), 1));
 
     assert_eq!(ledger.reclaim_leaked().len(), 1);
-    assert_eq!([earlier, leaked, later].map(|key| ledger.phase(key)), [Some(Lost), None, Some(Lost)]);
+    assert_eq!([earlier, leaked, later].map(|key| ledger.slots().phase(key)), [Some(Lost), None, Some(Lost)]);
     ledger.reclaim_lost_since(version);
-    assert_eq!([earlier, later].map(|key| ledger.phase(key)), [Some(Lost), None]);
+    assert_eq!([earlier, later].map(|key| ledger.slots().phase(key)), [Some(Lost), None]);
 
     let dropped = ledger.counters().dropped;
     assert_eq!((dropped[Reason::Leaked as usize], dropped[Reason::Error as usize], ledger.total()), (1, 1, 1));
@@ -118,18 +118,18 @@ fn a_forked_child_forgets_slots_counters_and_permits() {
     let (mut ledger, mut inherited, mut own) = (Ledger::default(), Permit::default(), Permit::default());
     let keys = [Idle, Lent, Leaked].map(|phase| slot_in(&mut ledger, phase));
     change_total(&mut ledger, 5);
-    ledger.admit(&mut inherited, &demand(&ledger, 100), &Gates::default(), true);
+    ask_to_build(&mut ledger, &mut inherited, 100);
 
     ledger.forget_all();
 
-    assert_eq!((ledger.occupied(), ledger.stacked(), ledger.permits()), (0, 0, 0));
+    assert_eq!((ledger.occupied(), ledger.slots().stacked(), ledger.permits().count()), (0, 0, 0));
     assert_eq!(*ledger.counters(), Counters::default());
-    assert!(ledger.is_drained() && ledger.is_void(&inherited) && !ledger.holds(&inherited));
+    assert!(ledger.slots().is_drained() && ledger.permits().is_void(&inherited) && !ledger.permits().has(&inherited));
 
-    ledger.admit(&mut own, &demand(&ledger, 1), &Gates::default(), true);
+    ask_to_build(&mut ledger, &mut own, 1);
     ledger.give_up(&mut inherited);
-    assert_eq!((ledger.occupied(), ledger.permits()), (1, 1));
-    assert_eq!(keys.map(|key| ledger.phase(key)), [None; 3]);
+    assert_eq!((ledger.occupied(), ledger.permits().count()), (1, 1));
+    assert_eq!(keys.map(|key| ledger.slots().phase(key)), [None; 3]);
 }
 
 #[test]

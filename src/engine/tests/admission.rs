@@ -2,11 +2,14 @@
 
 use super::breaker::{FAILURE, Words};
 use super::{Ledger, demand, slot_in};
-use crate::engine::{Demand, Gates, MILLISECOND, NoPlaces, Obstacle, Permit, Phase, Reason, Refusal, SECOND, Step};
+use crate::engine::{
+    Capacity, Demand, Gates, MILLISECOND, NoPlaces, Obstacle, Permit, Phase, Reason, Refusal, SECOND, Step, admit,
+    admit_spare,
+};
 
 fn ask(ledger: &mut Ledger, gates: &Gates) -> Step {
     let mut permit = Permit::default();
-    let step = ledger.admit(&mut permit, &demand(ledger, 4), gates, true);
+    let step = admit(ledger, &mut permit, &demand(ledger, 4), gates, true);
     ledger.give_up(&mut permit);
     step
 }
@@ -18,8 +21,8 @@ fn a_pool_below_min_size_builds_before_it_looks_unless_it_is_full() {
         slot_in(&mut ledger, Phase::Idle);
         let demand = Demand { min_size, ..demand(&ledger, max_size) };
 
-        assert_eq!(ledger.takes_at_once(min_size), min_size == 1);
-        assert_eq!(ledger.admit(&mut Permit::default(), &demand, &Gates::default(), false), step);
+        assert_eq!(Capacity(&ledger).takes_at_once(min_size), min_size == 1);
+        assert_eq!(admit(&mut ledger, &mut Permit::default(), &demand, &Gates::default(), false), step);
     }
 }
 
@@ -28,7 +31,7 @@ fn a_spare_build_leaves_the_room_that_a_borrower_counts_on() {
     let mut ledger = Ledger::default();
     ledger.issue(&mut Permit::default());
     let demand = demand(&ledger, 2);
-    let mut build = || ledger.admit_spare(&mut Permit::default(), &demand, &Gates::default(), 2);
+    let mut build = || admit_spare(&mut ledger, &mut Permit::default(), &demand, &Gates::default(), 2);
 
     assert_eq!([build(), build()], [Ok(None), Err(Obstacle::Full)]);
 }
@@ -39,8 +42,8 @@ fn a_shutdown_wakes_and_refuses_everybody() {
     ledger.mark_all(Reason::Shutdown);
 
     assert_eq!(ask(&mut ledger, &Gates::default()), Step::Refuse(Refusal::ShutDown));
-    assert_eq!(ledger.waiters_to_wake(&demand(&ledger, 4), &Gates::default()), i64::MAX);
-    assert!(!ledger.takes_at_once(0));
+    assert_eq!(Capacity(&ledger).waiters_to_wake(&demand(&ledger, 4), &Gates::default()), i64::MAX);
+    assert!(!Capacity(&ledger).takes_at_once(0));
 }
 
 #[test]
@@ -51,9 +54,9 @@ fn an_open_breaker_refuses_unless_the_grace_lasts_or_a_connection_may_come_back(
     let in_grace = Gates { grace: SECOND, ..gates };
 
     assert_eq!(ask(&mut ledger, &gates), Step::Refuse(Refusal::Unavailable { retry_after: 50 * MILLISECOND }));
-    assert_eq!(ledger.waiters_to_wake(&demand(&ledger, 4), &gates), i64::MAX);
+    assert_eq!(Capacity(&ledger).waiters_to_wake(&demand(&ledger, 4), &gates), i64::MAX);
     assert_eq!(ask(&mut ledger, &in_grace), Step::Wait(Obstacle::Outage));
-    assert_eq!(ledger.waiters_to_wake(&demand(&ledger, 4), &in_grace), 0);
+    assert_eq!(Capacity(&ledger).waiters_to_wake(&demand(&ledger, 4), &in_grace), 0);
 
     slot_in(&mut ledger, Phase::Lent);
     assert_eq!(ask(&mut ledger, &gates), Step::Wait(Obstacle::Outage));
@@ -66,7 +69,7 @@ fn one_waiter_is_woken_to_probe() {
     let breaker = Some(words.breaker());
     let gates = Gates { now: 2 * SECOND, breaker, grace: 9 * SECOND, probe_patience: SECOND, ..Gates::default() };
 
-    assert_eq!(ledger.waiters_to_wake(&demand(&ledger, 4), &gates), 1);
+    assert_eq!(Capacity(&ledger).waiters_to_wake(&demand(&ledger, 4), &gates), 1);
     assert!(matches!(ask(&mut ledger, &gates), Step::Build(Some(_))));
     assert_eq!(ask(&mut ledger, &gates), Step::Wait(Obstacle::Outage));
 }

@@ -4,7 +4,8 @@ use super::{Ledger, slot_in};
 use crate::engine::Phase::{self, *};
 use crate::engine::{Counters, Key, Permit, Reason};
 
-const PHASES: [Phase; 11] = [Reserved, Opening, Ready, Idle, Checking, Lent, Overdue, Evicting, Closing, Leaked, Lost];
+const PHASES: [Phase; Phase::COUNT] =
+    [Reserved, Opening, Ready, Idle, Checking, Lent, Held, Overdue, Evicting, Closing, Leaked, Lost];
 
 /// A name, the phases that it starts from, where it ends, and the step. That says if it claims success.
 type Transition = (&'static str, &'static [Phase], Option<Phase>, fn(&mut Ledger, Key) -> Option<bool>);
@@ -15,37 +16,47 @@ fn silent(step: impl FnOnce()) -> Option<bool> {
 }
 
 const TRANSITIONS: &[Transition] = &[
-    ("receive_built", &[Opening], Some(Opening), |it, key| Some(it.receive_built(key))),
-    ("fail_build", &[Opening], None, |it, key| silent(|| it.fail_build(key))),
-    ("finish_build", &[Opening], Some(Lent), |it, key| Some(it.finish_build(key))),
-    ("take_back", &[Opening, Lent], Some(Checking), |it, key| Some(it.take_back(key).is_some())),
-    ("take_back_from_stack", &[Lent], Some(Idle), |it, key| Some(it.take_back_from_stack(key))),
-    ("keep_ready", &[Checking], Some(Ready), |it, key| Some(it.keep_ready(key).is_ok())),
-    ("stack_ready", &[Ready], Some(Ready), |it, key| Some(it.stack_ready(key, true))),
-    ("doubt_push", &[Idle], Some(Idle), |it, key| Some(it.doubt_push(key))),
-    ("store", &[Checking, Ready], Some(Idle), |it, key| Some(it.store(key).is_ok())),
+    ("receive_built", &[Opening], Some(Opening), |it, key| Some(it.at(key).receive_built())),
+    ("fail_build", &[Opening], None, |it, key| silent(|| it.at(key).fail_build())),
+    ("finish_build", &[Opening], Some(Lent), |it, key| Some(it.at(key).finish_build())),
+    ("take_back", &[Opening, Lent], Some(Checking), |it, key| Some(it.at(key).take_back().is_some())),
+    ("take_back_from_stack", &[Lent], Some(Idle), |it, key| Some(it.at(key).take_back_from_stack())),
+    ("keep_ready", &[Checking], Some(Ready), |it, key| Some(it.at(key).keep_ready().is_ok())),
+    ("stack_ready", &[Ready], Some(Ready), |it, key| Some(it.at(key).stack_ready(true))),
+    ("doubt_push", &[Idle], Some(Idle), |it, key| Some(it.at(key).doubt_push())),
+    ("store", &[Checking, Ready], Some(Idle), |it, key| Some(it.at(key).store().is_ok())),
     ("take", &[Idle], Some(Checking), |it, key| Some(it.take(key, &mut Permit::default()))),
-    ("inspect", &[Idle], Some(Checking), |it, key| Some(it.inspect(key))),
+    ("hold_back", &[Checking], Some(Held), |it, key| Some(it.at(key).hold_back())),
+    ("end_hold", &[Held], Some(Checking), |it, key| Some(it.at(key).end_hold())),
+    ("inspect", &[Idle], Some(Checking), |it, key| Some(it.at(key).inspect())),
     ("lend", &[Checking, Ready, Idle], Some(Lent), |it, key| Some(it.lend(key, &mut Permit::default()).is_ok())),
     ("lend_idle", &[Idle], Some(Lent), |it, key| Some(it.shortcut(key, Idle).map(|slot| slot.lend()).is_some())),
     ("store_lent", &[Lent], Some(Idle), |it, key| Some(it.shortcut(key, Lent).map(|slot| slot.store()).is_some())),
-    ("count_leak", &[Lent], Some(Lent), |it, key| silent(|| it.count_leak(key))),
-    ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(|| it.leave_overdue(key, None))),
-    ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(|| it.end_overdue(key))),
-    ("evict", &[Opening, Ready, Idle, Checking, Lent], Some(Evicting), |it, key| Some(it.evict(key, Reason::Error))),
-    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(|| it.hand_over(key))),
-    ("begin_close", &[Opening, Ready, Idle, Lent, Evicting], Some(Closing), |it, key| Some(it.begin_close(key))),
-    ("finish_close", &[Closing], None, |it, key| silent(|| it.finish_close(key))),
+    ("count_leak", &[Lent], Some(Lent), |it, key| silent(|| it.at(key).count_leak())),
+    ("leave_overdue", &[Checking, Lent], Some(Overdue), |it, key| silent(|| it.at(key).leave_overdue(None))),
+    ("end_overdue", &[Overdue], Some(Checking), |it, key| silent(|| it.at(key).end_overdue())),
+    ("evict", &[Opening, Ready, Idle, Checking, Lent, Held], Some(Evicting), |it, key| {
+        Some(it.at(key).evict(Reason::Error))
+    }),
+    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(|| it.at(key).hand_over())),
+    ("begin_close", &[Opening, Ready, Idle, Lent, Held, Evicting], Some(Closing), |it, key| {
+        Some(it.at(key).begin_close())
+    }),
+    ("finish_close", &[Closing], None, |it, key| silent(|| it.at(key).finish_close())),
 ];
 
 /// Checks the counts against the slots themselves.
 fn checked_figures(ledger: &Ledger) -> (Vec<(Phase, bool)>, Counters, i64) {
-    let slots: Vec<_> = ledger.slots().map(|(_, slot)| (slot.phase(), slot.is_stacked())).collect();
+    let slots: Vec<_> = ledger.slots().iter().map(|(_, slot)| (slot.phase(), slot.is_stacked())).collect();
     for phase in PHASES {
-        assert_eq!(ledger.count(phase), slots.iter().filter(|slot| slot.0 == phase).count() as i64, "{phase:?}");
+        assert_eq!(
+            ledger.slots().count(phase),
+            slots.iter().filter(|slot| slot.0 == phase).count() as i64,
+            "{phase:?}"
+        );
     }
-    assert_eq!(ledger.stacked(), slots.iter().filter(|slot| slot.1).count() as i64);
-    assert_eq!(ledger.slot_count(), slots.len() as i64);
+    assert_eq!(ledger.slots().stacked(), slots.iter().filter(|slot| slot.1).count() as i64);
+    assert_eq!(ledger.slots().count_all(), slots.len() as i64);
     (slots, *ledger.counters(), ledger.total())
 }
 
@@ -59,7 +70,7 @@ fn a_transition_starts_only_from_its_own_phases() {
 
             assert_ne!(step(&mut ledger, key), Some(!is_allowed), "{name} from {phase:?}");
 
-            assert_eq!(ledger.phase(key), if is_allowed { *to } else { Some(phase) }, "{name} from {phase:?}");
+            assert_eq!(ledger.slots().phase(key), if is_allowed { *to } else { Some(phase) }, "{name} from {phase:?}");
             assert!(checked_figures(&ledger) == before || is_allowed, "{name} from {phase:?} changed a count");
         }
     }
@@ -70,7 +81,7 @@ fn a_stale_key_does_not_reach_the_slot_that_took_its_place() {
     for (name, from, _, step) in TRANSITIONS {
         let mut ledger = Ledger::default();
         let stale = slot_in(&mut ledger, Closing);
-        ledger.finish_close(stale);
+        ledger.at(stale).finish_close();
         slot_in(&mut ledger, from[0]);
         let before = checked_figures(&ledger);
 
@@ -94,7 +105,7 @@ fn a_destroyed_connection_is_leaked_if_it_was_lent_and_otherwise_lost() {
         };
         let (slots, counters, _) = checked_figures(&ledger);
         assert_eq!((slots, counters.leaks), (vec![(end, false)], (end == Leaked).into()), "{phase:?}");
-        assert_eq!(ledger.is_drained(), phase != Reserved, "{phase:?}");
+        assert_eq!(ledger.slots().is_drained(), phase != Reserved, "{phase:?}");
     }
 }
 
@@ -103,7 +114,7 @@ fn a_new_connection_can_be_taken_only_while_it_is_in_the_stack() {
     let mut ledger = Ledger::default();
     let key = slot_in(&mut ledger, Ready);
 
-    assert!(ledger.stack_ready(key, true) && ledger.take(key, &mut Permit::default()));
+    assert!(ledger.at(key).stack_ready(true) && ledger.take(key, &mut Permit::default()));
     assert_eq!(checked_figures(&ledger).0, [(Checking, false)]);
 }
 
@@ -112,10 +123,10 @@ fn a_marked_connection_is_neither_stored_nor_lent_at_a_glance() {
     let mut ledger = Ledger::default();
     let [idle, lent, checking] = [Idle, Lent, Checking].map(|phase| slot_in(&mut ledger, phase));
     ledger.mark_all(Reason::Retired);
-    ledger.mark(checking, Reason::Error);
+    ledger.at(checking).mark(Reason::Error);
 
     assert!(ledger.shortcut(idle, Idle).is_none() && ledger.shortcut(lent, Lent).is_none());
-    assert_eq!(ledger.store(checking), Err(Reason::Retired));
+    assert_eq!(ledger.at(checking).store(), Err(Reason::Retired));
     assert_eq!(ledger.lend(checking, &mut Permit::default()).err(), Some(Reason::Retired));
 }
 

@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use super::{Ledger, for_seeds};
 use crate::engine::{
-    Demand, FirstSteps, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue, Want,
-    take_first_steps,
+    Capacity, Demand, FirstSteps, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue,
+    Want, admit, take_first_steps,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -55,7 +55,7 @@ impl FirstSteps for (&mut World, &mut Permit) {
 
     fn admit(&mut self, has_looked: bool) -> Result<Step, Infallible> {
         let demand = self.0.demand();
-        let step = self.0.ledger.admit(self.1, &demand, &Gates::default(), has_looked);
+        let step = admit(&mut self.0.ledger, self.1, &demand, &Gates::default(), has_looked);
         assert!(!matches!((step, has_looked), (Step::Refuse(_), _) | (Step::Take, true)), "{step:?}");
         Ok(step)
     }
@@ -83,7 +83,7 @@ impl World {
 
     fn serve(&mut self) {
         while let Some((arrival, key)) = self.queue.first()
-            && self.ledger.waiters_to_wake(&self.demand(), &Gates::default()) > 0
+            && Capacity(&self.ledger).waiters_to_wake(&self.demand(), &Gates::default()) > 0
         {
             assert!(self.unpromised() > 0, "woken for nothing");
             assert_eq!(Some(arrival), self.waiting.pop_first(), "served out of order");
@@ -105,13 +105,13 @@ impl World {
             Doing::Choosing => self.choose(&mut caller),
             Doing::Building(key) if self.fails() => {
                 self.open -= 1;
-                self.ledger.fail_build(key);
+                self.ledger.at(key).fail_build();
                 self.ledger.give_up(permit);
                 Doing::Nothing
             }
             Doing::Building(key) => {
-                assert_eq!(self.ledger.take_back(key), Some(Returned::NewForBorrower));
-                assert_eq!(self.ledger.keep_ready(key), Ok(()));
+                assert_eq!(self.ledger.at(key).take_back(), Some(Returned::NewForBorrower));
+                assert_eq!(self.ledger.at(key).keep_ready(), Ok(()));
                 self.lend(key, permit)
             }
             Doing::Checking(key) | Doing::Holding(key) | Doing::Pinging(key) if self.fails() => self.evict(key),
@@ -120,8 +120,8 @@ impl World {
             Doing::Releasing(key) | Doing::Pinging(key) => self.store(key),
             Doing::Closing(key) => {
                 self.open -= 1;
-                self.ledger.finish_close(key);
-                if self.ledger.holds(permit) { Doing::Choosing } else { Doing::Nothing }
+                self.ledger.at(key).finish_close();
+                if self.ledger.permits().has(permit) { Doing::Choosing } else { Doing::Nothing }
             }
         };
         self.callers[id] = caller;
@@ -131,13 +131,14 @@ impl World {
     fn begin(&mut self, caller: &mut Caller) -> Doing {
         self.now += 1;
         caller.arrival = self.now;
-        let is_warm = self.queue.waiting() + self.queue.granted() == 0 && self.ledger.takes_at_once(self.min_size);
+        let is_warm =
+            self.queue.waiting() + self.queue.granted() == 0 && Capacity(&self.ledger).takes_at_once(self.min_size);
         match (self.random.u8(..20), self.stack.front().copied()) {
             (0, _) => {
                 self.ledger.mark_all(Reason::Retired);
                 Doing::Nothing
             }
-            (1..=3, Some(key)) if self.ledger.inspect(key) => Doing::Pinging(key),
+            (1..=3, Some(key)) if self.ledger.at(key).inspect() => Doing::Pinging(key),
             (4..=10, Some(key))
                 if is_warm && self.ledger.shortcut(key, Phase::Idle).map(|slot| slot.lend()).is_some() =>
             {
@@ -191,19 +192,19 @@ impl World {
             self.stack.push_back(key);
             return Doing::Nothing;
         }
-        assert_eq!(self.ledger.take_back(key), Some(Returned::FromBorrower));
+        assert_eq!(self.ledger.at(key).take_back(), Some(Returned::FromBorrower));
         Doing::Releasing(key)
     }
 
     fn store(&mut self, key: Key) -> Doing {
-        let Ok(needs_push) = self.ledger.store(key) else { return self.evict(key) };
+        let Ok(needs_push) = self.ledger.at(key).store() else { return self.evict(key) };
         assert_ne!(needs_push, self.stack.contains(&key));
         self.stack.extend(needs_push.then_some(key));
         Doing::Nothing
     }
 
     fn evict(&mut self, key: Key) -> Doing {
-        assert!(self.ledger.evict(key, Reason::Error) && self.ledger.begin_close(key));
+        assert!(self.ledger.at(key).evict(Reason::Error) && self.ledger.at(key).begin_close());
         self.stack.retain(|other| *other != key);
         Doing::Closing(key)
     }
@@ -230,7 +231,7 @@ impl World {
         assert_eq!(in_use.iter().collect::<BTreeSet<_>>().len(), in_use.len(), "rule 2: a connection has two users");
 
         let idle = self.stack.iter().filter(|key| !in_use.contains(key)).count() as i64;
-        let counts = (self.ledger.total(), self.ledger.count(Phase::Idle), self.ledger.counters().borrows);
+        let counts = (self.ledger.total(), self.ledger.slots().count(Phase::Idle), self.ledger.counters().borrows);
         assert_eq!(counts, (self.open, idle, self.borrows), "rule 3: a wrong count");
         assert_eq!(self.open, idle + in_use.len() as i64, "rule 3: a lost slot");
 
@@ -249,6 +250,6 @@ fn the_four_rules_hold_at_every_step() {
             world.check_rules();
         }
         assert!(world.callers.iter().all(|caller| caller.doing == Doing::Nothing), "somebody never finished");
-        assert_eq!((world.ledger.permits(), world.queue.granted()), (0, 0));
+        assert_eq!((world.ledger.permits().count(), world.queue.granted()), (0, 0));
     });
 }
