@@ -162,6 +162,52 @@ final class DriverTimeoutTest extends OutageTestCase
         self::assertSame(['idle' => 0, 'borrowed' => 0, 'busy' => 1, 'holders' => []], $this->log->contexts[0]);
     }
 
+    /** The manual loop's clock moves only by the time that the pool asks it to wait. */
+    public function testAConnectAfterAWaitGetsOnlyWhatIsLeftOfWaitTimeout(): void
+    {
+        $pool = $this->bounded('Fibers', ['driverTimeout' => self::LONG, 'waitTimeout' => 0.2, 'autoConnect' => false]);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->database->hang('connect');
+            $this->attempt('waiter', static fn () => $pool->withConnection(self::fail(...)));
+            $this->until(fn () => $this->stack->waitingCount() === 1);
+            usleep(200_000);
+            $held->release();
+
+            $this->until(fn () => $this->events !== []);
+            self::assertLessThan(0.1, $this->runtime->scheduler->now);
+        });
+
+        self::assertSame(['waiter' => WaitTimeoutException::class], $this->events);
+    }
+
+    /** @dataProvider calls */
+    #[DataProvider('calls')]
+    public function testADestructorThatThrowsAfterALateCallEndsNoLoop(string $loop, string $call): void
+    {
+        $pool = $this->bounded($loop, ['heartbeat' => 'intervals']);
+        $pool->setConnectionBuilder(function () {
+            $connection = $this->database->build();
+            $connection->before['nothing'] = new class {
+                public function __destruct()
+                {
+                    throw new DomainException('from a destructor');
+                }
+            };
+
+            return $connection;
+        });
+
+        $errorLog = self::errorLogOf(fn () => $this->inLoop(function () use ($pool, $call) {
+            $this->leaveHanging($call, $pool);
+            $pool->shutdown(self::SHORT);
+            $this->thaw($pool);
+        }));
+
+        self::assertSame(1, $this->logged('from a destructor') + substr_count($errorLog, 'from a destructor'));
+        self::assertSame(0, $pool->totalCount());
+    }
+
     /** @dataProvider runtimes */
     #[DataProvider('runtimes')]
     public function testACancelledCallerLeavesItsBuildRunning(string $loop): void

@@ -72,9 +72,13 @@ final class ManualScheduler implements SchedulerInterface
         $this->fibers[$id]->throw($error);
     }
 
-    public function destroy(int $id): void
+    /** The Fiber is destroyed unless the caller keeps it. */
+    public function forget(int $id): Fiber
     {
+        $fiber = $this->fibers[$id];
         unset($this->due[$id], $this->fibers[$id]);
+
+        return $fiber;
     }
 
     /** Whether nothing can happen until time passes. */

@@ -22,11 +22,27 @@ final class FiberTest extends WaitingCases
             $this->until(fn () => $this->stack->waitingCount() === 1);
             $this->queue($pool, 'next');
             $held->release();
-            $this->runtime->scheduler->destroy($doomed);
+            $this->runtime->scheduler->forget($doomed);
         });
 
         self::assertSame(['next'], $this->events);
         self::assertLessThan(60, $this->runtime->scheduler->now, 'No timer was left to run');
+    }
+
+    public function testAFiberThatCannotBeResumedDoesNotHoldUpTheNext(): void
+    {
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $lost = $this->runtime->spawn($pool->getConnection(...));
+            $this->until(fn () => $this->stack->waitingCount() === 1);
+            $this->queue($pool, 'next');
+            $fiber = $this->runtime->scheduler->forget($lost);
+            $held->release();
+
+            $this->until(fn () => $this->events === ['next']);
+            self::assertTrue($fiber->isSuspended());
+        });
     }
 
     public function testAWakeUpFromOutsideIsACancellation(): void

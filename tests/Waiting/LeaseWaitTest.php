@@ -96,7 +96,7 @@ final class LeaseWaitTest extends LoopTestCase
         $this->onBothPools('Fibers', [], function (ConnectionPool $pool) {
             $holder = $this->runtime->spawn(static fn () => [Lease::from($pool), Fiber::suspend()]);
             $this->queue($pool, 'next');
-            $this->runtime->scheduler->destroy($holder);
+            $this->runtime->scheduler->forget($holder);
             $this->until(fn () => $this->events === ['next']);
 
             self::assertSame([1, 0], [$pool->stats()->created, $pool->stats()->leaks]);

@@ -50,6 +50,21 @@ final class LifoTest extends LoopTestCase
 
     /** @dataProvider loops */
     #[DataProvider('loops')]
+    public function testABorrowerGoesOnFromTheSameEndAfterAFailedPing(string $loop): void
+    {
+        $this->on($loop);
+        $pool = $this->pool(['maxSize' => 3, 'heartbeat' => 'lazy'], $this->stack);
+        $this->inLoop(static function () use ($pool) {
+            self::releaseAll($returned = self::borrow($pool, 3));
+            $returned[2]->healthy = false;
+            $pool->options->lifo = true;
+
+            self::assertSame($returned[1], $pool->getConnection());
+        });
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
     public function testWaitersKeepTheirOrder(string $loop): void
     {
         $this->on($loop);

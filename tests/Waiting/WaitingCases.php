@@ -55,6 +55,20 @@ abstract class WaitingCases extends LoopTestCase
         self::assertCounts(1, 1, $pool);
     }
 
+    public function testALeakAndAReleaseAtOnceServeTwoWaiters(): void
+    {
+        $pool = $this->pool(['maxSize' => 2, 'reclaimLeaks' => true], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            [$leaked, $released] = self::borrow($pool, 2);
+            $holdUntilBothAreServed = fn () => $this->until(fn () => count($this->events) === 2);
+            array_map(fn ($name) => $this->queue($pool, $name, $holdUntilBothAreServed), ['a', 'b']);
+            $leaked = null;
+            $released->release();
+        });
+
+        self::assertSame(['a', 'b'], $this->events);
+    }
+
     public function testAReclaimedLeakFromScratchServesAWaiterByTheNextCall(): void
     {
         $pool = $this->pool(['reclaimLeaks' => true], $this->stack, static fn () => new ScratchConnection());
