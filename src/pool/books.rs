@@ -82,6 +82,12 @@ impl Books {
         self.slot(key, |slot| slot.is_stacked().then_some(slot.details.position))?
     }
 
+    pub fn finish_push(&self, key: Key, position: Position) {
+        if let Some(details) = self.ledger.borrow_mut().at(key).finish_push() {
+            details.position = position;
+        }
+    }
+
     pub fn loan_at(&self, key: Key) -> Option<Loan> {
         self.ledger.borrow().slots().loan(key)
     }

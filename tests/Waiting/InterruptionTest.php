@@ -8,6 +8,7 @@ use DomainException;
 use PHPUnit\Framework\Attributes\DataProvider;
 use RuntimeException;
 use Swoole\Coroutine\Channel;
+use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\FiberStack;
 use Windwalker\Pool\Stack\SwooleStack;
@@ -66,6 +67,37 @@ final class InterruptionTest extends LoopTestCase
 
         self::assertSame(['a: signal', 'b'], $this->events);
         self::assertCounts(1, 1, $pool);
+    }
+
+    public function testAPushThatEndsAtAnyPointOfAWaitersStepsServesIt(): void
+    {
+        for ($nth = 1; $this->endPushAtCall($nth); $nth++) {
+        }
+
+        self::assertGreaterThan(4, $nth);
+    }
+
+    /** A slow push ends while the waiter is in its nth override of the pool's. False if there are fewer. */
+    private function endPushAtCall(int $nth): bool
+    {
+        $this->on('Fibers');
+        [$this->events, $loop] = [[], $this->runtime->scheduler];
+        $stack = new (Overrider::subclass(FiberStack::class, ['push', 'pop']))($loop);
+        $pool = $this->equip(new (Overrider::subclass(ConnectionPool::class, ['totalCount']))([], $stack));
+        [$stack->hook, $pool->hook] = [null, null];
+        $this->inLoop(function () use ($pool, $stack, $loop, &$nth) {
+            [$held, $releaser] = [$pool->getConnection(), $loop->currentId()];
+            $stack->hook = static fn () => $loop->currentId() === $releaser && $loop->sleep(1);
+            $pool->hook = static function () use ($loop, $releaser, &$nth) {
+                $loop->currentId() !== $releaser && --$nth === 0 && $loop->sleep(5);
+            };
+            $this->attempt('waiter', $pool->getConnection(...));
+            $held->release();
+        });
+
+        self::assertSame(['waiter' => 'returned'], $this->events);
+
+        return $nth <= 0;
     }
 
     /** Three tasks share a connection, and the signal comes in the nth override. False if there are fewer. */

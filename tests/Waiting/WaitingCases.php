@@ -57,7 +57,12 @@ abstract class WaitingCases extends LoopTestCase
 
     public function testALeakAndAReleaseAtOnceServeTwoWaiters(): void
     {
-        $pool = $this->pool(['maxSize' => 2, 'reclaimLeaks' => true], $this->stack);
+        // The pool hears of a leak from scratch only as the connection is freed, and leaves the slot to a waiter.
+        $built = 0;
+        $builder = static function () use (&$built) {
+            return $built++ === 0 ? new ScratchConnection() : new FakeConnection();
+        };
+        $pool = $this->pool(['maxSize' => 2, 'reclaimLeaks' => true], $this->stack, $builder);
         $this->inLoop(function () use ($pool) {
             [$leaked, $released] = self::borrow($pool, 2);
             $holdUntilBothAreServed = fn () => $this->until(fn () => count($this->events) === 2);

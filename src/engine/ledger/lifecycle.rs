@@ -89,6 +89,13 @@ impl<'a, D> Lifecycle<'a, D> {
         self.when(&[Ready], |it| it.set_stacked(is_stacked))
     }
 
+    /// A push has returned. Whoever looked into the stack during it has reason to look again.
+    pub fn finish_push(self) -> Option<&'a mut D> {
+        let mut entry = self.slots.entry(self.key)?;
+        entry.note_change();
+        Some(entry.into_details())
+    }
+
     /// A push has thrown. False if the connection has come out of the stack again, and so was in it.
     pub fn doubt_push(self) -> bool {
         let stacked = self.slots.entry(self.key).filter(|entry| entry.slot().is_stacked);

@@ -72,7 +72,7 @@ impl<D> Slots<D> {
         self.count_all() == self.count(Phase::Leaked) + self.count(Phase::Lost)
     }
 
-    /// Rises whenever a connection is taken, lent or stored, or a slot is reserved or freed.
+    /// Rises whenever a connection is taken, lent, stored or pushed, or a slot is reserved or freed.
     pub fn version(&self) -> u64 {
         self.tally.last_stamp
     }
