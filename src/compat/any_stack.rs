@@ -37,15 +37,32 @@ impl Store for AnyStack {
         })
     }
 
-    /// A second push would overwrite what a `SingleStack` holds, or is about to.
     fn is_full(&self, pool: &Pool, stack: &Stack, max_size: i64) -> Outcome<bool> {
         let held = store().len(pool, stack)?;
-        let is_push_under_way = stack.is_single() && stack.as_stock().is_none() && pool.slots(Slots::stacked) > 0;
+        let is_push_under_way = stack.as_stock().is_none() && self.would_overwrite(pool, stack);
         Ok(is_push_under_way || held >= stack_capacity(max_size, stack.is_single()))
     }
 
     fn stale(&self, pool: &Pool) -> i64 {
         counts(pool).stale.get()
+    }
+
+    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome<Position> {
+        if stack.as_stock().is_some() {
+            return stack.push(connection);
+        }
+        counts(pool).pushing.update(|count| count + 1);
+        let pushed = stack.push(connection);
+        counts(pool).pushing.update(|count| (count - 1).max(0));
+        // A `SingleStack` has lost whatever it held before.
+        let Some(single) = stack.native().filter(|_| stack.is_single() && pushed.is_ok()) else { return pushed };
+        counts(pool).stale.set((stack::len(single)? - pool.slots(Slots::stacked)).max(0));
+        pushed
+    }
+
+    /// What is being pushed may be a placeholder, or may have been dropped meanwhile, and so not be in the ledger.
+    fn would_overwrite(&self, pool: &Pool, stack: &Stack) -> bool {
+        stack.is_single() && pool.slots(Slots::stacked) + counts(pool).pushing.get() > 0
     }
 
     fn pop(&self, pool: &Pool, borrower: &mut Borrower, timeout: Option<f64>) -> Outcome<Option<Connection>> {
@@ -155,6 +172,7 @@ impl Store for AnyStack {
                     && stack.count()? == 0
                     && stack.waiting_count()? == 0
                     && state::poppers(pool) + pool.slots(Slots::stacked) == 0
+                    && !self.would_overwrite(pool, &stack)
             };
         if !is_expected || !pool.change(|ledger| ledger.at(key).stack_ready(true)) {
             return Ok(());

@@ -5,13 +5,13 @@
 
 use super::state::{self, counts};
 use crate::connection::{self, Connection, NativeConnection};
-use crate::engine::{Capacity, Slots};
+use crate::engine::Capacity;
 use crate::enums::State;
 use crate::exceptions::catch_error;
-use crate::pool::hooks::{steps, store};
+use crate::pool::hooks::store;
 use crate::pool::object::Pool;
 use crate::pool::{gating, waking};
-use crate::stack::{self, NativeStack, Stack};
+use crate::stack::{NativeStack, Stack};
 use crate::zend::declare::{Class, Kind, class, method};
 use crate::zend::{Outcome, finally, request};
 
@@ -61,12 +61,6 @@ fn poppers_to_wake(pool: &Pool, stack: &Stack, others: i64) -> Outcome<i64> {
     }))
 }
 
-fn recount_single(pool: &Pool, stack: &Stack) -> Outcome {
-    let held = stack.native().map_or(Ok(0), stack::len)?;
-    counts(pool).stale.set((held - pool.slots(Slots::stacked)).max(0));
-    Ok(())
-}
-
 fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
     let placeholder = Connection::new(PLACEHOLDER.construct(&[])?);
     placeholder.disown();
@@ -74,17 +68,12 @@ fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
     let stale = &counts(pool).stale;
     let push = || {
         stale.update(|count| count + 1);
-        stack.push(&placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
+        store().push(pool, stack, &placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
     };
     // Nothing else will wake the waiter, so a push that fails is tried again.
-    let (mut outcome, mut is_pushed, version) = (Ok(()), false, pool.slots(Slots::version));
+    let (mut outcome, mut is_pushed) = (Ok(()), false);
     for _ in 0..PUSH_ATTEMPTS {
         outcome = finally(outcome, || if is_pushed { Ok(()) } else { push().map(|()| is_pushed = true) });
-    }
-    if stack.is_single() {
-        // A connection may have come in during the push, and one of the two has had to go.
-        pool.change(|ledger| ledger.reclaim_lost_since(version));
-        outcome = finally(outcome, || steps().publish_total(pool).and_then(|()| recount_single(pool, stack)));
     }
     outcome.or_else(|thrown| pool.log_error("Error while waking a waiter", &catch_error(thrown)?))
 }

@@ -18,6 +18,8 @@ pub struct Counts {
     pub collecting: Cell<i64>,
     /// Callers that are inside an override of the pool's `pop()`, which may go straight to the stack.
     pub possible_poppers: Cell<i64>,
+    /// Calls of a custom `push()` that are under way.
+    pub pushing: Cell<i64>,
     /// What a custom stack holds that cannot be lent: dropped connections, and placeholders.
     pub stale: Cell<i64>,
     /// Calls of a custom `pop()` that have ended. After a throw, the stack may hold more or less than is counted.
@@ -31,7 +33,9 @@ pub fn counts(pool: &Pool) -> &Counts {
     let counts: &Counts =
         pool.notes().get_or_init(|| Box::<Counts>::default()).downcast_ref().expect("only this file sets it");
     if counts.fork.replace(fork::count()) != fork::count() {
-        [&counts.poppers, &counts.collecting, &counts.possible_poppers].into_iter().for_each(|count| count.set(0));
+        for count in [&counts.poppers, &counts.collecting, &counts.possible_poppers, &counts.pushing] {
+            count.set(0);
+        }
     }
     counts
 }

@@ -62,7 +62,7 @@ fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connectio
         }
     }
     // A push that threw may never have put its connection there.
-    if version == pool.slots(Slots::version) && !is_anybody_borrowing(pool, stack) {
+    if version == pool.slots(Slots::version) && counts(pool).pushing.get() == 0 && !is_anybody_borrowing(pool, stack) {
         counts(pool).stale.set(0);
     }
     Ok(())

@@ -66,6 +66,11 @@ pub trait Store: Sync {
     /// How many things it holds that cannot be lent, such as dropped connections.
     fn stale(&self, pool: &Pool) -> i64;
 
+    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome<Position>;
+
+    /// Whether it is a `SingleStack` that holds a connection, or is about to. It asks no userland code.
+    fn would_overwrite(&self, pool: &Pool, stack: &Stack) -> bool;
+
     /// The next connection, if there is one. `timeout` is for a `pop()` of userland's.
     fn pop(&self, pool: &Pool, borrower: &mut Borrower, timeout: Option<f64>) -> Outcome<Option<Connection>>;
 

@@ -108,9 +108,10 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
         }
         None => None,
     };
+    let fork = fork::count();
     let borrower = match waited {
         Some(Waited::Lent(connection, loan)) => match connection.is_connected() {
-            Ok(true) if pool.is_in_own_fork() => return Ok((connection, Some(loan))),
+            Ok(true) if fork == fork::count() => return Ok((connection, Some(loan))),
             // `isConnected()` may have forked.
             Ok(_) => Borrower {
                 lent: Some((connection, loan)).filter(|_| pool.books().is_current(loan)),

@@ -1,11 +1,12 @@
 //! The beginning and the end of a borrower: its time limit, its refusals, and giving back what it still holds.
 
 use super::borrower::{Borrower, Built, Patience};
+use super::hooks::store;
 use super::object::Pool;
 use super::parked::Reentry;
 use super::{closing, driver_call, gating, report, storing, waking};
 use crate::connection::Connection;
-use crate::engine::{Key, NEVER, Nanos, Obstacle, Phase, Reason, Refusal, Slots};
+use crate::engine::{Key, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
 use crate::exceptions::{refuse, refuse_after};
 use crate::options::WAIT_TIMEOUT;
 use crate::os::clock;
@@ -81,8 +82,7 @@ pub fn put_back_unused(pool: &Pool, built: Option<Built>) -> Outcome {
     let Some((connection, key)) = still_ready(pool, built.as_ref()) else {
         return Ok(());
     };
-    // A second push would overwrite what a `SingleStack` has been given meanwhile.
-    let is_full = pool.slots(Slots::stacked) > 0 && pool.stored_stack().is_some_and(|stack| stack.is_single());
+    let is_full = pool.stored_stack().is_some_and(|stack| store().would_overwrite(pool, &stack));
     match is_full && pool.books().position_in_stack(key).is_none() {
         true => closing::evict(pool, &connection, key, Reason::StackFull),
         false => storing::put_back(pool, &connection, key),

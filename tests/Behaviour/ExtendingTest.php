@@ -276,8 +276,8 @@ final class ExtendingTest extends TestCase
                 return parent::pop($timeout);
             }
         });
-        $first = $pool->getConnection();
-        $steps = [fn () => $pool->getConnection()->release(), fn () => $pool->dropConnection($first)];
+        [$first, $second] = [$pool->getConnection(), new ArrayObject()];
+        $steps = [fn () => ($second[0] = $pool->getConnection())->release(), fn () => $pool->dropConnection($first)];
         $fibers = array_map(static fn ($step) => new Fiber($step), $steps);
         array_map(static fn ($fiber) => $fiber->start(), $fibers);
         foreach ($fibers as $fiber) {
@@ -286,7 +286,9 @@ final class ExtendingTest extends TestCase
             }
         }
 
+        // It came back while the wake-up was still on its way into the stack.
+        self::assertSame([1, 0], [$second[0]->count('disconnect'), $pool->totalCount()]);
+        $pool->getConnection()->release();
         self::assertCounts(1, 1, $pool);
-        self::assertSame([2, 0], [$pool->stats()->created, $pool->stats()->busy]);
     }
 }

@@ -21,6 +21,26 @@ final class ForkInsideTest extends TestCase
         self::assertPrints('', Process::php(__DIR__ . '/forks.php', env: Process::UNFREED));
     }
 
+    public function testABorrowThatWasUnderWayGetsANewConnectionThoughTheChildHasUsedThePool(): void
+    {
+        self::assertPrints('new; old; ', self::script('new PhpStack()', <<<'PHP'
+            $pool->close();
+            $pool->setConnectionBuilder(fn () => new class extends FakeConnection {
+                public ?Closure $once = null;
+                public string $age = 'new';
+                public function isConnected(): bool {
+                    [$once, $this->once] = [$this->once, null];
+                    $once?->__invoke();
+                    return parent::isConnected();
+                }
+            });
+            $pool->withConnection(function ($it) use ($pool) {
+                [$it->age, $it->once] = ['old', fn () => pcntl_fork() ? pcntl_wait($status) : $pool->stats()];
+            });
+            $pool->withConnection(fn ($it) => print "$it->age; ");
+            PHP));
+    }
+
     public static function fiberStacks(): array
     {
         return [

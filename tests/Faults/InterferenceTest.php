@@ -4,9 +4,11 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Faults;
 
+use Closure;
 use Amp\CancelledException;
 use Amp\TimeoutException;
 use DomainException;
+use PHPUnit\Framework\Attributes\DataProvider;
 use Windwalker\Pool\ConnectionInterface;
 use Windwalker\Pool\ConnectionPool;
 use Windwalker\Pool\Exception\ConnectionPoolException;
@@ -28,6 +30,40 @@ final class InterferenceTest extends TestCase
             self::assertSame($error, self::assertThrows(DomainException::class, $pool->getConnection(...)));
             self::assertSame([$failures, $failures > 0], [$pool->stats()->createFailures, $pool->stats()->breakerOpen]);
         }
+    }
+
+    public static function waysIntoASingleStack(): array
+    {
+        return [
+            'built for a borrower' => [static fn (ConnectionPool $pool) => $pool->getConnection()->release()],
+            'built ahead' => [static fn (ConnectionPool $pool) => $pool->createConnection()],
+        ];
+    }
+
+    /** @dataProvider waysIntoASingleStack */
+    #[DataProvider('waysIntoASingleStack')]
+    public function testASlowPushOfADroppedConnectionOverwritesNoOther(Closure $pushAnother): void
+    {
+        $loop = new ManualScheduler();
+        $pool = $this->pool([], $stack = new class extends SingleStack {
+            public Closure $push;
+
+            public function push(ConnectionInterface $connection): void
+            {
+                ($this->push)(fn () => parent::push($connection));
+            }
+        });
+        $stack->push = static function (Closure $push) use ($loop, $stack): void {
+            $stack->push = static fn (Closure $push) => [$push(), $loop->currentId() && $loop->sleep(2)];
+            $loop->sleep(1);
+            $push();
+        };
+        $loop->spawn($pool->createConnection(...));
+        $loop->spawn(static fn () => [$pool->retireAll(), $pushAnother($pool)]);
+
+        self::assertSame(0, $loop->run());
+        $pool->getConnection()->release();
+        self::assertCounts(1, 1, $pool);
     }
 
     public function testAnUnusedNewConnectionDoesNotOverwriteWhatASingleStackHasBeenGiven(): void
