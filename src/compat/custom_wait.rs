@@ -85,7 +85,12 @@ fn count_failed_pop(pool: &Pool, borrower: &mut Borrower, error: Object, is_refu
 pub fn stand_in_for_pop(pool: &Pool, borrower: &mut Borrower, timeout: Option<f64>) -> Outcome<Connection> {
     let is_for_pool = progress(borrower).popping == Popping::Yes;
     state::count_as(pool, borrower, Popping::No);
-    let (stack, patience) = (pool.stack()?, patience_behind(borrower, whole_seconds(timeout)));
+    // The pool passes no time-out to a `pop()` that it expects not to wait.
+    let patience = match is_for_pool && timeout.is_none() && !state::has_passed_seconds(borrower) {
+        true => settling::patience_of(pool, borrower)?,
+        false => patience_behind(borrower, whole_seconds(timeout)),
+    };
+    let stack = pool.stack()?;
     let queue = stack.with_queue().filter(|_| !borrower.is_housekeeper);
     let queue = queue.ok_or_else(|| refuse(Refusal::EmptyStack))?;
     loop {

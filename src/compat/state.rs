@@ -74,6 +74,10 @@ pub fn pass_seconds(borrower: &mut Borrower, patience: Patience) -> Option<i64> 
     progress(borrower).passed.insert((whole_seconds(patience.timeout()), patience)).0
 }
 
+pub fn has_passed_seconds(borrower: &mut Borrower) -> bool {
+    progress(borrower).passed.is_some()
+}
+
 /// If userland passes the same seconds on, they still stand for the exact deadline.
 pub fn patience_behind(borrower: &mut Borrower, seconds: Option<i64>) -> Patience {
     match progress(borrower).passed.take() {

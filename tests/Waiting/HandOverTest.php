@@ -18,11 +18,12 @@ final class HandOverTest extends TestCase
         return Process::code(<<<PHP
             use Swoole\Coroutine;
             use Windwalker\Pool\Lease;
+            use WindwalkerPool\Tests\Waiting\SwooleRuntime;
             Coroutine::set(['hook_flags' => 0]);
             \$pool = new ConnectionPool([], new SwooleStack(1));
             \$pool->setConnectionBuilder(fn () => new FakeConnection());
-            \$pause = fn () => Coroutine::sleep(0.001);
-            WindwalkerPool\Tests\Waiting\SwooleRuntime::loop(function () use (\$pool, \$pause) {
+            \$pause = fn () => SwooleRuntime::nap(0.001);
+            SwooleRuntime::loop(function () use (\$pool, \$pause) {
                 $code
             });
             PHP);

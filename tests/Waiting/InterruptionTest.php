@@ -9,6 +9,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use RuntimeException;
 use Swoole\Coroutine\Channel;
 use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Exception\WaitTimeoutException;
 use Windwalker\Pool\Lease;
 use Windwalker\Pool\Stack\FiberStack;
 use Windwalker\Pool\Stack\SwooleStack;
@@ -67,6 +68,21 @@ final class InterruptionTest extends LoopTestCase
 
         self::assertSame(['a: signal', 'b'], $this->events);
         self::assertCounts(1, 1, $pool);
+    }
+
+    public function testAPopThatIsBeatenToItsConnectionWaitsNoLongerThanWaitTimeout(): void
+    {
+        $this->on('Fibers');
+        $stack = new (Overrider::subclass(FiberStack::class, ['pop']))($this->runtime->scheduler);
+        $pool = $this->pool(['waitTimeout' => 2], $stack);
+        $pool->init();
+        $stack->hook = static function () use ($stack, &$taken) {
+            $stack->hook = null;
+            $taken = $stack->pop();
+        };
+        $this->inLoop(fn () => $this->attempt('borrower', $pool->getConnection(...)));
+
+        self::assertSame(['borrower' => WaitTimeoutException::class], $this->events);
     }
 
     public function testAPushThatEndsAtAnyPointOfAWaitersStepsServesIt(): void
