@@ -12,8 +12,12 @@ use crate::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
 use crate::runtime::coroutine::{TIMER_GRAIN, is_in_coroutine, spawn};
 use crate::zend::{Callback, Object, Outcome, Value, finally, for_all, frames, request};
 
+pub fn is_open_swoole(stack: &NativeStack) -> bool {
+    stack.data().swoole.is_open_swoole.get()
+}
+
 fn uses_children(stack: &NativeStack) -> Outcome<bool> {
-    Ok(stack.data().swoole.is_open_swoole.get() && is_in_coroutine()?)
+    Ok(is_open_swoole(stack) && is_in_coroutine()?)
 }
 
 /// Runs `callback` once the caller has yielded. Swoole drops a callback when it is out of

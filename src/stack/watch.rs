@@ -78,7 +78,8 @@ fn look_on_swoole(stack: &NativeStack) -> Outcome {
     // A timer also runs as it is thrown away along with its loop.
     if coroutine::is_in_coroutine()? || !frames::began_in_destructor() {
         request::resting_watchers().borrow_mut().push(stack.id());
-        let go_on = Callback::new(&STD_CLASS.construct(&[])?, |_, _| report_uncaught(watch_again()))?;
+        let can_remove = !swoole::is_open_swoole(stack);
+        let go_on = Callback::new(&STD_CLASS.construct(&[])?, move |_, _| report_uncaught(watch_again(can_remove)))?;
         before_each_turn(go_on.into())?;
     }
     owner.yield_idle(&pool)
@@ -88,8 +89,11 @@ fn before_each_turn(callback: Value) -> Outcome {
     EVENT.call_named(c"cycle", &[callback, true.into()]).map(drop)
 }
 
-fn watch_again() -> Outcome {
-    before_each_turn(Value::NULL)?;
+/// OpenSwoole would remove the application's callback for the end of each turn, and not this one.
+fn watch_again(can_remove: bool) -> Outcome {
+    if can_remove {
+        before_each_turn(Value::NULL)?;
+    }
     let stacks = request::resting_watchers().take().into_iter().filter_map(|id| id.object()?.into_native());
     for_all(stacks, |stack: NativeStack| match stack.flavour() == Flavour::Swoole && !stack.is_watching() {
         true => start_watch_in_loop(&stack),

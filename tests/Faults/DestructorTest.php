@@ -7,18 +7,20 @@ namespace WindwalkerPool\Tests\Faults;
 use PHPUnit\Framework\Attributes\DataProvider;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
+use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 
 /** No destructor of the extension's suspends a coroutine, and none runs for what a child has inherited. */
 final class DestructorTest extends TestCase
 {
     private const SLOW_POOL = <<<'PHP'
+        use WindwalkerPool\Tests\Waiting\SwooleRuntime;
         $newPool = function () {
-            $options = ['minSize' => 0, 'reclaimLeaks' => true, 'onReset' => fn () => Swoole\Coroutine::sleep(0.01)];
+            $options = ['minSize' => 0, 'reclaimLeaks' => true, 'onReset' => fn () => SwooleRuntime::nap(0.01)];
             $pool = new ConnectionPool($options, new SwooleStack(), new Psr\Log\NullLogger());
             $pool->setConnectionBuilder(function () {
                 $connection = new FakeConnection();
                 $connection->leakWarning = false;
-                $connection->before['disconnect'] = fn () => Swoole\Coroutine::sleep(0.01) && print 'closed ';
+                $connection->before['disconnect'] = fn () => [SwooleRuntime::nap(0.01), print 'closed '];
 
                 return $connection;
             });
@@ -41,27 +43,27 @@ final class DestructorTest extends TestCase
     #[DataProvider('contents')]
     public function testACoroutineEndsAtOnceWhateverIsInItsContext(string $content, string $expected): void
     {
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
 
         self::assertPrints($expected, Process::code(self::SLOW_POOL . <<<PHP
             \$pool = \$newPool();
-            Swoole\Coroutine\\run(function () use (\$pool, \$newPool) {
-                \$task = go(function () use (\$pool, \$newPool) {
+            SwooleRuntime::loop(function () use (\$pool, \$newPool) {
+                \$task = Swoole\Coroutine::create(function () use (\$pool, \$newPool) {
                     Swoole\Coroutine::getContext()['kept'] = $content;
                 });
                 echo Swoole\Coroutine::exists(\$task) ? 'suspended ' : 'ended ';
             });
             echo count(\$pool);
-            Swoole\Coroutine\\run(fn () => [ob_start(fn () => ''), \$pool->close()]);
+            SwooleRuntime::loop(fn () => [ob_start(fn () => ''), \$pool->close()]);
             PHP, env: Process::UNFREED));
     }
 
     public function testALeaseThatOutlivesTheLoopIsNotFatalAtExit(): void
     {
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
 
         self::assertPrints('', Process::code(self::SLOW_POOL . <<<'PHP'
-            Swoole\Coroutine\run(function () use ($newPool, &$lease) {
+            SwooleRuntime::loop(function () use ($newPool, &$lease) {
                 $lease = Windwalker\Pool\Lease::from($newPool());
             });
             PHP, env: Process::UNFREED));

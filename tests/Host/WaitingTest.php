@@ -10,6 +10,7 @@ use Windwalker\Pool\Stack\SingleStack;
 use WindwalkerPool\Tests\Support\Eventually;
 use WindwalkerPool\Tests\Support\ManualScheduler;
 use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 
 final class WaitingTest extends HostTestCase
 {
@@ -199,14 +200,14 @@ final class WaitingTest extends HostTestCase
 
     public function testHoldingAPlaceKeepsNoSwooleLoopAlive(): void
     {
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
 
         self::assertPrints('1', $this->script(<<<'PHP'
             $pool = new ConnectionPool(['name' => 'main', 'hostMaxSize' => 1], new SwooleStack());
             $pool->setConnectionBuilder(fn () => new FakeConnection());
             Swoole\Coroutine::set(['hook_flags' => 0]);
             pcntl_alarm(60);
-            Swoole\Coroutine\run(fn () => $pool->getConnection()->release());
+            WindwalkerPool\Tests\Waiting\SwooleRuntime::loop(fn () => $pool->getConnection()->release());
             echo count($pool);
             PHP));
     }

@@ -5,11 +5,13 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Host;
 
 use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 
 /** On Swoole a pool watches for other workers exactly as long as the event loop has other work. */
 final class WatchTest extends HostTestCase
 {
     private const POOL = <<<'PHP'
+        use WindwalkerPool\Tests\Waiting\SwooleRuntime;
         $options = ['name' => 'main', 'hostMaxSize' => 1, 'minSize' => 0, 'waitTimeout' => 20];
         ($pool = new ConnectionPool($options, new SwooleStack()))->setConnectionBuilder(fn () => new FakeConnection());
         pcntl_alarm(40);
@@ -18,13 +20,13 @@ final class WatchTest extends HostTestCase
     protected function setUp(): void
     {
         parent::setUp();
-        self::needsSwoole();
+        SwooleRuntime::skipIfMissing();
     }
 
     public function testADaemonThatHasWaitedForASignalEndsAndItsNextLoopWatchesAgain(): void
     {
         self::assertPrints('1 0', $this->script(self::POOL . <<<'PHP'
-            Swoole\Coroutine\run(function () use ($pool) {
+            SwooleRuntime::loop(function () use ($pool) {
                 $pool->withConnection(fn () => null);
                 Swoole\Timer::after(100, fn () => posix_kill(getmypid(), SIGUSR1));
                 Swoole\Coroutine\System::waitSignal(SIGUSR1);
@@ -35,11 +37,27 @@ final class WatchTest extends HostTestCase
                 usleep(200_000);
                 exit($pool->withConnection(fn () => posix_kill($parent, SIGUSR1) ? 0 : 1));
             }
-            Swoole\Coroutine\run(function () use ($pool) {
+            SwooleRuntime::loop(function () use ($pool) {
                 $pool->withConnection(fn () => null);
                 Swoole\Coroutine\System::waitSignal(SIGUSR1);
             });
             echo ' ', count($pool);
+            PHP, Process::UNFREED));
+    }
+
+    public function testTheLoopEndsWithItsWorkAndKeepsTheApplicationsCallbackForTheEndOfEachTurn(): void
+    {
+        self::assertPrints('called, 1 idle', $this->script(self::POOL . <<<'PHP'
+            SwooleRuntime::loop(function () use ($pool) {
+                $turns = 0;
+                Swoole\Event::cycle(function () use (&$turns) { $turns++; });
+                $pool->withConnection(fn () => null);
+                SwooleRuntime::nap(0.3);
+                $turns = 0;
+                array_map(SwooleRuntime::nap(...), [0.01, 0.01]);
+                echo $turns > 0 ? 'called' : 'lost';
+            });
+            echo ', ', count($pool), ' idle';
             PHP, Process::UNFREED));
     }
 
@@ -48,7 +66,7 @@ final class WatchTest extends HostTestCase
         self::assertPrints('0 1', $this->script(self::POOL . <<<'PHP'
             $pool->init();
             echo count($pool);
-            Swoole\Coroutine\run($pool->init(...));
+            SwooleRuntime::loop($pool->init(...));
             echo ' ', count($pool);
             PHP, Process::UNFREED));
     }

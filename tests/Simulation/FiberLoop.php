@@ -52,6 +52,11 @@ final class FiberLoop implements Loop
         $this->scheduler->sleep($seconds);
     }
 
+    public function canCancel(): bool
+    {
+        return true;
+    }
+
     public function cancel(int $task): void
     {
         $this->scheduler->interrupt($task, new CancelledException());

@@ -26,6 +26,8 @@ interface Loop
 
     public function sleep(float $seconds): void;
 
+    public function canCancel(): bool;
+
     /** Throws a cancellation into a task, wherever it is suspended. */
     public function cancel(int $task): void;
 

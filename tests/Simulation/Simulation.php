@@ -82,7 +82,7 @@ final class Simulation
     public function plantFaults(bool $mayFork): static
     {
         [$suspends, $throws, $reenters] = [$this->pick(0, 20, 60), $this->pick(0, 3, 15), $this->pick(0, 0, 0, 2)];
-        $this->cancelChance = $this->pick(0, 0, 5);
+        $this->cancelChance = $this->loop->canCancel() ? $this->pick(0, 0, 5) : 0;
         $this->atPoint = function (string $point) use ($suspends, $throws, $reenters, &$mayFork): void {
             $this->chance($suspends) && $this->pauseAt($point);
             $this->chance($reenters) && $this->reenter();

@@ -7,6 +7,7 @@ namespace WindwalkerPool\Tests\Simulation;
 use PHPUnit\Framework\Attributes\DataProvider;
 use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
+use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 
 final class SimulationTest extends TestCase
 {
@@ -25,7 +26,7 @@ final class SimulationTest extends TestCase
     #[DataProvider('setups')]
     public function testTheFourRulesHoldWhateverHappensInAnyCall(string $loop, string $stack): void
     {
-        $loop === 'swoole' && self::needsSwoole();
+        $loop === 'swoole' && SwooleRuntime::skipIfMissing();
         $seeds = getenv('SEEDS') ?: '1000';
 
         self::assertPrints('', Process::php(__DIR__ . '/run.php', [$loop, $stack, '1', $seeds], Process::UNFREED));
@@ -40,7 +41,7 @@ final class SimulationTest extends TestCase
     #[DataProvider('loops')]
     public function testTheyHoldForConnectionsThatAreHeldBack(string $loop): void
     {
-        $loop === 'swoole' && self::needsSwoole();
+        $loop === 'swoole' && SwooleRuntime::skipIfMissing();
         self::skipUnless(extension_loaded('pdo_sqlite'), 'This PHP lacks pdo_sqlite');
         $seeds = getenv('SEEDS') ?: '300';
 

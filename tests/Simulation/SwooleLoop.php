@@ -11,6 +11,7 @@ use Windwalker\Pool\ConnectionInterface;
 use Windwalker\Pool\Exception\WaitTimeoutException;
 use Windwalker\Pool\Stack\StackInterface;
 use Windwalker\Pool\Stack\SwooleStack;
+use WindwalkerPool\Tests\Waiting\SwooleRuntime;
 
 final class SwooleLoop implements Loop
 {
@@ -73,7 +74,12 @@ final class SwooleLoop implements Loop
 
     public function sleep(float $seconds): void
     {
-        Coroutine::sleep(max($seconds, 0.001));
+        SwooleRuntime::nap(max($seconds, 0.001));
+    }
+
+    public function canCancel(): bool
+    {
+        return class_exists(Coroutine\CanceledException::class);
     }
 
     public function cancel(int $task): void
@@ -84,7 +90,7 @@ final class SwooleLoop implements Loop
     public function run(Closure $start, Closure $afterEachStep): void
     {
         Coroutine::set(['hook_flags' => 0, 'enable_deadlock_check' => false]);
-        Coroutine\run(static function () use ($start, $afterEachStep): void {
+        SwooleRuntime::loop(static function () use ($start, $afterEachStep): void {
             $start();
             foreach (range(1, 30) as $milliseconds) {
                 Timer::after($milliseconds, static fn () => $afterEachStep());
