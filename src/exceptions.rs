@@ -97,8 +97,14 @@ pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: 
 /// Work that has gone well may have dropped an object last, whose destructor has thrown.
 pub fn report_uncaught(outcome: Outcome) -> Outcome {
     let Err(thrown) = outcome.and_then(|()| check()) else { return Ok(()) };
-    let error = catch_error(thrown)?;
-    let logged = message_of(&error)
-        .map(|message| error_log::write(&format!("Error in a background task: {}: {message}", error.class())));
-    finally(logged, || discard(error)).or_else(|thrown| catch_error(thrown).map(drop))
+    let error = catch_at_end_of_task(thrown)?;
+    let log = |message| error_log::write(&format!("Error in a background task: {}: {message}", error.class()));
+    let logged = if is_cancelled_wait(&error) { Ok(()) } else { message_of(&error).map(log) };
+    finally(logged, || discard(error)).or_else(|thrown| catch_at_end_of_task(thrown).map(drop))
+}
+
+/// An event loop expects its own exceptions there. It does not know a cancelled wait, which would end the process.
+fn catch_at_end_of_task(thrown: Thrown) -> Outcome<Object> {
+    let exception = catch(thrown)?;
+    if exception.ends_task() { Err(rethrow(exception)) } else { Ok(exception) }
 }

@@ -82,7 +82,7 @@ fn call_in_background<T: 'static>(
         Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
     let job = Rc::new(Cell::new(Some((work, late))));
     let (shared, shared_job, waker, fork) = (Rc::clone(&call), Rc::clone(&job), queue.clone(), fork::count());
-    let run = move |pool: &Object, _: &[Value]| {
+    let run = move |pool: &Object| {
         let pool: &Pool = pool.as_native().expect("the subject is this pool");
         // A child that was forked before the task began must leave the connection alone.
         let Some((work, late)) = shared_job.take().filter(|_| fork == fork::count()) else {
@@ -97,7 +97,8 @@ fn call_in_background<T: 'static>(
         let stored = shared.store(outcome);
         finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))
     };
-    let waited = match Callback::new(pool, run).and_then(|run| stack::spawn(queue, run)) {
+    let own_task = Callback::new(pool, move |pool, _| report_uncaught(run(pool)));
+    let waited = match own_task.and_then(|own_task| stack::spawn(queue, own_task)) {
         Ok(false) => {
             return Ending::InTime(job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(pool)));
         }
@@ -119,7 +120,7 @@ fn call_in_background<T: 'static>(
 
 /// Nobody is there to catch it.
 fn log_late_error(pool: &Pool, thrown: Thrown) -> Outcome {
-    report_uncaught(pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?))
+    pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?)
 }
 
 impl<T> Call<T> {

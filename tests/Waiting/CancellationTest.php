@@ -4,10 +4,13 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Waiting;
 
+use Closure;
 use DomainException;
 use ErrorException;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Psr\Log\NullLogger;
+use Swoole\Coroutine;
+use Windwalker\Pool\Lease;
 use WindwalkerPool\Tests\Support\ResettableConnection;
 
 /** An exception stays in the task in whose call it arose, and no log line takes its place. */
@@ -151,6 +154,55 @@ final class CancellationTest extends LoopTestCase
     public static function swooleStacks(): array
     {
         return array_filter(self::waitingStacks(), static fn (array $row) => str_starts_with($row[0], 'Swoole'));
+    }
+
+    /** Each task of the pool's own that can be in a driver call: options, the call, and what leads to it. */
+    public static function ownTasks(): array
+    {
+        $release = static fn ($pool) => $pool->getConnection()->release();
+        $init = static fn ($pool) => $pool->init();
+
+        return [
+            'a driver call' => [['driverTimeout' => 30], 'reset', $release],
+            'a driver call that its caller has left' => [['driverTimeout' => self::MOMENT], 'reset', $release],
+            'a tick' => [['heartbeat' => 'intervals', 'timerInterval' => 1], 'ping', $init],
+            'a destroyed lease' => [[], 'reset', static fn ($pool) => Lease::from($pool) && null],
+        ];
+    }
+
+    /**
+     * A server that stops may cancel every coroutine, and an exception that left one of ours would be fatal.
+     *
+     * @dataProvider ownTasks
+     */
+    #[DataProvider('ownTasks')]
+    public function testACancelledWaitEndsATaskOfThePoolQuietly(array $options, string $call, Closure $action): void
+    {
+        $this->on('Swoole');
+        $other = $this->pool([], $this->runtime->stack());
+        $pool = $this->pool($options, $this->stack, static fn () => new ResettableConnection());
+        $logged = self::errorLogOf(fn () => $this->inLoop(function () use ($pool, $other, $options, $call, $action) {
+            $held = $other->getConnection();
+            $connection = $pool->createConnection();
+            $connection->connect();
+            $connection->before[$call] = function () use ($other, &$task) {
+                $task = Coroutine::getCid();
+                $other->getConnection();
+            };
+            $this->attempt('caller', static fn () => $action($pool));
+            $this->until(function () use (&$task, $options) {
+                return $task && ($this->events || ($options['driverTimeout'] ?? 0) > 1);
+            });
+
+            $this->runtime->cancel($task);
+            $this->until(fn () => $this->events && $pool->totalCount() === 0);
+
+            self::assertSame([false, 1], [Coroutine::exists($task), $connection->count('disconnect')]);
+            $pool->shutdown();
+            $held->release();
+        }));
+
+        self::assertSame('', $logged);
     }
 
     /** @dataProvider swooleStacks */
