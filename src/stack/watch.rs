@@ -1,5 +1,7 @@
 //! A timer with which a pool notices that other workers wait. It never keeps the event loop alive.
 
+use std::cell::RefCell;
+
 use super::object::{Flavour, NativeStack};
 use super::{fiber, swoole};
 use crate::exceptions::report_uncaught;
@@ -8,7 +10,7 @@ use crate::peers::EVENT;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::REPEAT;
 use crate::zend::declare::STD_CLASS;
-use crate::zend::{Callback, Outcome, Value, for_all, frames, request};
+use crate::zend::{Callback, ObjectId, Outcome, Value, for_all, frames, request};
 
 const INTERVAL: f64 = 0.04;
 
@@ -59,30 +61,42 @@ fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
     Ok(())
 }
 
-/// Swoole cannot unreference a timer. So after each one the loop is left to decide whether it has
-/// work, and only its next turn sets another.
+/// Swoole cannot unreference a timer. So after each one the loop is left to decide whether it has work, and only its
+/// next turn sets another. All stacks share the timer, because each would be work that keeps the others going.
 fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
-    let fork = fork::count();
-    let tick = stack.callback(move |stack| match fork == fork::count() {
-        true => report_uncaught(look_on_swoole(stack)),
-        false => Ok(()),
-    })?;
-    swoole::delay_on_swoole(stack, INTERVAL, tick).map(drop)
+    let (watchers, fork, can_remove) = (request::watchers(), fork::count(), !swoole::is_open_swoole(stack));
+    watchers.due.borrow_mut().push(stack.id());
+    if watchers.timer.replace(Some(fork)) == Some(fork) {
+        return Ok(());
+    }
+    own_task(move || if fork == fork::count() { look_on_swoole(can_remove) } else { Ok(()) })
+        .and_then(|tick| swoole::delay_on_swoole(stack, INTERVAL, tick).map(drop))
+        .inspect_err(|_| watchers.timer.set(None))
 }
 
-fn look_on_swoole(stack: &NativeStack) -> Outcome {
-    stack.data().watch.running.set(None);
-    let Some((pool, owner)) = stack.owner().filter(|(pool, owner)| owner.holds_places(pool)) else {
-        return Ok(());
-    };
+fn look_on_swoole(can_remove: bool) -> Outcome {
+    let watchers = request::watchers();
+    watchers.timer.set(None);
+    let holders: Vec<_> = take_stacks(&watchers.due)
+        .filter(|stack| stack.data().watch.running.take() == Some(fork::count()))
+        .filter_map(|stack| Some((stack.id(), stack.owner().filter(|(pool, owner)| owner.holds_places(pool))?)))
+        .collect();
     // A timer also runs as it is thrown away along with its loop.
-    if coroutine::is_in_coroutine()? || !frames::began_in_destructor() {
-        request::resting_watchers().borrow_mut().push(stack.id());
-        let can_remove = !swoole::is_open_swoole(stack);
-        let go_on = Callback::new(&STD_CLASS.construct(&[])?, move |_, _| report_uncaught(watch_again(can_remove)))?;
-        before_each_turn(go_on.into())?;
+    if !holders.is_empty() && (coroutine::is_in_coroutine()? || !frames::began_in_destructor()) {
+        watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
+        before_each_turn(own_task(move || watch_again(can_remove))?.into())?;
     }
-    owner.yield_idle(&pool)
+    for_all(holders, |(_, (pool, owner))| owner.yield_idle(&pool))
+}
+
+fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {
+    Callback::new(&STD_CLASS.construct(&[])?, move |_, _| report_uncaught(work()))
+}
+
+/// A stack may be gone, and its id another's.
+fn take_stacks(list: &RefCell<Vec<ObjectId>>) -> impl Iterator<Item = NativeStack> {
+    let stacks = list.take().into_iter().filter_map(|id| id.object()?.into_native());
+    stacks.filter(|stack: &NativeStack| stack.flavour() == Flavour::Swoole)
 }
 
 fn before_each_turn(callback: Value) -> Outcome {
@@ -94,9 +108,6 @@ fn watch_again(can_remove: bool) -> Outcome {
     if can_remove {
         before_each_turn(Value::NULL)?;
     }
-    let stacks = request::resting_watchers().take().into_iter().filter_map(|id| id.object()?.into_native());
-    for_all(stacks, |stack: NativeStack| match stack.flavour() == Flavour::Swoole && !stack.is_watching() {
-        true => start_watch_in_loop(&stack),
-        false => Ok(()),
-    })
+    let resume = |stack: NativeStack| if stack.is_watching() { Ok(()) } else { start_watch_in_loop(&stack) };
+    for_all(take_stacks(&request::watchers().resting), resume)
 }

@@ -20,13 +20,23 @@ pub(super) struct State {
     serials: RefCell<BTreeMap<ClassRef, i64>>,
     enlisted: RefCell<BTreeSet<ObjectId>>,
     pub is_searching_for_cycle: Cell<bool>,
-    resting_watchers: RefCell<Vec<ObjectId>>,
+    watchers: Watchers,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
     pub per_process: per_process::Register,
     pub hides_notices: Cell<bool>,
     /// Why the last connect to PostgreSQL was not tried.
     pub refusal: RefCell<Option<std::ffi::CString>>,
+}
+
+/// The stacks that watch for other workers on Swoole, with one timer for them all.
+#[derive(Default)]
+pub struct Watchers {
+    /// The fork in which the timer is set.
+    pub timer: Cell<Option<u32>>,
+    pub due: RefCell<Vec<ObjectId>>,
+    /// Those that will be due again if the event loop goes on.
+    pub resting: RefCell<Vec<ObjectId>>,
 }
 
 impl ModuleGlobal for State {}
@@ -69,9 +79,8 @@ pub fn enlisted() -> Vec<ObjectId> {
     state().enlisted.borrow().iter().copied().collect()
 }
 
-/// The stacks that will set their timers again if the event loop goes on.
-pub fn resting_watchers() -> &'static RefCell<Vec<ObjectId>> {
-    &state().resting_watchers
+pub fn watchers() -> &'static Watchers {
+    &state().watchers
 }
 
 /// Keeps an object from being destroyed before the request ends.
@@ -125,7 +134,9 @@ pub(super) fn reset() {
     state.serials.take();
     state.refusal.take();
     state.enlisted.take();
-    state.resting_watchers.take();
+    state.watchers.timer.take();
+    state.watchers.due.take();
+    state.watchers.resting.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls.set(0);
 }

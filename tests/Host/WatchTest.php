@@ -61,6 +61,31 @@ final class WatchTest extends HostTestCase
             PHP, Process::UNFREED));
     }
 
+    public function testSeveralPoolsAllWatchAndDoNotKeepEachOthersLoopAlive(): void
+    {
+        self::assertPrints('0 0 1 1', $this->script(self::POOL . <<<'PHP'
+            $pools = array_map(function ($name) use ($options) {
+                $pool = new ConnectionPool(compact('name') + $options, new SwooleStack());
+                $pool->setConnectionBuilder(fn () => new FakeConnection());
+                return $pool;
+            }, ['a', 'b', 'c', 'd']);
+            $parent = getmypid();
+            if (pcntl_fork() === 0) {
+                usleep(300_000);
+                array_map(fn ($pool) => $pool->withConnection(fn () => null), [$pools[0], $pools[1]]);
+                exit(posix_kill($parent, SIGUSR1) ? 0 : 1);
+            }
+            SwooleRuntime::loop(function () use ($pools) {
+                foreach ($pools as $pool) {
+                    $pool->withConnection(fn () => null);
+                    SwooleRuntime::nap(0.013);
+                }
+                Swoole\Coroutine\System::waitSignal(SIGUSR1);
+            });
+            echo implode(' ', array_map(count(...), $pools));
+            PHP, Process::UNFREED));
+    }
+
     public function testInitTakesNoPlaceWhereNoLoopWouldGiveItUp(): void
     {
         self::assertPrints('0 1', $this->script(self::POOL . <<<'PHP'
