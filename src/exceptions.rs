@@ -103,7 +103,7 @@ pub fn report_uncaught(outcome: Outcome) -> Outcome {
     finally(logged, || discard(error)).or_else(|thrown| catch_at_end_of_task(thrown).map(drop))
 }
 
-/// An event loop expects its own exceptions there. It does not know a cancelled wait, which would end the process.
+/// A cancelled wait has done its work there, and would only end the process. The runtime's own exceptions go on.
 fn catch_at_end_of_task(thrown: Thrown) -> Outcome<Object> {
     let exception = catch(thrown)?;
     if exception.ends_task() { Err(rethrow(exception)) } else { Ok(exception) }

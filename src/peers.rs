@@ -14,7 +14,6 @@ known_classes!(PEERS: Optional {
     EVENT = c"Swoole\\Event";
     TIMER = c"Swoole\\Timer";
     RUNTIME = c"Swoole\\Runtime";
-    SYSTEM = c"Swoole\\Coroutine\\System";
     PDO = c"PDO";
     MYSQLI = c"mysqli";
     MYSQLI_EXCEPTION = c"mysqli_sql_exception";

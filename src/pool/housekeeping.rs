@@ -9,6 +9,7 @@ use crate::engine::{Capacity, Key, NEVER, Phase, Reason};
 use crate::enums::Heartbeat;
 use crate::exceptions::{catch_error, for_all_until_cancelled, report_uncaught};
 use crate::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
+use crate::runtime::coroutine::for_any_loop;
 use crate::stack;
 use crate::zend::clock::Moment;
 use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all};
@@ -47,7 +48,7 @@ fn start_timer(pool: &Pool) -> Outcome {
     if interval <= 0 || !stack.has_timer() || pool.books().is_shut_down() {
         return Ok(());
     }
-    stack.start_timer(Callback::new(&pool.weak()?, tick)?.into_closure(), interval)
+    stack.start_timer(for_any_loop(Callback::new(&pool.weak()?, tick)?)?, interval)
 }
 
 /// An error that left a timer would end the process, so none does.

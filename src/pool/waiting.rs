@@ -76,6 +76,10 @@ pub fn wait_for_change(pool: &Pool, borrower: &mut Borrower, patience: Patience)
     }
     settling::refuse_if_impatient(pool, borrower)?;
     let (stack, bounded) = (pool.stack()?, bounded_for_host(pool, borrower, patience)?);
+    // Another pool of this process may have the place.
+    if borrower.obstacle == Obstacle::NoPlace && is_in_coroutine()? {
+        stack::resume_watches()?;
+    }
     let is_a_matter_of_time = borrower.obstacle != Obstacle::Full;
     let can_queue = |_: &&NativeStack| is_a_matter_of_time || stack.with_stock_pop().is_some();
     let queue = match stack.with_queue().filter(can_queue) {

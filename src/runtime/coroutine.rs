@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use crate::engine::Refusal;
 use crate::exceptions::{refuse, report_uncaught};
-use crate::peers::{CHANNEL, COROUTINE, RUNTIME, SYSTEM, TIMER};
-use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, request, rethrow};
+use crate::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, RUNTIME, TIMER};
+use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, finally, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -44,7 +44,12 @@ pub fn suspend() -> Outcome<bool> {
 
 /// Runs `task` at once, in a new coroutine. False if Swoole has none to spare.
 pub fn spawn(task: Callback) -> Outcome<bool> {
-    Ok(COROUTINE.call_named(c"create", &[task.into()])?.as_int().is_some())
+    Ok(COROUTINE.call_named(c"create", &[task.into_coroutine_body()?])?.as_int().is_some())
+}
+
+/// For a callback that userland may give to any event loop.
+pub fn for_any_loop(callback: Callback) -> Outcome<Value> {
+    if COROUTINE.loaded().is_some() { callback.into_coroutine_body() } else { Ok(callback.into_closure()) }
 }
 
 pub fn cancel_delay(timer: Value) -> Outcome {
@@ -81,15 +86,24 @@ pub fn needs_coroutine() -> Outcome<bool> {
     Ok(is_in_coroutine()? && RUNTIME.call_named(c"gethookflags", &[])?.as_int() != Some(0))
 }
 
-/// Lets other coroutines run until the socket has data. False outside one, where the caller must block.
+/// Lets other coroutines run until the socket has data. False where the caller must block.
+///
+/// `System::waitEvent()` crashes if its coroutine is cancelled in the turn in which the data comes. OpenSwoole may hold
+/// back an event's callback for ever, under `max_concurrency`, and its PDO blocks anyway.
 pub fn wait_until_readable(socket: i64) -> Outcome<bool> {
-    const READABLE: i64 = 512;
-    if !is_in_coroutine()? {
+    if !is_in_coroutine()? || OPEN_COROUTINE.loaded().is_some() {
         return Ok(false);
     }
-    let events = SYSTEM.call_named(c"waitevent", &[socket.into(), READABLE.into(), (-1.0).into()])?;
-    if events.as_int().is_none() && COROUTINE.call_named(c"iscanceled", &[])?.as_bool() == Some(true) {
-        return Err(refuse(Refusal::Cancelled));
-    }
-    Ok(events.as_int().is_some())
+    let (channel, socket) = (CHANNEL.construct(&[])?, [Value::from(socket)]);
+    let wake = Callback::new(&channel, |channel, _| cancel_delay(channel.into()))?.unfailing().into_coroutine_body()?;
+    let waited = EVENT.call_named(c"add", &[socket[0].clone(), wake]).and_then(|added| match added.as_int() {
+        Some(_) => channel.call_named(c"pop", &[]).map(|_| true),
+        None => Ok(false),
+    });
+    // Swoole removes the socket by itself if it has no coroutine to spare for the callback.
+    let has_waited = finally(waited, || match EVENT.call_named(c"isset", &socket)?.as_bool() {
+        Some(true) => EVENT.call_named(c"del", &socket).map(drop),
+        _ => Ok(()),
+    })?;
+    if has_waited && was_cancelled() { Err(refuse(Refusal::Cancelled)) } else { Ok(has_waited) }
 }

@@ -32,4 +32,4 @@ pub use timer::{start_timer, stop_timer};
 pub use waiting::wait;
 pub use waking::{grant_first, hand_over, serve_after_yield, wake};
 pub use warm::IdleList;
-pub use watch::{may_never_watch, start_watch, stop_watch};
+pub use watch::{may_never_watch, resume_watches, start_watch, stop_watch};

@@ -27,7 +27,7 @@ pub fn defer(stack: &NativeStack, callback: Callback) -> Outcome {
     let after_a_turn =
         |callback: &_, _: &_| COROUTINE.call_named(c"usleep", &[0.into()]).and_then(|_| invoke(callback));
     if !(uses_children(stack)? && spawn(Callback::new(&callback, after_a_turn)?)?) {
-        EVENT.call_named(c"defer", &[callback.into()])?;
+        EVENT.call_named(c"defer", &[callback.into_coroutine_body()?])?;
     }
     Ok(())
 }
@@ -44,7 +44,7 @@ pub fn delay_on_swoole(stack: &NativeStack, seconds: f64, callback: Callback) ->
             return Ok(channel.into());
         }
     }
-    TIMER.call_named(c"after", &[((seconds * 1e3) as i64).into(), callback.into()])
+    TIMER.call_named(c"after", &[((seconds * 1e3) as i64).into(), callback.into_coroutine_body()?])
 }
 
 /// Resuming a coroutine runs it there and then, so that is put off until the caller yields.

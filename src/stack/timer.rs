@@ -10,7 +10,7 @@ use super::fiber;
 use super::object::{FIBER_TIMER, Flavour, NativeStack, SWOOLE_TIMER, StackData};
 use super::parts::StartedTimer;
 use crate::os::fork;
-use crate::peers::{COROUTINE, TIMER};
+use crate::peers::TIMER;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::REPEAT;
 use crate::zend::declare::PropertyOf;
@@ -31,7 +31,9 @@ pub fn start_timer(stack: &NativeStack, args: &Args) -> Outcome {
     started.callback.get_or_init(|| weak);
     let _earlier = stack.data().timer.replace(Some(Rc::clone(&started)));
     let id = match stack.flavour() {
-        Flavour::Swoole => TIMER.call_named(c"tick", &[milliseconds.into(), callback.into()])?.as_int().into(),
+        Flavour::Swoole => {
+            TIMER.call_named(c"tick", &[milliseconds.into(), callback.into_coroutine_body()?])?.as_int().into()
+        }
         _ => stack.scheduler()?.call(&REPEAT, &[(seconds as f64).into(), callback.into_closure()])?,
     };
     started.id.replace(Some(Value::clone(&id)));
@@ -79,9 +81,14 @@ fn tick(stack: &Object, this: &Rc<StartedTimer>, handler: &Object, arguments: &[
         Some(stack) if this.fork != fork::count() && !is_current(&stack) => {
             this.id.take().map_or(Ok(()), |id| cancel_timer(&stack, id))
         }
-        // A tick that hangs must not keep the callback alive after its timer.
-        Some(stack) if stack.flavour() == Flavour::Swoole && coroutine::is_in_coroutine()? => {
-            COROUTINE.call_named(c"create", &[&[handler.into()], arguments].concat()).map(drop)
+        Some(stack) if stack.flavour() == Flavour::Swoole => {
+            let id = [this.id.borrow().clone().unwrap_or(Value::NULL)];
+            let run = move |handler: &Object, _: &[Value]| handler.call_closure(&id).map(drop);
+            // A tick that hangs must not keep the callback alive after its timer.
+            match coroutine::is_in_coroutine()? {
+                true => coroutine::spawn(Callback::new(handler, run)?).map(drop),
+                false => run(handler, &[]),
+            }
         }
         _ => handler.call_closure(arguments).map(drop),
     }

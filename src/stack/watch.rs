@@ -1,6 +1,7 @@
 //! A timer with which a pool notices that other workers wait. It never keeps the event loop alive.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use super::object::{Flavour, NativeStack};
 use super::{fiber, swoole};
@@ -65,7 +66,7 @@ fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
 /// next turn sets another. All stacks share the timer, because each would be work that keeps the others going.
 fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
     let (watchers, fork, can_remove) = (request::watchers(), fork::count(), !swoole::is_open_swoole(stack));
-    watchers.due.borrow_mut().push(stack.id());
+    watchers.due.borrow_mut().insert(stack.id());
     if watchers.timer.replace(Some(fork)) == Some(fork) {
         return Ok(());
     }
@@ -81,9 +82,12 @@ fn look_on_swoole(can_remove: bool) -> Outcome {
         .filter(|stack| stack.data().watch.running.take() == Some(fork::count()))
         .filter_map(|stack| Some((stack.id(), stack.owner().filter(|(pool, owner)| owner.holds_places(pool))?)))
         .collect();
-    // A timer also runs as it is thrown away along with its loop.
-    if !holders.is_empty() && (coroutine::is_in_coroutine()? || !frames::began_in_destructor()) {
-        watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
+    watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
+    // A timer also runs as it is thrown away along with its loop, and as a stopping server cancels it. On OpenSwoole,
+    // setting the callback would then be work that keeps the worker from ending.
+    let is_stopping =
+        if coroutine::is_in_coroutine()? { coroutine::was_cancelled() } else { frames::began_in_destructor() };
+    if !holders.is_empty() && !is_stopping {
         before_each_turn(own_task(move || watch_again(can_remove))?.into())?;
     }
     for_all(holders, |(_, (pool, owner))| owner.yield_idle(&pool))
@@ -94,7 +98,7 @@ fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {
 }
 
 /// A stack may be gone, and its id another's.
-fn take_stacks(list: &RefCell<Vec<ObjectId>>) -> impl Iterator<Item = NativeStack> {
+fn take_stacks(list: &RefCell<BTreeSet<ObjectId>>) -> impl Iterator<Item = NativeStack> {
     let stacks = list.take().into_iter().filter_map(|id| id.object()?.into_native());
     stacks.filter(|stack: &NativeStack| stack.flavour() == Flavour::Swoole)
 }
@@ -108,6 +112,11 @@ fn watch_again(can_remove: bool) -> Outcome {
     if can_remove {
         before_each_turn(Value::NULL)?;
     }
+    resume_watches()
+}
+
+/// Those that rest when an event loop ends are not told of the next.
+pub fn resume_watches() -> Outcome {
     let resume = |stack: NativeStack| if stack.is_watching() { Ok(()) } else { start_watch_in_loop(&stack) };
     for_all(take_stacks(&request::watchers().resting), resume)
 }

@@ -14,6 +14,7 @@ mod checks;
 mod class;
 mod client;
 pub mod clock;
+mod coroutine_body;
 pub mod declare;
 mod dynamic;
 mod entry;

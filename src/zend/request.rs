@@ -23,6 +23,7 @@ pub(super) struct State {
     watchers: Watchers,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
+    pub coroutine_body: RefCell<Option<Object>>,
     pub per_process: per_process::Register,
     pub hides_notices: Cell<bool>,
     /// Why the last connect to PostgreSQL was not tried.
@@ -34,9 +35,9 @@ pub(super) struct State {
 pub struct Watchers {
     /// The fork in which the timer is set.
     pub timer: Cell<Option<u32>>,
-    pub due: RefCell<Vec<ObjectId>>,
+    pub due: RefCell<BTreeSet<ObjectId>>,
     /// Those that will be due again if the event loop goes on.
-    pub resting: RefCell<Vec<ObjectId>>,
+    pub resting: RefCell<BTreeSet<ObjectId>>,
 }
 
 impl ModuleGlobal for State {}
@@ -122,6 +123,7 @@ pub(super) fn release_objects() {
     state().per_process.abandon_inherited();
     drop(state().kept.take());
     drop(state().attachments.take());
+    drop(state().coroutine_body.take());
 }
 
 /// Runs when the request's memory is gone, so objects that came too late are only forgotten.
@@ -129,6 +131,7 @@ pub(super) fn reset() {
     let state = state();
     state.kept.take().into_iter().for_each(std::mem::forget);
     std::mem::forget(state.attachments.take());
+    std::mem::forget(state.coroutine_body.take());
     state.per_process.clear();
     state.memo.clear();
     state.serials.take();

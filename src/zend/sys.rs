@@ -125,6 +125,15 @@ prototypes! {
         called_scope: *mut zend_class_entry,
         this: *const Raw,
     );
+    fn zend_create_closure(
+        result: *mut Raw,
+        function: *mut zend_function,
+        scope: *mut zend_class_entry,
+        called_scope: *mut zend_class_entry,
+        this: *const Raw,
+    );
+    fn zend_get_closure_method_def(closure: *mut zend_object) -> *const zend_function;
+    fn zend_eval_string(code: *const c_char, result: *mut Raw, file: *const c_char) -> c_int;
     fn object_init_ex(result: *mut Raw, class: *mut zend_class_entry) -> c_int;
     fn zend_objects_destroy_object(object: *mut zend_object);
     fn zend_weakrefs_notify(object: *mut zend_object);

@@ -86,6 +86,34 @@ final class WatchTest extends HostTestCase
             PHP, Process::UNFREED));
     }
 
+    public function testAPoolGivesItsPlaceToAnotherOfItsProcessInALaterLoop(): void
+    {
+        self::assertPrints('0 1', $this->script(self::POOL . <<<'PHP'
+            $other = new ConnectionPool($options, new SwooleStack());
+            $other->setConnectionBuilder(fn () => new FakeConnection());
+            SwooleRuntime::loop(fn () => $pool->withConnection(fn () => null));
+            SwooleRuntime::loop(fn () => $other->withConnection(fn () => null));
+            echo count($pool), ' ', count($other);
+            PHP, Process::UNFREED));
+    }
+
+    public function testAWorkerThatCancelsEveryCoroutineAsItStopsEndsByItself(): void
+    {
+        self::assertPrints('stopped', $this->script(self::POOL . <<<'PHP'
+            $server = new Swoole\Server('127.0.0.1', 0, 2);
+            $server->set(['worker_num' => 1, 'max_wait_time' => 20, 'reload_async' => true, 'log_level' => 4]);
+            $server->on('receive', fn () => null);
+            $server->on('workerStart', function () use ($server, $pool) {
+                $pool->withConnection(fn () => SwooleRuntime::nap(0.2));
+                Swoole\Timer::after(100, fn () => null);
+                $server->shutdown();
+            });
+            $server->on('workerExit', fn () => array_map(Swoole\Coroutine::cancel(...), [...Swoole\Coroutine::list()]));
+            $server->on('workerStop', fn () => print 'stopped');
+            $server->start();
+            PHP, Process::UNFREED));
+    }
+
     public function testInitTakesNoPlaceWhereNoLoopWouldGiveItUp(): void
     {
         self::assertPrints('0 1', $this->script(self::POOL . <<<'PHP'

@@ -179,9 +179,43 @@ final class CancellationTest extends LoopTestCase
     public function testACancelledWaitEndsATaskOfThePoolQuietly(array $options, string $call, Closure $action): void
     {
         $this->on('Swoole');
+        $this->endOwnTask($options, $call, $action, $this->runtime->cancel(...));
+    }
+
+    /** @dataProvider ownTasks */
+    #[DataProvider('ownTasks')]
+    public function testSwoolesExceptionEndsATaskOfThePoolQuietly(array $options, string $call, Closure $action): void
+    {
+        $this->on('Swoole');
+        $this->needsAborts();
+        $this->endOwnTask($options, $call, $action, $this->runtime->abort(...));
+    }
+
+    /** That coroutine runs no code of the application's, and Swoole looks for a line to name in its exception. */
+    public function testAWaiterCanCancelTheCoroutineThatHasWokenIt(): void
+    {
+        $this->on('Swoole');
+        $this->needsAborts();
+        $pool = $this->pool([], $this->stack);
+        $this->inLoop(function () use ($pool) {
+            $held = $pool->getConnection();
+            $this->queue($pool, 'waiter', function ($connection) {
+                $others = array_diff([...Coroutine::list()], [Coroutine::getCid()]);
+                $this->events[] = array_map($this->abort(...), array_values($others));
+                $connection->release();
+            });
+            $held->release();
+        });
+
+        self::assertSame(['waiter', [Coroutine\CanceledException::class]], $this->events);
+        self::assertCounts(1, 1, $pool);
+    }
+
+    private function endOwnTask(array $options, string $call, Closure $action, Closure $end): void
+    {
         $other = $this->pool([], $this->runtime->stack());
         $pool = $this->pool($options, $this->stack, static fn () => new ResettableConnection());
-        $logged = self::errorLogOf(fn () => $this->inLoop(function () use ($pool, $other, $options, $call, $action) {
+        $main = function () use ($pool, $other, $options, $call, $action, $end) {
             $held = $other->getConnection();
             $connection = $pool->createConnection();
             $connection->connect();
@@ -194,15 +228,15 @@ final class CancellationTest extends LoopTestCase
                 return $task && ($this->events || ($options['driverTimeout'] ?? 0) > 1);
             });
 
-            $this->runtime->cancel($task);
+            $end($task);
             $this->until(fn () => $this->events && $pool->totalCount() === 0);
 
             self::assertSame([false, 1], [Coroutine::exists($task), $connection->count('disconnect')]);
             $pool->shutdown();
             $held->release();
-        }));
+        };
 
-        self::assertSame('', $logged);
+        self::assertSame('', self::errorLogOf(fn () => $this->inLoop($main)));
     }
 
     /** @dataProvider swooleStacks */

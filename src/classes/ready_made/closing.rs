@@ -24,7 +24,7 @@ pub fn disconnect(this: &NativeConnection) -> Outcome {
     let closed = rules_of(this).and_then(|rules| {
         // A pool's limit counts sessions. Closing a SQLite file would only take its results from a reader.
         let is_counted = rules.is_some_and(|rules| rules.resets_session || open.session().has_socket());
-        match open.is_in_reach()? {
+        match open.state.is_in_reach()? {
             true => close(&open, is_counted && (is_referenced || open.is_held)),
             // PDO would roll back as it is freed, and that would end the process.
             false => forgive(open.session().abandon(&open.handle)).map(drop),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use crate::connection::NativeConnection;
 use crate::drivers::{Report, Session};
+use crate::engine::Loan;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::pool::object::Pool;
 use crate::pool::resetting::{SessionRules, session_rules};
@@ -20,6 +21,8 @@ pub struct Link {
     current: RefCell<Option<Current>>,
     /// Rises whenever the session is reset or closed.
     pub generation: Cell<u64>,
+    /// The loan in which the session was last asked for.
+    pub last_loan: Cell<Option<Loan>>,
     /// Whoever has called `connect()` will run the set-up when that returns.
     pub is_opening: Cell<bool>,
     pub is_closing: Cell<bool>,
@@ -45,6 +48,12 @@ pub struct State {
     pub cleanliness: Cell<Cleanliness>,
     /// It was held, or not wholly clean, when the pool last cleaned it.
     pub needs_second_look: Cell<bool>,
+}
+
+impl State {
+    pub fn is_in_reach(&self) -> Outcome<bool> {
+        Ok(!self.needs_coroutine || is_in_coroutine()?)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,12 +87,8 @@ impl Open {
         &*self.state.session
     }
 
-    pub fn is_in_reach(&self) -> Outcome<bool> {
-        Ok(!self.state.needs_coroutine || is_in_coroutine()?)
-    }
-
     pub fn refuse_if_out_of_reach(&self) -> Outcome {
-        match self.is_in_reach()? {
+        match self.state.is_in_reach()? {
             true => Ok(()),
             false => Err(POOL_EXCEPTION.throw("This connection was opened in a coroutine, and works only in one.")),
         }

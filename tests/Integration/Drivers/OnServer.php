@@ -50,6 +50,44 @@ trait OnServer
             PHP));
     }
 
+    public function testABorrowAfterTheLoopGetsASessionThatWorksThere(): void
+    {
+        self::assertPrints('[true,true][true,true]', $this->hooked(<<<'PHP'
+            foreach ([true, false] as $resetSession) {
+                $pool = $class::pool($open, ['pingAfter' => 60] + compact('resetSession'));
+                $work = fn () => $pool->withConnection(fn ($db) => $db->get() && $db->ping());
+                Swoole\Coroutine\run(function () use ($work, &$inside) { $inside = $work(); });
+                echo json_encode([$inside, $work()]);
+            }
+            PHP));
+    }
+
+    /** The answer comes while the process is busy, so that it is noticed in the turn that cancels its reader. */
+    public function testEveryCoroutineCanBeCancelledAsTheServerAnswers(): void
+    {
+        self::assertPrints('0 borrowed, 0 borrowed, ', $this->hooked(<<<'PHP'
+            use Swoole\Coroutine;
+            $pool = $class::pool($open, ['maxSize' => 1, 'pingAfter' => 0, 'breakerThreshold' => 0]);
+            $pool->setLogger(new Psr\Log\NullLogger());
+            $work = fn () => $pool->withConnection(fn ($db) => $db->get() && $db->ping());
+            $round = function (bool $throws) use ($work) {
+                $work();
+                go(function () use ($work) { try { @$work(); } catch (Exception) {} });
+                $main = Coroutine::getCid();
+                Swoole\Timer::after(1, function () use ($main, $throws) {
+                    $others = array_diff([...Coroutine::list()], [$main, Coroutine::getCid()]);
+                    array_map(fn ($id) => Coroutine::cancel($id, $throws), $others);
+                });
+                usleep(3000);
+                Coroutine::sleep(0.005);
+            };
+            foreach ([false, true] as $throws) {
+                Coroutine\run(fn () => array_map(fn () => $round($throws), range(1, 30)));
+                echo $pool->stats()->borrowed, ' borrowed, ';
+            }
+            PHP));
+    }
+
     public function testOtherCoroutinesKeepTheirWarningsDuringAPing(): void
     {
         self::assertPrints('heard, pinged', $this->hooked(<<<'PHP'
