@@ -56,7 +56,9 @@ pub fn resume_coroutine(stack: &NativeStack, waiter: Key) -> Outcome {
         return Ok(());
     }
     let resume_all = |stack: &NativeStack| {
-        report_uncaught(for_all(stack.data().swoole.to_resume.take(), |waiter| resume_now(stack, waiter)))
+        // The list keeps its room for the next turn.
+        let waiters = stack.data().swoole.to_resume.borrow_mut().split_off(0);
+        report_uncaught(for_all(waiters, |waiter| resume_now(stack, waiter)))
     };
     let schedule = || defer(stack, stack.callback(resume_all)?);
     // A signal handler can throw before it is scheduled, and every later wake-up counts on this one.

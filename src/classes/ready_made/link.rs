@@ -21,8 +21,6 @@ pub struct Link {
     current: RefCell<Option<Current>>,
     /// Rises whenever the session is reset or closed.
     pub generation: Cell<u64>,
-    /// The loan in which the session was last asked for.
-    pub last_loan: Cell<Option<Loan>>,
     /// Whoever has called `connect()` will run the set-up when that returns.
     pub is_opening: Cell<bool>,
     pub is_closing: Cell<bool>,
@@ -44,6 +42,8 @@ traces!(Current { handle });
 pub struct State {
     pub session: Rc<dyn Session>,
     needs_coroutine: bool,
+    /// If it needs a coroutine: the loan in which it was last asked for.
+    last_loan: Cell<Option<Loan>>,
     pub setup: Cell<Setup>,
     pub cleanliness: Cell<Cleanliness>,
     /// It was held, or not wholly clean, when the pool last cleaned it.
@@ -53,6 +53,12 @@ pub struct State {
 impl State {
     pub fn is_in_reach(&self) -> Outcome<bool> {
         Ok(!self.needs_coroutine || is_in_coroutine()?)
+    }
+
+    /// A warm borrow does not ask whether its caller is a coroutine. Later in a loan, a new session would lose its work.
+    pub fn is_useless_to_new_borrower(&self, this: &NativeConnection) -> Outcome<bool> {
+        let is_new = |loan| self.last_loan.replace(Some(loan)) != Some(loan);
+        Ok(self.needs_coroutine && loan_of(this).is_some_and(is_new) && !is_in_coroutine()?)
     }
 }
 
@@ -119,8 +125,8 @@ impl Link {
 
     pub fn install(&self, this: &NativeConnection, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
         let (setup, cleanliness) = (Cell::new(Setup::NotRun), Cell::new(Cleanliness::Dirty));
-        let state =
-            Rc::new(State { session, needs_coroutine, setup, cleanliness, needs_second_look: Cell::new(false) });
+        let (last_loan, needs_second_look) = (Cell::new(loan_of(this)), Cell::new(false));
+        let state = Rc::new(State { session, needs_coroutine, last_loan, setup, cleanliness, needs_second_look });
         self.replace(this, Some(Current { handle: PerProcess::new(handle), state }));
     }
 
@@ -172,4 +178,8 @@ impl Link {
 /// `None` for a connection without a pool.
 pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
     Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| session_rules(&pool)).transpose()
+}
+
+fn loan_of(this: &NativeConnection) -> Option<Loan> {
+    Pool::home_of(this.data().membership.get(), this.id()).and_then(|(pool, key)| pool.books().loan_at(key))
 }

@@ -46,20 +46,13 @@ pub fn borrow(this: &NativeConnection) -> Outcome<Open> {
 /// The pool finishes cleaning before it lends, but a subclass can take a connection past its checks.
 fn hand_out(this: &NativeConnection) -> Outcome<Option<Open>> {
     let link = Link::of(this);
-    if is_useless_to_new_borrower(this)?
-        || (link.state().is_some_and(|state| state.needs_second_look.get()) && !cleaning::finish(this)?)
+    if let Some(state) = link.state()
+        && (state.is_useless_to_new_borrower(this)? || (state.needs_second_look.get() && !cleaning::finish(this)?))
     {
+        drop(state);
         disconnect(this)?;
     }
     Ok(link.current(this).inspect(|open| open.state.cleanliness.set(Cleanliness::Dirty)))
-}
-
-/// A warm borrow does not ask whether its caller is a coroutine. Later in a loan, a new session would lose its work.
-fn is_useless_to_new_borrower(this: &NativeConnection) -> Outcome<bool> {
-    let link = Link::of(this);
-    let loan = Pool::home_of(this.data().membership.get(), this.id()).and_then(|(pool, key)| pool.books().loan_at(key));
-    let is_new = loan.is_some() && link.last_loan.replace(loan) != loan;
-    Ok(is_new && !link.state().map_or(Ok(true), |state| state.is_in_reach())?)
 }
 
 /// What an override of `connect()` does is part of the set-up.
