@@ -103,8 +103,8 @@ pub fn report_uncaught(outcome: Outcome) -> Outcome {
     finally(logged, || discard(error)).or_else(|thrown| catch_at_end_of_task(thrown).map(drop))
 }
 
-/// A cancelled wait has done its work there, and would only end the process. The runtime's own exceptions go on.
+/// A cancelled wait or a time limit has done its work there, and would only end the process.
 fn catch_at_end_of_task(thrown: Thrown) -> Outcome<Object> {
     let exception = catch(thrown)?;
-    if exception.ends_task() { Err(rethrow(exception)) } else { Ok(exception) }
+    if exception.ends_task() && !exception.is_time_limit() { Err(rethrow(exception)) } else { Ok(exception) }
 }

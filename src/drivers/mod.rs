@@ -7,6 +7,8 @@
 #[cfg(pdo)]
 mod attributes;
 pub mod errors;
+#[cfg(pdo)]
+pub mod lasting;
 pub mod mysql;
 mod other;
 mod pdo;

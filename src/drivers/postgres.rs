@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use super::attributes::WatchedPdo;
 use super::errors::catch_failure;
+use super::lasting::outlasts_reset_of_postgres;
 use super::pdo::{self, ATTR_EMULATE_PREPARES, PlainTransactions, throwing};
 use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
-use crate::runtime::coroutine::wait_until_readable;
+use crate::runtime::coroutine::wait_for_input;
 use crate::zend::libpq::{Libpq, Status};
 use crate::zend::pdo::{Event, OfHandle};
 use crate::zend::{ClientId, Object, Outcome, Thrown};
@@ -39,17 +40,25 @@ struct Postgres {
     /// The SQL that restores the settings and the role. `None` if the server cannot be cleaned.
     setup: RefCell<Option<String>>,
     role: RefCell<Option<String>>,
-    has_met_read_only: Rc<Cell<bool>>,
+    seen: Rc<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    read_only: Cell<bool>,
+    lasting_sql: Cell<bool>,
 }
 
 pub fn adopt(handle: &Object) -> Option<Rc<dyn Session>> {
-    let has_met_read_only = Rc::new(Cell::new(false));
-    let has_met = Rc::clone(&has_met_read_only);
-    let pdo = WatchedPdo::start(handle, move |event| {
-        has_met.update(|has_met| has_met || matches!(event, Event::Failure(READ_ONLY_TRANSACTION)));
+    let seen = Rc::new(Seen::default());
+    let noted = Rc::clone(&seen);
+    let pdo = WatchedPdo::start(handle, move |event| match event {
+        Event::Failure(READ_ONLY_TRANSACTION) => noted.read_only.set(true),
+        Event::Sql(sql) if outlasts_reset_of_postgres(sql) => noted.lasting_sql.set(true),
+        _ => {}
     })?;
     pdo.watch.libpq()?;
-    Some(Rc::new(Postgres { pdo, setup: RefCell::default(), role: RefCell::default(), has_met_read_only }))
+    Some(Rc::new(Postgres { pdo, setup: RefCell::default(), role: RefCell::default(), seen }))
 }
 
 fn ping(pdo: &Object) -> Outcome {
@@ -103,7 +112,7 @@ impl Postgres {
         let is_restored = self.pdo.restore_attributes(handle, &[])?;
         let closes_cursors = !(reset.is_held && self.pdo.watch.has_scrollable_statement());
         let sql = self.setup.borrow().as_ref().map(|setup| reset_sql(has_rolled_back, closes_cursors, setup));
-        let Some(sql) = sql.filter(|_| is_restored) else {
+        let Some(sql) = sql.filter(|_| is_restored && !self.seen.lasting_sql.get()) else {
             return Ok(Report { has_rolled_back: TRANSACTIONS.roll_back(handle)?, ..Report::of(Cleaned::Impossible) });
         };
         // Whoever releases a transaction may count on its locks being free.
@@ -189,7 +198,7 @@ impl Session for Postgres {
     fn finish_reset(&self, _handle: &Object) -> Outcome<Cleaned> {
         let (libpq, mut has_worked) = (self.libpq()?, true);
         loop {
-            while libpq.is_waiting() && wait_until_readable(libpq.socket())? {}
+            wait_for_input(|| libpq.socket(), || libpq.is_waiting())?;
             match libpq.next_result() {
                 Some(is_success) => has_worked &= is_success,
                 None => break,
@@ -232,7 +241,7 @@ impl Session for Postgres {
     }
 
     fn trouble(&self, _handle: &Object) -> Outcome<Option<Trouble>> {
-        Ok(match self.has_met_read_only.get() {
+        Ok(match self.seen.read_only.get() {
             true => Some(Trouble::ReadOnly),
             false => (self.status() == Status::Dead).then_some(Trouble::Dead),
         })

@@ -11,6 +11,7 @@ use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
 use crate::os::{clock, fork};
+use crate::runtime::coroutine::was_cancelled;
 use crate::stack::{self, NativeStack, Stack};
 use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
 
@@ -129,7 +130,10 @@ impl<T> Call<T> {
         self.has_ended.set(true);
         let result = match outcome.map_err(catch) {
             Ok(value) => Ok(value),
-            Err(Ok(error)) if error.is_exit() || !is_cancellation(&error) => Err(error),
+            Err(Ok(error)) if error.is_exit() || error.is_time_limit() => Err(error),
+            // A driver reports a plain `Coroutine::cancel()` as an error of its own.
+            Err(Ok(error)) if !is_cancellation(&error) && was_cancelled() => return discard(error),
+            Err(Ok(error)) if !is_cancellation(&error) => Err(error),
             Err(ending) => return Err(ending.map_or_else(|thrown| thrown, rethrow)),
         };
         let _none = self.result.replace(Some(result));

@@ -12,6 +12,7 @@ use super::mysql_line::Line;
 use super::parking;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Driver;
+use crate::drivers::lasting::outlasts_reset_of_mysql;
 use crate::drivers::mysql::says_read_only;
 use crate::drivers::mysql::setup::{Setup, Verdict};
 use crate::drivers::mysql::wire::{self, Reply};
@@ -111,6 +112,12 @@ impl Hooks for Mysql {
 
     fn note_change_of_user(client: ClientId) {
         parking::forbid_parking(client);
+    }
+
+    fn note_sql(client: ClientId, sql: &[u8]) {
+        if outlasts_reset_of_mysql(sql) {
+            parking::forbid_parking(client);
+        }
     }
 
     fn note_error(number: u32, message: &[u8]) {

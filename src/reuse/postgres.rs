@@ -9,6 +9,7 @@ use super::login::{Login, server_name};
 use super::parking;
 use super::session::{Answer, Session};
 use super::settings::Driver;
+use crate::drivers::lasting::outlasts_reset_of_postgres;
 use crate::drivers::postgres::{READ_ONLY_TRANSACTION, reset_sql};
 use crate::engine::{Nanos, SECOND};
 use crate::os::clock;
@@ -78,8 +79,11 @@ impl Hooks for Postgres {
         returned.note_closed(close(connection));
     }
 
-    /// The server gives the other sessions of a database five seconds to end, before it refuses to drop or copy that.
-    fn note_sql(sql: &[u8]) {
+    fn note_sql(client: ClientId, sql: &[u8]) {
+        if outlasts_reset_of_postgres(sql) {
+            parking::forbid_parking(client);
+        }
+        // The server gives the other sessions of a database five seconds to end, before it refuses to drop or copy that.
         let mut words = sql.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let mut next_is = |wanted: &[&str]| {
             words.next().is_some_and(|word| wanted.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes())))

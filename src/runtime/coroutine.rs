@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::engine::Refusal;
+use crate::engine::{MILLISECOND, Refusal};
 use crate::exceptions::{refuse, report_uncaught};
-use crate::peers::{CHANNEL, COROUTINE, EVENT, OPEN_COROUTINE, RUNTIME, TIMER};
-use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, finally, request, rethrow};
+use crate::os::clock;
+use crate::peers::{CHANNEL, COROUTINE, RUNTIME, TIMER};
+use crate::zend::swoole::poll_for_input;
+use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -86,24 +88,28 @@ pub fn needs_coroutine() -> Outcome<bool> {
     Ok(is_in_coroutine()? && RUNTIME.call_named(c"gethookflags", &[])?.as_int() != Some(0))
 }
 
-/// Lets other coroutines run until the socket has data. False where the caller must block.
+/// Lets other coroutines run while `lacks_input` holds for the socket. Outside one it returns, and the caller must block.
 ///
-/// `System::waitEvent()` crashes if its coroutine is cancelled in the turn in which the data comes. OpenSwoole may hold
-/// back an event's callback for ever, under `max_concurrency`, and its PDO blocks anyway.
-pub fn wait_until_readable(socket: i64) -> Outcome<bool> {
-    if !is_in_coroutine()? || OPEN_COROUTINE.loaded().is_some() {
-        return Ok(false);
+/// `System::waitEvent()` crashes if it is cancelled in the turn in which the data comes, and `Event::add()` loses its
+/// socket when Swoole is out of coroutines. Swoole's `poll()` cannot be cancelled, so a slow answer is slept for.
+pub fn wait_for_input(socket: impl Fn() -> i64, lacks_input: impl Fn() -> bool) -> Outcome {
+    const PROMPT_ANSWER: u16 = 50;
+    const NAP: f64 = 0.005;
+    if !lacks_input() || !is_in_coroutine()? {
+        return Ok(());
     }
-    let (channel, socket) = (CHANNEL.construct(&[])?, [Value::from(socket)]);
-    let wake = Callback::new(&channel, |channel, _| cancel_delay(channel.into()))?.unfailing().into_coroutine_body()?;
-    let waited = EVENT.call_named(c"add", &[socket[0].clone(), wake]).and_then(|added| match added.as_int() {
-        Some(_) => channel.call_named(c"pop", &[]).map(|_| true),
-        None => Ok(false),
-    });
-    // Swoole removes the socket by itself if it has no coroutine to spare for the callback.
-    let has_waited = finally(waited, || match EVENT.call_named(c"isset", &socket)?.as_bool() {
-        Some(true) => EVENT.call_named(c"del", &socket).map(drop),
-        _ => Ok(()),
-    })?;
-    if has_waited && was_cancelled() { Err(refuse(Refusal::Cancelled)) } else { Ok(has_waited) }
+    let slow_from = clock::monotonic() + i64::from(PROMPT_ANSWER) * MILLISECOND;
+    loop {
+        if clock::monotonic() < slow_from {
+            // OpenSwoole has no such function, and its PDO blocks anyway.
+            if !poll_for_input(socket(), PROMPT_ANSWER)? {
+                return Ok(());
+            }
+        } else if !sleep(NAP)? {
+            return Err(refuse(Refusal::Cancelled));
+        }
+        if !lacks_input() {
+            return Ok(());
+        }
+    }
 }

@@ -33,6 +33,7 @@ pub struct StartedTimer {
     /// Weak: the event loop frees the callback along with its timer.
     pub callback: OnceCell<Object>,
     pub milliseconds: i64,
+    pub is_on_swoole: bool,
     pub fork: u32,
 }
 

@@ -22,8 +22,9 @@ pub fn start_timer(stack: &NativeStack, args: &Args) -> Outcome {
     }
     let seconds = args.int(1).unwrap_or_default();
     let milliseconds = seconds.min(i32::MAX.into()).saturating_mul(1000);
+    let (is_on_swoole, fork) = (stack.flavour() == Flavour::Swoole, fork::count());
     let started =
-        Rc::new(StartedTimer { id: RefCell::default(), callback: OnceCell::new(), milliseconds, fork: fork::count() });
+        Rc::new(StartedTimer { id: RefCell::default(), callback: OnceCell::new(), milliseconds, is_on_swoole, fork });
     let (weak_stack, this) = (stack.weak_reference()?, Rc::clone(&started));
     let callback =
         Callback::new(args.object(0), move |handler, arguments| tick(&weak_stack, &this, handler, arguments))?;
@@ -81,10 +82,10 @@ fn tick(stack: &Object, this: &Rc<StartedTimer>, handler: &Object, arguments: &[
         Some(stack) if this.fork != fork::count() && !is_current(&stack) => {
             this.id.take().map_or(Ok(()), |id| cancel_timer(&stack, id))
         }
-        Some(stack) if stack.flavour() == Flavour::Swoole => {
+        // A tick that hangs must not keep the callback alive after its timer.
+        _ if this.is_on_swoole => {
             let id = [this.id.borrow().clone().unwrap_or(Value::NULL)];
             let run = move |handler: &Object, _: &[Value]| handler.call_closure(&id).map(drop);
-            // A tick that hangs must not keep the callback alive after its timer.
             match coroutine::is_in_coroutine()? {
                 true => coroutine::spawn(Callback::new(handler, run)?).map(drop),
                 false => run(handler, &[]),

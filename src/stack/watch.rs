@@ -70,6 +70,8 @@ fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
     if watchers.timer.replace(Some(fork)) == Some(fork) {
         return Ok(());
     }
+    // This may be another loop.
+    watchers.is_called_each_turn.set(false);
     own_task(move || if fork == fork::count() { look_on_swoole(can_remove) } else { Ok(()) })
         .and_then(|tick| swoole::delay_on_swoole(stack, INTERVAL, tick).map(drop))
         .inspect_err(|_| watchers.timer.set(None))
@@ -83,11 +85,10 @@ fn look_on_swoole(can_remove: bool) -> Outcome {
         .filter_map(|stack| Some((stack.id(), stack.owner().filter(|(pool, owner)| owner.holds_places(pool))?)))
         .collect();
     watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
-    // A timer also runs as it is thrown away along with its loop, and as a stopping server cancels it. On OpenSwoole,
-    // setting the callback would then be work that keeps the worker from ending.
-    let is_stopping =
-        if coroutine::is_in_coroutine()? { coroutine::was_cancelled() } else { frames::began_in_destructor() };
-    if !holders.is_empty() && !is_stopping {
+    // A timer also runs as it is thrown away along with its loop.
+    let is_in_loop = coroutine::is_in_coroutine()? || !frames::began_in_destructor();
+    // On OpenSwoole, replacing the callback is work, and would keep a worker going that cancels the timer in each turn.
+    if !holders.is_empty() && is_in_loop && !watchers.is_called_each_turn.get() {
         before_each_turn(own_task(move || watch_again(can_remove))?.into())?;
     }
     for_all(holders, |(_, (pool, owner))| owner.yield_idle(&pool))
@@ -112,7 +113,9 @@ fn watch_again(can_remove: bool) -> Outcome {
     if can_remove {
         before_each_turn(Value::NULL)?;
     }
-    resume_watches()
+    let resumed = resume_watches();
+    request::watchers().is_called_each_turn.set(!can_remove);
+    resumed
 }
 
 /// Those that rest when an event loop ends are not told of the next.

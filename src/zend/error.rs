@@ -44,6 +44,11 @@ impl Object {
     pub fn is_exit(&self) -> bool {
         self.is_a(&SWOOLE_EXIT)
     }
+
+    /// Only code that runs in a coroutine can set its time limit.
+    pub fn is_time_limit(&self) -> bool {
+        self.is_a(&SWOOLE_TIME_LIMIT)
+    }
 }
 
 fn pending() -> *mut sys::zend_object {

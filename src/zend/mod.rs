@@ -43,6 +43,7 @@ mod register;
 pub mod request;
 mod stream;
 mod strict;
+pub mod swoole;
 mod sys;
 mod text;
 mod trace;

@@ -47,9 +47,17 @@ struct Hooks {
     methods: st_mysqlnd_error_info_methods,
     own_methods: *mut st_mysqlnd_error_info_methods,
     own_send_command: func_mysqlnd_protocol_payload_decoder_factory__send_command,
-    is_noteworthy: fn(u32, &[u8]) -> bool,
+    noteworthy: Noteworthy,
     has_noteworthy_error: Cell<bool>,
+    has_noteworthy_sql: Cell<bool>,
     was_used: Cell<bool>,
+}
+
+/// What a watch looks out for.
+pub struct Noteworthy {
+    /// It gets the number and the message.
+    pub error: fn(u32, &[u8]) -> bool,
+    pub sql: fn(&[u8]) -> bool,
 }
 
 /// What a handle keeps on the client's side, and its user can change.
@@ -84,8 +92,8 @@ pub(super) unsafe fn bytes_of<'a>(text: MYSQLND_STRING) -> &'a [u8] {
 
 impl Mysqlnd {
     /// For a mysqli, or a PDO that is connected to MySQL. `None` if mysqlnd is not below it, or if it is
-    /// watched already. `is_noteworthy` gets the number and the message of each error.
-    pub fn watch(handle: &Object, is_noteworthy: fn(u32, &[u8]) -> bool) -> Outcome<Option<Self>> {
+    /// watched already.
+    pub fn watch(handle: &Object, noteworthy: Noteworthy) -> Outcome<Option<Self>> {
         let Some(data) = connection_of(handle)? else { return Ok(None) };
         // SAFETY: the connection is live, and the count keeps it so until `drop` has taken the hooks out.
         unsafe {
@@ -101,8 +109,9 @@ impl Mysqlnd {
                 methods: st_mysqlnd_error_info_methods { set_client_error: Some(hook), ..*own_methods },
                 own_methods,
                 own_send_command: (*protocol).m.send_command.replace(note_command),
-                is_noteworthy,
+                noteworthy,
                 has_noteworthy_error: Cell::new(false),
+                has_noteworthy_sql: Cell::new(false),
                 was_used: Cell::new(false),
             })));
             (*errors).m = hooks.as_ptr().cast();
@@ -132,6 +141,10 @@ impl Mysqlnd {
 
     pub fn has_noteworthy_error(&self) -> bool {
         self.hooks().has_noteworthy_error.get()
+    }
+
+    pub fn has_noteworthy_sql(&self) -> bool {
+        self.hooks().has_noteworthy_sql.get()
     }
 
     /// `new mysqli()` takes persistent memory for any link, so only mysqli's own key for the link tells.
@@ -364,10 +377,20 @@ unsafe extern "C" fn note_error(
         let hooks = &*(*errors).m.cast::<Hooks>();
         if number != 0 && !text.is_null() {
             let text = CStr::from_ptr(text).to_bytes();
-            contain_panic(|| hooks.has_noteworthy_error.update(|has| has || (hooks.is_noteworthy)(number, text)));
+            contain_panic(|| hooks.has_noteworthy_error.update(|has| has || (hooks.noteworthy.error)(number, text)));
         }
         (*hooks.own_methods).set_client_error.into_iter().for_each(|set| set(errors, number, state, text));
     }
+}
+
+/// Empty for a command that has none.
+///
+/// # Safety
+/// The arguments are those of `send_command`, which is still under way.
+pub(super) unsafe fn sql_of<'a>(command: php_mysqlnd_server_command, text: *const u8, length: usize) -> &'a [u8] {
+    let is_sql = matches!(command, COM_QUERY | COM_STMT_PREPARE) && !text.is_null();
+    // SAFETY: as the caller promises.
+    if is_sql { unsafe { std::slice::from_raw_parts(text, length) } } else { &[] }
 }
 
 unsafe extern "C" fn note_command(
@@ -388,6 +411,8 @@ unsafe extern "C" fn note_command(
     unsafe {
         let hooks = &*(*(*protocol).conn).error_info_impl.m.cast::<Hooks>();
         hooks.was_used.update(|was_used| was_used || command != COM_STMT_CLOSE);
+        let sql = sql_of(command, argument, length);
+        contain_panic(|| hooks.has_noteworthy_sql.update(|has| has || (hooks.noteworthy.sql)(sql)));
         let send = hooks.own_send_command;
         send.map_or(FAIL, |send| {
             send(protocol, command, argument, length, is_silent, state, errors, status, stats, close, closed)

@@ -38,6 +38,8 @@ pub struct Watchers {
     pub due: RefCell<BTreeSet<ObjectId>>,
     /// Those that will be due again if the event loop goes on.
     pub resting: RefCell<BTreeSet<ObjectId>>,
+    /// The callback that wakes those has run since the timer was set, and is still in place.
+    pub is_called_each_turn: Cell<bool>,
 }
 
 impl ModuleGlobal for State {}

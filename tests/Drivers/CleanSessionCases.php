@@ -123,7 +123,7 @@ abstract class CleanSessionCases extends TestCase
         return array_map(fn ($probe) => self::attempt(fn () => self::apply($probe, $handle)), $this->probes());
     }
 
-    private static function attempt(Closure $step): mixed
+    protected static function attempt(Closure $step): mixed
     {
         try {
             return @$step();

@@ -97,6 +97,25 @@ final class WatchTest extends HostTestCase
             PHP, Process::UNFREED));
     }
 
+    public function testTheWatchOutlivesCancelledCoroutinesAndClearedTimers(): void
+    {
+        self::assertPrints('0', $this->script(self::POOL . <<<'PHP'
+            $parent = getmypid();
+            if (pcntl_fork() === 0) {
+                usleep(300_000);
+                exit($pool->withConnection(fn () => posix_kill($parent, SIGUSR1) ? 0 : 1));
+            }
+            SwooleRuntime::loop(function () use ($pool) {
+                $pool->withConnection(fn () => null);
+                Swoole\Coroutine::create(fn () => [SwooleRuntime::nap(30), Swoole\Timer::clearAll()]);
+                $others = array_diff([...Swoole\Coroutine::list()], [Swoole\Coroutine::getCid()]);
+                array_map(Swoole\Coroutine::cancel(...), $others);
+                Swoole\Coroutine\System::waitSignal(SIGUSR1);
+            });
+            echo count($pool);
+            PHP, Process::UNFREED));
+    }
+
     public function testAWorkerThatCancelsEveryCoroutineAsItStopsEndsByItself(): void
     {
         self::assertPrints('stopped', $this->script(self::POOL . <<<'PHP'

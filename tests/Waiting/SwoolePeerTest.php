@@ -54,6 +54,36 @@ final class SwoolePeerTest extends TestCase
             PHP));
     }
 
+    public function testATimersHandlerGetsItsIdEvenAfterItsStackHasGone(): void
+    {
+        self::assertPrints('cleared', self::script('new SwooleStack()', <<<'PHP'
+            SwooleRuntime::loop(function () {
+                (new SwooleStack())->startTimer(fn (int $id) => Timer::clear($id) && print 'cleared', 1);
+            });
+            PHP));
+    }
+
+    public function testATimeLimitThatACallSetsReachesItsCallerOrElseTheLog(): void
+    {
+        self::skipUnless(method_exists('Swoole\Coroutine', 'setTimeLimit'), 'It takes a Swoole with time limits');
+        $process = self::script('new SwooleStack()', <<<'PHP'
+            $pool->setConnectionBuilder(fn () => [Coroutine::setTimeLimit(1), Coroutine::sleep(30)]);
+            $pool->options->maxSize = 2;
+            SwooleRuntime::loop(function () use ($pool) {
+                foreach ([0.001, 20] as $pool->options->driverTimeout) {
+                    try { $pool->getConnection(); } catch (Exception $error) { echo $error::class, "\n"; }
+                }
+            });
+            PHP);
+
+        self::assertStringMatchesFormat(<<<'TEXT'
+            Windwalker\Pool\Exception\WaitTimeoutException
+            windwalker_pool: Error in a background task: Swoole\Coroutine\TimeoutException:%s
+            Swoole\Coroutine\TimeoutException
+
+            TEXT, $process->output);
+    }
+
     public function testInitStartsAForkedChildsTimer(): void
     {
         self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');

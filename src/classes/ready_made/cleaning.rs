@@ -74,6 +74,7 @@ fn run_hooks(this: &NativeConnection, rules: &SessionRules) -> Outcome<Option<Re
     if (this.is_stock(&RESET) && rules.on_reset.is_none()) || link.current(this).is_some_and(is_blocked) {
         return Ok(None);
     }
+    link.current(this).iter().try_for_each(Open::refuse_if_out_of_reach)?;
     // Their holder may free them while a hook is waiting for the server.
     link.state().filter(|_| rules.resets_session).into_iter().for_each(|state| state.session.expire_statements());
     link.early_report.take();

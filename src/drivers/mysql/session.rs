@@ -8,12 +8,13 @@ use super::setup::{Setup, Verdict};
 use super::wire::{self, Command, Reply, query};
 use super::{PdoTransactions, mysqli, sql};
 use crate::drivers::attributes::WatchedPdo;
+use crate::drivers::lasting::outlasts_reset_of_mysql;
 use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
 use crate::drivers::transaction::Transactional;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
-use crate::zend::mysqlnd::{Mysqlnd, Settings};
+use crate::zend::mysqlnd::{Mysqlnd, Noteworthy, Settings};
 use crate::zend::{ClientId, Object, Outcome, Text, Thrown, check};
 
 const ATTR_AUTOCOMMIT: i64 = 0;
@@ -24,6 +25,8 @@ const ATTR_DIRECT_QUERY: i64 = 1004;
 const FETCH_ASSOC: i64 = 2;
 /// `COM_QUIT`, with its header.
 const QUIT: &[u8] = &[1, 0, 0, 0, 1];
+
+const NOTEWORTHY: Noteworthy = Noteworthy { error: says_read_only, sql: outlasts_reset_of_mysql };
 
 pub(super) struct Mysql {
     link: Mysqlnd,
@@ -59,13 +62,13 @@ fn adopt(link: Mysqlnd, pdo: Option<WatchedPdo>) -> Rc<dyn Session> {
 }
 
 pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Rc<dyn Session>>> {
-    let link = Mysqlnd::watch(handle, says_read_only)?;
+    let link = Mysqlnd::watch(handle, NOTEWORTHY)?;
     Ok(link.and_then(|link| Some(adopt(link, Some(WatchedPdo::start(handle, |_| {})?)))))
 }
 
 pub fn adopt_mysqli(handle: &Object) -> Outcome<Rc<dyn Session>> {
     mysqli::refuse_if_unconnected(handle)?;
-    match Mysqlnd::watch(handle, says_read_only)? {
+    match Mysqlnd::watch(handle, NOTEWORTHY)? {
         Some(link) if link.is_persistent_mysqli(handle) => Err(refuse_persistent()),
         Some(link) => Ok(adopt(link, None)),
         None => {
@@ -150,6 +153,13 @@ impl Mysql {
             Some(commands) => self.conclude(&self.exchange(&commands)?, true),
             None => self.run(&[sql::ROLL_BACK, "UNLOCK TABLES"]).map(|()| Cleaned::Impossible),
         }
+    }
+
+    /// Frees what it can before the session is closed. An XA transaction refuses the rollback.
+    fn give_up(&self) -> Outcome<Report> {
+        let was_in_transaction = self.is_in_transaction();
+        let replies = self.exchange(&[sql::ROLL_BACK, "UNLOCK TABLES"].map(query))?;
+        Ok(Report { has_rolled_back: was_in_transaction && replies[0].is_ok(), ..Report::of(Cleaned::Impossible) })
     }
 
     /// The rollback comes first, because either of the others can commit. In an XA transaction it fails.
@@ -249,6 +259,7 @@ impl Session for Mysql {
         }
         let cleaned = match reset.scope {
             Scope::Transaction if !has_rolled_back => return Ok(Report::default()),
+            Scope::Transaction | Scope::Session if self.link.has_noteworthy_sql() => return self.give_up(),
             Scope::Transaction => self.run(&[sql::ROLL_BACK]).map(|()| Cleaned::Wholly),
             Scope::Transactions => self.end_transactions().map(|()| Cleaned::Wholly),
             // Whoever releases a transaction may count on its locks being free.

@@ -15,7 +15,7 @@ use crate::zend::entry::contain_panic;
 use crate::zend::error::c_string;
 use crate::zend::libpq::{Connection, Functions, Libpq};
 use crate::zend::text::copy_of;
-use crate::zend::{module, request};
+use crate::zend::{ClientId, module, request};
 
 pub trait Hooks {
     /// For a PDO that is not persistent. `None` leaves it to libpq. The error is the text of the driver's exception.
@@ -24,8 +24,8 @@ pub trait Hooks {
     /// For every connection that the driver has done with. Dropping it closes it.
     fn finish(connection: OwnedConnection);
 
-    /// With the first bytes of what is about to be sent.
-    fn note_sql(sql: &[u8]);
+    /// With what is about to be sent.
+    fn note_sql(client: ClientId, sql: &[u8]);
 
     fn note_error(sqlstate: &[u8]);
 }
@@ -122,30 +122,30 @@ unsafe extern "C" fn error_field<H: Hooks>(result: *mut c_void, field: c_int) ->
     }
 }
 
-/// The replacements of the functions that send SQL.
+/// The replacements of the functions that send SQL. Each lists its parameters between the connection and the SQL, and after.
 fn sending<H: Hooks>() -> [(&'static str, *const c_void); 6] {
     type Pointer = *mut c_void;
     macro_rules! noting {
         ($name:ident($($before:ident: $early:ty),*; $($after:ident: $late:ty),*) -> $result:ty) => {{
-            unsafe extern "C" fn note<H: Hooks>($($before: $early,)* sql: *const c_char, $($after: $late),*) -> $result {
+            unsafe extern "C" fn note<H: Hooks>(connection: Pointer, $($before: $early,)* sql: *const c_char, $($after: $late),*) -> $result {
                 // SAFETY: the arguments are the caller's own, and the SQL is null or a C string.
                 unsafe {
                     if !sql.is_null() {
-                        contain_panic(|| H::note_sql(std::slice::from_raw_parts(sql.cast(), libc::strnlen(sql, 128))));
+                        contain_panic(|| H::note_sql(ClientId::of(connection), CStr::from_ptr(sql).to_bytes()));
                     }
-                    (libpq().$name)($($before,)* sql, $($after),*)
+                    (libpq().$name)(connection, $($before,)* sql, $($after),*)
                 }
             }
             (stringify!($name), note::<H> as *const c_void)
         }};
     }
     [
-        noting!(PQexec(connection: Pointer;) -> Pointer),
-        noting!(PQsendQuery(connection: Pointer;) -> c_int),
-        noting!(PQprepare(connection: Pointer, name: *const c_char; count: c_int, types: Pointer) -> Pointer),
-        noting!(PQsendPrepare(connection: Pointer, name: *const c_char; count: c_int, types: Pointer) -> c_int),
-        noting!(PQexecParams(connection: Pointer; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> Pointer),
-        noting!(PQsendQueryParams(connection: Pointer; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> c_int),
+        noting!(PQexec(;) -> Pointer),
+        noting!(PQsendQuery(;) -> c_int),
+        noting!(PQprepare(name: *const c_char; count: c_int, types: Pointer) -> Pointer),
+        noting!(PQsendPrepare(name: *const c_char; count: c_int, types: Pointer) -> c_int),
+        noting!(PQexecParams(; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> Pointer),
+        noting!(PQsendQueryParams(; a: c_int, b: Pointer, c: Pointer, d: Pointer, e: Pointer, f: c_int) -> c_int),
     ]
 }
 

@@ -62,6 +62,49 @@ trait OnServer
             PHP));
     }
 
+    public function testAReleaseAfterTheLoopLetsNoHookTouchAHookedSession(): void
+    {
+        self::assertPrints('called 1 time', $this->hooked(<<<'PHP'
+            $pool = $class::pool($open, ['pingAfter' => 60, 'onReset' => function ($db) use (&$calls) { $calls++; }]);
+            $pool->setLogger(new Psr\Log\NullLogger());
+            Swoole\Coroutine\run(fn () => $pool->withConnection(fn ($db) => $db->ping()));
+            $pool->withConnection(fn () => $pool->stats()->created > 1 && $pool->options->onReset = null);
+            echo "called $calls time";
+            PHP));
+    }
+
+    public function testAPlainCancelOfThePoolsCoroutineIsNoFailedBuild(): void
+    {
+        self::assertPrints('The wait for a connection was cancelled. 0', $this->hooked(<<<'PHP'
+            $pool = $class::pool(fn () => @$open());
+            Swoole\Coroutine\run(function () use ($pool) {
+                $borrower = go(function () use ($pool) {
+                    try { $pool->getConnection(); } catch (Exception $error) { echo $error->getMessage(); }
+                });
+                Swoole\Coroutine::cancel($borrower + 1);
+            });
+            echo ' ', $pool->stats()->createFailures;
+            PHP));
+    }
+
+    public function testAMomentWithoutCoroutinesToSpareLosesNoSlot(): void
+    {
+        self::assertPrints('served, served, ', $this->hooked(<<<'PHP'
+            Swoole\Coroutine::set(['max_coroutine' => 8]);
+            $pool = $class::pool($open, ['maxSize' => 1, 'waitTimeout' => 10]);
+            Swoole\Coroutine\run(function () use ($pool) {
+                $use = fn () => $pool->withConnection(fn ($db) => $db->get() && $db->ping());
+                $use();
+                go(fn () => $use() && print 'served, ');
+                while (Swoole\Coroutine::stats()['coroutine_num'] < 8) {
+                    go(fn () => Swoole\Coroutine::sleep(0.05));
+                }
+                Swoole\Coroutine::sleep(0.2);
+                $use() && print 'served, ';
+            });
+            PHP));
+    }
+
     /** The answer comes while the process is busy, so that it is noticed in the turn that cancels its reader. */
     public function testEveryCoroutineCanBeCancelledAsTheServerAnswers(): void
     {

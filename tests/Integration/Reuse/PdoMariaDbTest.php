@@ -4,10 +4,12 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Reuse;
 
+use PDO;
 use WindwalkerPool\Tests\Integration\Servers\Database;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
 use WindwalkerPool\Tests\Integration\Sessions\Dirt;
+use WindwalkerPool\Tests\Support\Eventually;
 
 class PdoMariaDbTest extends ReuseCases
 {
@@ -148,6 +150,8 @@ class PdoMariaDbTest extends ReuseCases
             'query under way' => $link . '$db->query("SELECT SLEEP(0.1)", MYSQLI_ASYNC);',
             'second result' => $link . '$db->multi_query("DO 1; DO 2");',
             'other user' => $link . '$db->change_user($client->user, $client->password, "shop");',
+            'profile' => $link . '$db->query("SET profiling = 1");',
+            'trace' => $link . '$db->prepare("SET SESSION optimizer_trace = \'enabled=on\'")->execute();',
             'refused write' => $link
                 . 'Client::attempt(fn () => Client::run($db, "START TRANSACTION READ ONLY; DELETE FROM shop.u"));',
         ];
@@ -186,5 +190,16 @@ class PdoMariaDbTest extends ReuseCases
         } finally {
             self::admin('SET GLOBAL read_only = 0');
         }
+    }
+
+    public function testAPreparedXaTransactionCanBeCommittedByAnotherSession(): void
+    {
+        $app = $this->application();
+        $page = 'Client::run($client->open(), $input);';
+        $app->run($page, "XA START 'kept'; INSERT INTO shop.u VALUES (71); XA END 'kept'; XA PREPARE 'kept'");
+        Eventually::holds(fn () => Client::attempt(fn () => self::admin("XA COMMIT 'kept'")) instanceof PDO);
+        $app->run($page, 'INSERT INTO shop.u VALUES (72)');
+
+        self::assertSame(2, self::admin('DO 1')->exec('DELETE FROM shop.u WHERE id > 70'));
     }
 }

@@ -115,4 +115,14 @@ class PostgresTest extends ReuseCases
         }
         self::assertSame(2, $app->stats()['created']);
     }
+
+    public function testASessionWithAConnectionOfDblinkIsClosed(): void
+    {
+        self::admin('CREATE EXTENSION IF NOT EXISTS dblink');
+        $app = $this->application();
+        $page = '$login = "host=127.0.0.1 port=$client->port dbname=postgres user=web password=$client->password";'
+            . 'return Client::rows($client->open(), "SELECT dblink_connect(\'remote\', \'$login\')");';
+
+        self::assertSame([[['OK']], [['OK']]], [$app->run($page), $app->run($page)]);
+    }
 }

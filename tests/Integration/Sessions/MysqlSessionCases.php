@@ -9,6 +9,7 @@ use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Integration\Servers\MariaDb;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
+use WindwalkerPool\Tests\Support\Eventually;
 
 /** What holds on MariaDB and on MySQL, through PDO and through mysqli. */
 abstract class MysqlSessionCases extends ServerSessionCases
@@ -81,6 +82,39 @@ abstract class MysqlSessionCases extends ServerSessionCases
             $run('USE other; SET @tenant = 1');
 
             self::assertSame([[[null, null]], 1], [$run('SELECT DATABASE(), @tenant'), $pool->stats()->created]);
+        }
+    }
+
+    public function testAPreparedXaTransactionCanBeCommittedByAnotherSession(): void
+    {
+        $admin = new PDO(self::server()->address());
+        foreach ([null, fn () => null] as $onReset) {
+            $pool = (static::CONNECTION)::pool(fn () => $this->connect('shop'), compact('onReset'), new PhpStack());
+            $pool->setLogger($this->log);
+            $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+            $run("XA START 'kept'; INSERT INTO u VALUES (71); XA END 'kept'; xa\n  prepare 'kept'");
+            Eventually::holds(fn () => self::attempt(fn () => $admin->exec("XA COMMIT 'kept'")) === 0);
+            $run('INSERT INTO u VALUES (72)');
+
+            self::assertSame(2, $admin->exec('DELETE FROM shop.u WHERE id > 70'));
+            self::assertSame([], $this->log->messages['warning']);
+        }
+    }
+
+    public function testNoProfileOrTraceShowsAnEarlierBorrowersQueries(): void
+    {
+        $records = [
+            'SET profiling = 1' => 'SHOW PROFILES',
+            "SET @n = 1, OPTIMIZER_TRACE = 'enabled=on'" => 'SELECT 1 FROM information_schema.optimizer_trace',
+        ];
+        foreach ($records as $start => $read) {
+            $pool = (static::CONNECTION)::pool(fn () => $this->connect('shop'), [], new PhpStack());
+            $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+            $run("SELECT 'profiling is only a word here'");
+            self::assertSame(1, count($pool));
+            $run("$start; SELECT 'a secret' FROM u");
+
+            self::assertSame([], $run($read), $start);
         }
     }
 }

@@ -5,6 +5,8 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Integration\Sessions;
 
 use PDO;
+use Windwalker\Pool\Driver\PdoConnection;
+use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Integration\Servers\Postgres;
 
 class PostgresTest extends ServerSessionCases
@@ -71,5 +73,17 @@ class PostgresTest extends ServerSessionCases
         $table = fn ($db) => self::apply($this->probes()['temporary table'], $db->get());
 
         self::assertSame([[null]], (static::CONNECTION)::pool($open)->withConnection($table));
+    }
+
+    public function testAConnectionOfDblinkDoesNotReachTheNextBorrower(): void
+    {
+        self::skipUnless(!$this instanceof PgBouncerTest, 'PgBouncer keeps a session that its client has closed');
+        (new PDO(self::server()->address()))->exec('CREATE EXTENSION IF NOT EXISTS dblink');
+        $pool = PdoConnection::pool($this->open(...), [], new PhpStack());
+        $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+        $login = "'host=127.0.0.1 port={$this->port()} dbname=postgres user=' || current_user";
+
+        self::assertSame([['OK']], $run("SELECT dblink_connect('remote', $login)"));
+        self::assertSame([[null]], $run('SELECT dblink_get_connections()'));
     }
 }
