@@ -1,29 +1,43 @@
-//! SQL that leaves something in a session which the server's reset does not undo. Such a session is closed.
+//! SQL that leaves something in a session which the server's reset does not undo.
 //!
-//! Text that only looks like it, in a string or a comment, costs no more than a new session.
+//! Text that only looks like it, in a string or a comment, costs no more than a new session or a round trip.
 
-fn words(sql: &[u8]) -> impl Iterator<Item = &[u8]> {
-    sql.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').filter(|word| !word.is_empty())
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+fn pattern(source: &str) -> Regex {
+    RegexBuilder::new(source).unicode(false).case_insensitive(true).build().expect("the pattern is valid")
 }
 
-fn is_one_of(word: &[u8], wanted: &[&str]) -> bool {
-    wanted.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+/// dblink's connections, replication origins, temporary slots and backups all last as long as the session.
+pub fn outlasts_reset_of_postgres(sql: &[u8]) -> bool {
+    static CALLS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            "dblink_connect|_origin_session_setup|(logical|physical)_replication_slot|pg_backup_start|pg_start_backup",
+        )
+    });
+    CALLS.is_match(sql)
 }
 
-/// MariaDB's reset loses the writes of a prepared XA transaction. A profile or a trace keeps the text of queries.
+/// A profile or a trace keeps the text of queries.
 #[cfg(mysqlnd)]
 pub fn outlasts_reset_of_mysql(sql: &[u8]) -> bool {
-    let begins_with_set = words(sql).next().is_some_and(|first| is_one_of(first, &["set"]));
-    let mut before: &[u8] = &[];
-    words(sql).any(|word| {
-        let before = std::mem::replace(&mut before, word);
-        let is_set = || begins_with_set || is_one_of(before, &["set", "session", "local"]);
-        (is_one_of(word, &["prepare"]) && is_one_of(before, &["xa"]))
-            || (is_one_of(word, &["profiling", "optimizer_trace"]) && is_set())
-    })
+    static SETTINGS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\bset\b([^;]*\b(profiling|optimizer_trace)`?\s*:?=|\s+resource\s+group\b)"));
+    SETTINGS.is_match(sql)
 }
 
-/// dblink keeps its connections, with their logins and transactions, for as long as the session.
-pub fn outlasts_reset_of_postgres(sql: &[u8]) -> bool {
-    words(sql).any(|word| is_one_of(word, &["dblink_connect", "dblink_connect_u"]))
+/// MariaDB's reset loses the writes of a prepared XA transaction, which to the client looks like any other. So after such
+/// SQL, an open transaction is first sent a `ROLLBACK`, whose answer goes to [`is_safe_to_reset`].
+#[cfg(mysqlnd)]
+pub fn may_prepare_xa(sql: &[u8]) -> bool {
+    static STATEMENTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(xa|call|execute)[\s/#`-]"));
+    STATEMENTS.is_match(sql)
+}
+
+/// An XA transaction refuses the rollback, and names its state in English.
+#[cfg(mysqlnd)]
+pub fn is_safe_to_reset(rollback: &super::mysql::wire::Reply) -> bool {
+    rollback.as_ref().err().is_none_or(|error| ["ACTIVE", "IDLE"].iter().any(|state| error.contains(state)))
 }

@@ -12,10 +12,10 @@ use super::mysql_line::Line;
 use super::parking;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Driver;
-use crate::drivers::lasting::outlasts_reset_of_mysql;
-use crate::drivers::mysql::says_read_only;
+use crate::drivers::lasting::{is_safe_to_reset, may_prepare_xa, outlasts_reset_of_mysql};
 use crate::drivers::mysql::setup::{Setup, Verdict};
 use crate::drivers::mysql::wire::{self, Reply};
+use crate::drivers::mysql::{says_read_only, sql};
 use crate::engine::{MILLISECOND, Nanos, SECOND};
 use crate::error_log;
 use crate::os::clock;
@@ -62,6 +62,7 @@ struct Mysql {
     question: Option<Question>,
     /// It began in no database and is in one, which only a new login leaves.
     needs_login: bool,
+    may_be_in_xa: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +73,12 @@ enum Question {
 
 fn says_it_is_read_only(replies: &[Reply]) -> Option<bool> {
     Some(!replies.last()?.as_ref().ok()?.rows.is_empty())
+}
+
+/// The response waits for this, so a server that is slow to answer loses the session.
+fn is_outside_prepared_xa(line: &mut Line) -> bool {
+    let replies = line.exchange(&[wire::query(sql::ROLL_BACK)], clock::monotonic() + 100 * MILLISECOND);
+    replies.is_ok_and(|replies| is_safe_to_reset(&replies[0]))
 }
 
 impl Hooks for Mysql {
@@ -100,8 +107,10 @@ impl Hooks for Mysql {
             && session.greeting.thread_id == closing.thread_id()
             && let Some(stream) = closing.take_stream()
         {
-            session.line = Some(Line::new(stream));
-            if session.ask(Question::Reset) {
+            let line = session.line.insert(Line::new(stream));
+            let is_in_transaction = closing.server_status() & wire::IN_TRANSACTION != 0;
+            let must_ask = std::mem::take(&mut session.may_be_in_xa) && is_in_transaction;
+            if (!must_ask || is_outside_prepared_xa(line)) && session.ask(Question::Reset) {
                 return returned.park();
             }
         }
@@ -117,6 +126,8 @@ impl Hooks for Mysql {
     fn note_sql(client: ClientId, sql: &[u8]) {
         if outlasts_reset_of_mysql(sql) {
             parking::forbid_parking(client);
+        } else if may_prepare_xa(sql) {
+            parking::change_lent(client, |session: &mut Self| session.may_be_in_xa = true);
         }
     }
 
@@ -150,9 +161,17 @@ impl Call<'_> {
         self.handshake.adopt(line.into_inner().stream, &greeting);
         let (allows_several_statements, is_read_only) =
             (self.handshake.allows_several_statements(), is_read_only.take());
-        let (line, question, needs_login) = Default::default();
-        let session =
-            |setup| Mysql { line, greeting, setup, allows_several_statements, is_read_only, question, needs_login };
+        let (line, question, needs_login, may_be_in_xa) = Default::default();
+        let session = |setup| Mysql {
+            line,
+            greeting,
+            setup,
+            allows_several_statements,
+            is_read_only,
+            question,
+            needs_login,
+            may_be_in_xa,
+        };
         Ok(setup.filter(Setup::is_whole).map(session))
     }
 }

@@ -95,6 +95,14 @@ fn close_surplus(servers: &mut [Server]) -> bool {
     oldest.map(|(_, index, key)| own[*index].close(*key, Reason::StackFull)).is_some()
 }
 
+/// Does nothing for a session that is not lent, or cannot be parked.
+pub fn change_lent<S: Session>(client: ClientId, change: impl FnOnce(&mut S)) {
+    with_servers(|servers| {
+        let (server, key) = find(worker::own(servers), client)?;
+        (&mut **server.details(key)?.session.as_mut()? as &mut dyn Any).downcast_mut().map(change)
+    });
+}
+
 /// Has the session really closed when its handle is freed.
 pub fn forbid_parking(client: ClientId) {
     with_servers(|servers| {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::engine::{MILLISECOND, Refusal};
+use crate::engine::{Refusal, seconds_between};
 use crate::exceptions::{refuse, report_uncaught};
 use crate::os::clock;
 use crate::peers::{CHANNEL, COROUTINE, RUNTIME, TIMER};
@@ -93,19 +93,20 @@ pub fn needs_coroutine() -> Outcome<bool> {
 /// `System::waitEvent()` crashes if it is cancelled in the turn in which the data comes, and `Event::add()` loses its
 /// socket when Swoole is out of coroutines. Swoole's `poll()` cannot be cancelled, so a slow answer is slept for.
 pub fn wait_for_input(socket: impl Fn() -> i64, lacks_input: impl Fn() -> bool) -> Outcome {
-    const PROMPT_ANSWER: u16 = 50;
-    const NAP: f64 = 0.005;
+    const PROMPT_ANSWER: u16 = 5;
+    const LONGEST_NAP: f64 = 0.1;
     if !lacks_input() || !is_in_coroutine()? {
         return Ok(());
     }
-    let slow_from = clock::monotonic() + i64::from(PROMPT_ANSWER) * MILLISECOND;
+    let began = clock::monotonic();
     loop {
-        if clock::monotonic() < slow_from {
+        let waited = seconds_between(began, clock::monotonic());
+        if waited * 1e3 < PROMPT_ANSWER.into() {
             // OpenSwoole has no such function, and its PDO blocks anyway.
             if !poll_for_input(socket(), PROMPT_ANSWER)? {
                 return Ok(());
             }
-        } else if !sleep(NAP)? {
+        } else if !sleep((waited / 8.0).min(LONGEST_NAP))? {
             return Err(refuse(Refusal::Cancelled));
         }
         if !lacks_input() {

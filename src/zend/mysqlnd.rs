@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_uint, c_void};
 use std::ptr::{self, NonNull};
+use std::rc::Rc;
 
 use super::entry::contain_panic;
 use super::generated::*;
@@ -47,17 +48,15 @@ struct Hooks {
     methods: st_mysqlnd_error_info_methods,
     own_methods: *mut st_mysqlnd_error_info_methods,
     own_send_command: func_mysqlnd_protocol_payload_decoder_factory__send_command,
-    noteworthy: Noteworthy,
-    has_noteworthy_error: Cell<bool>,
-    has_noteworthy_sql: Cell<bool>,
+    observer: Rc<dyn Observer>,
     was_used: Cell<bool>,
 }
 
-/// What a watch looks out for.
-pub struct Noteworthy {
-    /// It gets the number and the message.
-    pub error: fn(u32, &[u8]) -> bool,
-    pub sql: fn(&[u8]) -> bool,
+/// It must not call mysqlnd or PHP.
+pub trait Observer {
+    fn note_error(&self, number: u32, message: &[u8]);
+
+    fn note_sql(&self, sql: &[u8]);
 }
 
 /// What a handle keeps on the client's side, and its user can change.
@@ -93,7 +92,7 @@ pub(super) unsafe fn bytes_of<'a>(text: MYSQLND_STRING) -> &'a [u8] {
 impl Mysqlnd {
     /// For a mysqli, or a PDO that is connected to MySQL. `None` if mysqlnd is not below it, or if it is
     /// watched already.
-    pub fn watch(handle: &Object, noteworthy: Noteworthy) -> Outcome<Option<Self>> {
+    pub fn watch(handle: &Object, observer: Rc<dyn Observer>) -> Outcome<Option<Self>> {
         let Some(data) = connection_of(handle)? else { return Ok(None) };
         // SAFETY: the connection is live, and the count keeps it so until `drop` has taken the hooks out.
         unsafe {
@@ -109,9 +108,7 @@ impl Mysqlnd {
                 methods: st_mysqlnd_error_info_methods { set_client_error: Some(hook), ..*own_methods },
                 own_methods,
                 own_send_command: (*protocol).m.send_command.replace(note_command),
-                noteworthy,
-                has_noteworthy_error: Cell::new(false),
-                has_noteworthy_sql: Cell::new(false),
+                observer,
                 was_used: Cell::new(false),
             })));
             (*errors).m = hooks.as_ptr().cast();
@@ -137,14 +134,6 @@ impl Mysqlnd {
 
     pub fn forget_use(&self) {
         self.hooks().was_used.set(false);
-    }
-
-    pub fn has_noteworthy_error(&self) -> bool {
-        self.hooks().has_noteworthy_error.get()
-    }
-
-    pub fn has_noteworthy_sql(&self) -> bool {
-        self.hooks().has_noteworthy_sql.get()
     }
 
     /// `new mysqli()` takes persistent memory for any link, so only mysqli's own key for the link tells.
@@ -377,7 +366,7 @@ unsafe extern "C" fn note_error(
         let hooks = &*(*errors).m.cast::<Hooks>();
         if number != 0 && !text.is_null() {
             let text = CStr::from_ptr(text).to_bytes();
-            contain_panic(|| hooks.has_noteworthy_error.update(|has| has || (hooks.noteworthy.error)(number, text)));
+            contain_panic(|| hooks.observer.note_error(number, text));
         }
         (*hooks.own_methods).set_client_error.into_iter().for_each(|set| set(errors, number, state, text));
     }
@@ -411,8 +400,7 @@ unsafe extern "C" fn note_command(
     unsafe {
         let hooks = &*(*(*protocol).conn).error_info_impl.m.cast::<Hooks>();
         hooks.was_used.update(|was_used| was_used || command != COM_STMT_CLOSE);
-        let sql = sql_of(command, argument, length);
-        contain_panic(|| hooks.has_noteworthy_sql.update(|has| has || (hooks.noteworthy.sql)(sql)));
+        contain_panic(|| hooks.observer.note_sql(sql_of(command, argument, length)));
         let send = hooks.own_send_command;
         send.map_or(FAIL, |send| {
             send(protocol, command, argument, length, is_silent, state, errors, status, stats, close, closed)

@@ -114,6 +114,12 @@ impl RedisWatch {
         self.0.has_failed_read.get()
     }
 
+    /// phpredis leaves the rest of some replies that it does not expect, such as an error in answer to a scan.
+    pub fn has_unread_bytes(&self) -> bool {
+        // SAFETY: the pointer is null or a live stream.
+        unsafe { self.0.stream.get().as_ref() }.is_some_and(|stream| stream.readpos < stream.writepos)
+    }
+
     /// Negative seconds are no limit.
     pub fn set_read_timeout(&self, seconds: i64) {
         const READ_TIMEOUT: c_int = VALUE_OF_PHP_STREAM_OPTION_READ_TIMEOUT as c_int;

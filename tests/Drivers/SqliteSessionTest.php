@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Drivers;
 
+use Closure;
 use PDO;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
@@ -17,7 +18,8 @@ final class SqliteSessionTest extends CleanSessionCases
         'foreign_keys' => 0, 'ignore_check_constraints' => 1, 'journal_mode' => 'OFF', 'legacy_alter_table' => 1,
         'locking_mode' => 'EXCLUSIVE', 'max_page_count' => 99, 'read_uncommitted' => 1, 'recursive_triggers' => 1,
         'reverse_unordered_selects' => 1, 'synchronous' => 0, 'trusted_schema' => 0, 'writable_schema' => 1,
-        'query_only' => 1,
+        'cache_spill' => 0, 'main.locking_mode' => 'EXCLUSIVE', 'archive.journal_mode' => 'MEMORY',
+        'archive.synchronous' => 0, 'archive.secure_delete' => 'FAST', 'query_only' => 1,
     ];
 
     private Scratch $folder;
@@ -99,5 +101,61 @@ final class SqliteSessionTest extends CleanSessionCases
 
             self::assertSame($created, $pool->stats()->created);
         }
+    }
+
+    public function testWriteAheadLoggingOfTheSetUpComesBack(): void
+    {
+        $run = $this->runnerOn('PRAGMA journal_mode = WAL');
+        $run('PRAGMA journal_mode = OFF');
+
+        self::assertSame([['wal']], $run('PRAGMA journal_mode'));
+    }
+
+    public function testAnIdleConnectionKeepsNoExclusiveLock(): void
+    {
+        $run = $this->runnerOn('SELECT 1');
+        $run('PRAGMA main.locking_mode = EXCLUSIVE; INSERT INTO t VALUES (1)');
+        $other = new PDO("sqlite:{$this->folder->path}/test.db", options: [PDO::ATTR_TIMEOUT => 1]);
+
+        self::assertSame(1, $other->exec('DELETE FROM t'));
+    }
+
+    public function testNoPragmaPassesOnInAConnectionThatWasOpenedWhileItsFileWasLocked(): void
+    {
+        $run = $this->runnerOn('SELECT 1');
+        ($writer = $this->open())->exec('BEGIN EXCLUSIVE');
+        $run('SELECT 1');
+        $writer->exec('COMMIT');
+        $run('PRAGMA journal_mode = OFF');
+
+        self::assertSame([['delete']], $run('PRAGMA journal_mode'));
+    }
+
+    public function testTemporaryObjectsBesideAVirtualTableComeBackWithTheirRowIds(): void
+    {
+        $modules = $this->open()->query("SELECT sqlite_compileoption_used('ENABLE_FTS5')")->fetchColumn();
+        self::skipUnless((bool) $modules, 'This SQLite lacks FTS5');
+        $run = $this->runnerOn(<<<'SQL'
+            CREATE VIRTUAL TABLE temp.search USING fts5(text); INSERT INTO search (rowid, text) VALUES (42, 'a');
+            CREATE TEMP TABLE search_terms (id INTEGER PRIMARY KEY); INSERT INTO search_terms VALUES (7);
+            CREATE TEMP TRIGGER search_insert INSERT ON t BEGIN SELECT 1; END
+            SQL);
+        $look = "SELECT rowid FROM search UNION ALL SELECT id FROM search_terms
+            UNION ALL SELECT name FROM sqlite_temp_master WHERE type = 'trigger'";
+
+        self::assertEquals(array_fill(0, 2, [[42], [7], ['search_insert']]), [$run($look), $run($look)]);
+    }
+
+    /** Runs SQL, each time in a borrow of its own. */
+    private function runnerOn(string $setUp): Closure
+    {
+        $open = function () use ($setUp) {
+            ($pdo = new PDO("sqlite:{$this->folder->path}/test.db"))->exec($setUp);
+
+            return $pdo;
+        };
+        $pool = PdoConnection::pool($open, [], new PhpStack());
+
+        return fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
     }
 }

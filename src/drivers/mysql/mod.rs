@@ -4,16 +4,21 @@
 mod mysqli;
 mod pdo;
 #[cfg(all(pdo, mysqlnd))]
+mod seen;
+#[cfg(all(pdo, mysqlnd))]
 mod session;
 #[cfg(all(pdo, mysqlnd))]
 pub mod setup;
-mod sql;
+pub mod sql;
 #[cfg(all(pdo, mysqlnd))]
 pub mod wire;
 
 pub use pdo::PdoTransactions;
 #[cfg(all(pdo, mysqlnd))]
-pub use session::{adopt_mysqli, adopt_pdo, says_read_only};
+pub use {
+    seen::says_read_only,
+    session::{adopt_mysqli, adopt_pdo},
+};
 
 #[cfg(not(all(pdo, mysqlnd)))]
 pub fn adopt_mysqli(_handle: &crate::zend::Object) -> crate::zend::Outcome<std::rc::Rc<dyn super::Session>> {

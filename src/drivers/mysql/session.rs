@@ -4,17 +4,18 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::seen::Seen;
 use super::setup::{Setup, Verdict};
 use super::wire::{self, Command, Reply, query};
 use super::{PdoTransactions, mysqli, sql};
 use crate::drivers::attributes::WatchedPdo;
-use crate::drivers::lasting::outlasts_reset_of_mysql;
+use crate::drivers::lasting::is_safe_to_reset;
 use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
 use crate::drivers::transaction::Transactional;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
-use crate::zend::mysqlnd::{Mysqlnd, Noteworthy, Settings};
+use crate::zend::mysqlnd::{Mysqlnd, Observer, Settings};
 use crate::zend::{ClientId, Object, Outcome, Text, Thrown, check};
 
 const ATTR_AUTOCOMMIT: i64 = 0;
@@ -26,10 +27,9 @@ const FETCH_ASSOC: i64 = 2;
 /// `COM_QUIT`, with its header.
 const QUIT: &[u8] = &[1, 0, 0, 0, 1];
 
-const NOTEWORTHY: Noteworthy = Noteworthy { error: says_read_only, sql: outlasts_reset_of_mysql };
-
 pub(super) struct Mysql {
     link: Mysqlnd,
+    seen: Rc<Seen>,
     /// `None` for mysqli.
     pdo: Option<WatchedPdo>,
     /// `None` until the set-up has been learnt.
@@ -50,27 +50,23 @@ struct Opened {
     autocommit_attribute: bool,
 }
 
-/// 1290 is also the answer to a file outside `secure_file_priv`.
-pub fn says_read_only(number: u32, message: &[u8]) -> bool {
-    let message = || String::from_utf8_lossy(message).replace('_', "-");
-    matches!(number, 1792 | 1836) || (number == 1290 && message().contains("read-only"))
-}
-
-fn adopt(link: Mysqlnd, pdo: Option<WatchedPdo>) -> Rc<dyn Session> {
+fn adopt(link: Mysqlnd, seen: Rc<Seen>, pdo: Option<WatchedPdo>) -> Rc<dyn Session> {
     let (opened, setup, unread_replies) = Default::default();
-    Rc::new(Mysql { takes_one_at_a_time: link.is_compressed().into(), link, pdo, opened, setup, unread_replies })
+    Rc::new(Mysql { takes_one_at_a_time: link.is_compressed().into(), link, seen, pdo, opened, setup, unread_replies })
 }
 
 pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Rc<dyn Session>>> {
-    let link = Mysqlnd::watch(handle, NOTEWORTHY)?;
-    Ok(link.and_then(|link| Some(adopt(link, Some(WatchedPdo::start(handle, |_| {})?)))))
+    let seen = Rc::new(Seen::default());
+    let link = Mysqlnd::watch(handle, seen.clone())?;
+    Ok(link.and_then(|link| Some(adopt(link, seen, Some(WatchedPdo::start(handle, |_| {})?)))))
 }
 
 pub fn adopt_mysqli(handle: &Object) -> Outcome<Rc<dyn Session>> {
     mysqli::refuse_if_unconnected(handle)?;
-    match Mysqlnd::watch(handle, NOTEWORTHY)? {
+    let seen = Rc::new(Seen::default());
+    match Mysqlnd::watch(handle, seen.clone())? {
         Some(link) if link.is_persistent_mysqli(handle) => Err(refuse_persistent()),
-        Some(link) => Ok(adopt(link, None)),
+        Some(link) => Ok(adopt(link, seen, None)),
         None => {
             Err(POOL_EXCEPTION.throw("$open returned a mysqli whose connection cannot be reached through mysqlnd."))
         }
@@ -146,7 +142,7 @@ impl Mysql {
     fn clean(&self, handle: &Object, may_return_early: bool) -> Outcome<Cleaned> {
         let is_restored =
             self.pdo.as_ref().map_or(Ok(true), |pdo| pdo.restore_attributes(handle, &[ATTR_AUTOCOMMIT]))?;
-        match self.commands().filter(|_| is_restored && self.restore_client()) {
+        match self.commands().filter(|_| is_restored && !self.seen.lasting_sql.get() && self.restore_client()) {
             Some(commands) if may_return_early && !self.takes_one_at_a_time.get() => {
                 self.send(&commands).map(|()| Cleaned::Pending)
             }
@@ -155,11 +151,8 @@ impl Mysql {
         }
     }
 
-    /// Frees what it can before the session is closed. An XA transaction refuses the rollback.
-    fn give_up(&self) -> Outcome<Report> {
-        let was_in_transaction = self.is_in_transaction();
-        let replies = self.exchange(&[sql::ROLL_BACK, "UNLOCK TABLES"].map(query))?;
-        Ok(Report { has_rolled_back: was_in_transaction && replies[0].is_ok(), ..Report::of(Cleaned::Impossible) })
+    fn is_in_prepared_xa(&self) -> Outcome<bool> {
+        Ok(self.seen.possible_xa.get() && !is_safe_to_reset(&self.exchange(&[query(sql::ROLL_BACK)])?[0]))
     }
 
     /// The rollback comes first, because either of the others can commit. In an XA transaction it fails.
@@ -222,6 +215,7 @@ impl Session for Mysql {
                 _ => {}
             }
         }
+        setup.iter().flat_map(Setup::commands).for_each(|command| self.seen.note_sql(&command));
         self.setup.replace(setup);
         Ok(())
     }
@@ -259,7 +253,9 @@ impl Session for Mysql {
         }
         let cleaned = match reset.scope {
             Scope::Transaction if !has_rolled_back => return Ok(Report::default()),
-            Scope::Transaction | Scope::Session if self.link.has_noteworthy_sql() => return self.give_up(),
+            Scope::Transaction | Scope::Session if has_rolled_back && self.is_in_prepared_xa()? => {
+                return Ok(Report::of(Cleaned::Impossible));
+            }
             Scope::Transaction => self.run(&[sql::ROLL_BACK]).map(|()| Cleaned::Wholly),
             Scope::Transactions => self.end_transactions().map(|()| Cleaned::Wholly),
             // Whoever releases a transaction may count on its locks being free.
@@ -283,6 +279,7 @@ impl Session for Mysql {
 
     fn forget_use(&self) {
         self.link.forget_use();
+        self.seen.possible_xa.update(|is| is && self.is_in_transaction());
         self.pdo.iter().for_each(WatchedPdo::forget_use);
     }
 
@@ -307,7 +304,7 @@ impl Session for Mysql {
     }
 
     fn trouble(&self, _handle: &Object) -> Outcome<Option<Trouble>> {
-        Ok(match self.link.has_noteworthy_error() {
+        Ok(match self.seen.read_only.get() {
             true => Some(Trouble::ReadOnly),
             false => (!self.link.is_open()).then_some(Trouble::Dead),
         })

@@ -25,7 +25,8 @@ impl Leftovers {
         }
     }
 
-    fn note_command(&mut self, command: &[u8], argument: &[u8]) {
+    fn note_command(&mut self, command: &[u8], argument: Option<&[u8]>) {
+        let (has_argument, argument) = (argument.is_some(), argument.unwrap_or_default());
         let is_any = |word: &[u8], names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes()));
         let is = |names: &[&str]| is_any(command, names);
         if is(&["EXEC", "DISCARD"]) {
@@ -38,7 +39,9 @@ impl Leftovers {
         self.user |= is(&["AUTH"]);
         self.mode |= is(&["READONLY", "READWRITE", "ASKING"]);
         self.protocol |= is(&["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE", "MONITOR", "HELLO", "RESET", "QUIT"])
-            || is(&["SYNC", "PSYNC", "REPLCONF"])
+            || is(&["UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE", "SYNC", "PSYNC", "REPLCONF"])
+            // The server refuses these, so what is noted above is untrue.
+            || (is(&["MULTI", "EXEC", "DISCARD"]) && has_argument)
             || (is(&["SCRIPT"]) && is_any(argument, &["DEBUG"]));
         if is(&["CLIENT"]) {
             let is_harmless = is_any(argument, &["ID", "INFO", "LIST", "GETNAME", "GETREDIR", "TRACKINGINFO", "HELP"])
@@ -51,14 +54,14 @@ impl Leftovers {
 }
 
 /// A command's name and its first argument.
-fn take_command<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let mut words = [&b""[..]; 2];
+fn take_command<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+    let mut words = [None; 2];
     for index in 0..take_length(bytes, b'*')? {
         let length = take_length(bytes, b'$')?;
         let word = bytes.split_off(..length.checked_add(2)?)?;
-        words.get_mut(index).into_iter().for_each(|kept| *kept = &word[..length]);
+        words.get_mut(index).into_iter().for_each(|kept| *kept = Some(&word[..length]));
     }
-    Some(words.into())
+    Some((words[0]?, words[1]))
 }
 
 fn take_length(bytes: &mut &[u8], mark: u8) -> Option<usize> {

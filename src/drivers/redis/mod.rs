@@ -256,7 +256,7 @@ impl Session for Redis {
     }
 
     fn is_out_of_step(&self) -> bool {
-        self.setup().is_some_and(|setup| setup.watch.has_failed_read())
+        self.setup().is_some_and(|setup| setup.watch.has_failed_read() || setup.watch.has_unread_bytes())
     }
 
     fn is_real(&self) -> bool {

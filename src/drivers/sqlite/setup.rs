@@ -5,10 +5,9 @@ use crate::drivers::pdo::{exec, first_value, rows};
 use crate::zend::{Object, Outcome, Text, finally};
 
 /// Those that belong to the connection, and not to the file.
-const PRAGMAS: [&str; 30] = [
+const PRAGMAS: [&str; 25] = [
     "analysis_limit",
     "automatic_index",
-    "cache_size",
     "cell_size_check",
     "checkpoint_fullfsync",
     "count_changes",
@@ -18,18 +17,14 @@ const PRAGMAS: [&str; 30] = [
     "full_column_names",
     "fullfsync",
     "ignore_check_constraints",
-    "journal_mode",
-    "journal_size_limit",
     "legacy_alter_table",
     "locking_mode",
-    "max_page_count",
     "mmap_size",
     "read_uncommitted",
     "recursive_triggers",
     "reverse_unordered_selects",
     "secure_delete",
     "short_column_names",
-    "synchronous",
     "temp_store",
     "threads",
     "trusted_schema",
@@ -39,12 +34,38 @@ const PRAGMAS: [&str; 30] = [
 ];
 const CASE_SENSITIVE_LIKE: &str = "case_sensitive_like";
 
+/// The connection has these for each of its databases. Three of them are above too, as defaults.
+const PRAGMAS_OF_A_DATABASE: [&str; 9] = [
+    "cache_size",
+    "cache_spill",
+    "journal_mode",
+    "journal_size_limit",
+    "locking_mode",
+    "max_page_count",
+    "mmap_size",
+    "secure_delete",
+    "synchronous",
+];
+
+/// How the names end of the tables that FTS and R*Tree make for themselves.
+const SHADOW_TABLES: [&str; 11] =
+    ["config", "content", "data", "docsize", "idx", "node", "parent", "rowid", "segdir", "segments", "stat"];
+
 const LIST_TEMPORARY: &str =
     "SELECT type, name, sql FROM sqlite_temp_master WHERE name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY rowid";
 
-#[derive(Clone, Default)]
+struct Pragma {
+    /// Empty, or a quoted name and a dot.
+    database: Vec<u8>,
+    name: &'static str,
+    value: String,
+}
+
+#[derive(Default)]
 pub struct Setup {
-    pragmas: Vec<(&'static str, String)>,
+    pragmas: Vec<Pragma>,
+    /// Another connection had locked the file, so some pragmas could not be read.
+    has_gaps: bool,
     /// These two are changed during a restore, and so come last.
     query_only: String,
     busy_timeout: String,
@@ -59,10 +80,13 @@ fn quoted(name: &[u8], mark: u8) -> Vec<u8> {
     [mark].into_iter().chain(doubled).chain([mark]).collect()
 }
 
-/// Empty if this SQLite lacks it, or if another connection has locked the file.
-fn read_pragma(pdo: &Object, name: &str) -> Outcome<String> {
-    let sql = if name == CASE_SENSITIVE_LIKE { "SELECT 'a' NOT LIKE 'A'".into() } else { format!("PRAGMA {name}") };
-    first_value(pdo, sql).or_else(|thrown| catch_failure(thrown).map(|_| String::new()))
+/// Empty if this SQLite lacks it. `None` if another connection has locked the file.
+fn read_pragma(pdo: &Object, database: &[u8], name: &str) -> Outcome<Option<String>> {
+    let sql = match name {
+        CASE_SENSITIVE_LIKE => "SELECT 'a' NOT LIKE 'A'".into(),
+        _ => [b"PRAGMA ", database, name.as_bytes()].concat(),
+    };
+    first_value(pdo, sql).map(Some).or_else(|thrown| catch_failure(thrown).map(|_| None))
 }
 
 fn databases(pdo: &Object) -> Outcome<Vec<(Vec<u8>, Vec<u8>)>> {
@@ -72,17 +96,29 @@ fn databases(pdo: &Object) -> Outcome<Vec<(Vec<u8>, Vec<u8>)>> {
 
 impl Setup {
     pub fn learn(pdo: &Object) -> Outcome<Self> {
-        let busy_timeout = read_pragma(pdo, "busy_timeout")?;
+        let read = |name| read_pragma(pdo, b"", name).map(Option::unwrap_or_default);
+        let mut setup =
+            Self { busy_timeout: read("busy_timeout")?, query_only: read("query_only")?, ..Self::default() };
         // Opening must not wait for a lock. If the schema cannot be read, the set-up has not used it either.
         exec(pdo, "PRAGMA busy_timeout = 0")?;
-        let mut setup = Self { busy_timeout, query_only: read_pragma(pdo, "query_only")?, ..Self::default() };
-        let learnt = PRAGMAS.into_iter().try_for_each(|name| {
-            setup.pragmas.extend(Some((name, read_pragma(pdo, name)?)).filter(|(_, value)| !value.is_empty()));
-            Ok(())
-        });
-        let learnt = learnt.and_then(|()| forgive(databases(pdo).map(|found| setup.databases = found)));
-        let learnt = learnt.and_then(|_| forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql)));
+        let learnt = forgive(databases(pdo).map(|found| setup.databases = found));
+        let learnt = learnt.and_then(|is_listed| setup.learn_pragmas(pdo, is_listed));
+        let learnt = learnt.and_then(|()| forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql)));
         finally(learnt, || exec(pdo, format!("PRAGMA busy_timeout = {}", setup.busy_timeout))).map(|_| setup)
+    }
+
+    fn learn_pragmas(&mut self, pdo: &Object, knows_databases: bool) -> Outcome {
+        let prefixes = self.databases.iter().map(|(name, _)| [&quoted(name, b'"')[..], b"."].concat());
+        let of_databases = prefixes.flat_map(|prefix| PRAGMAS_OF_A_DATABASE.map(|name| (prefix.clone(), name)));
+        self.has_gaps = !knows_databases;
+        for (database, name) in PRAGMAS.map(|name| (Vec::new(), name)).into_iter().chain(of_databases) {
+            match read_pragma(pdo, &database, name)? {
+                Some(value) if value.is_empty() => {}
+                Some(value) => self.pragmas.push(Pragma { database, name, value }),
+                None => self.has_gaps = true,
+            }
+        }
+        Ok(())
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -94,7 +130,7 @@ impl Setup {
         !self.temporary.is_empty()
     }
 
-    /// False if an attached database in memory has been detached, and so is lost.
+    /// False if the set-up is not wholly known, or if an attached database in memory has been detached, and so is lost.
     pub fn restore(&self, pdo: &Object) -> Outcome<bool> {
         exec(pdo, "PRAGMA query_only = 0; PRAGMA foreign_keys = 0; PRAGMA busy_timeout = 0")?;
         // Triggers go first, so that none fires. A virtual table takes its own tables along.
@@ -103,7 +139,7 @@ impl Setup {
         for [kind, name, _] in objects {
             exec(pdo, [b"DROP ", kind.as_bytes(), b" IF EXISTS temp.", &quoted(name.as_bytes(), b'"')].concat())?;
         }
-        let is_whole = self.restore_databases(pdo)?;
+        let is_whole = self.restore_databases(pdo)? && !self.has_gaps;
         self.restore_pragmas(pdo)?;
         if self.has_temporary_objects() {
             // Rows come table by table, whatever refers to what.
@@ -127,15 +163,18 @@ impl Setup {
     }
 
     fn restore_pragmas(&self, pdo: &Object) -> Outcome {
-        for (name, value) in &self.pragmas {
-            let present = read_pragma(pdo, name)?;
-            // Write-ahead logging is the file's, and so a change to the database like any other.
-            if present != *value && present != "wal" && value != "wal" {
-                exec(pdo, format!("PRAGMA {name} = {value}"))?;
+        for Pragma { database, name, value } in &self.pragmas {
+            let present = read_pragma(pdo, database, name)?.unwrap_or_default();
+            // Write-ahead logging is the file's, so turning it on is a change to the database like any other.
+            if present == *value || present == "wal" {
+                continue;
             }
-            if *name == "locking_mode" && present != *value {
-                // The lock goes only at the next use of the file.
-                exec(pdo, "SELECT count(*) FROM sqlite_master")?;
+            exec(pdo, [b"PRAGMA ", &database[..], format!("{name} = {value}").as_bytes()].concat())?;
+            if *name == "locking_mode" {
+                // A lock goes only at the next use of its file.
+                for (database, _) in &self.databases {
+                    exec(pdo, [b"SELECT count(*) FROM ", &quoted(database, b'"')[..], b".sqlite_master"].concat())?;
+                }
             }
         }
         Ok(())
@@ -147,7 +186,8 @@ fn dump_temporary(pdo: &Object) -> Outcome<Vec<u8>> {
     let mut objects = rows::<3>(pdo, LIST_TEMPORARY)?;
     objects.sort_by_key(|[kind, ..]| kind.as_bytes() == b"trigger");
     for [kind, name, sql] in objects {
-        if virtual_tables.iter().any(|prefix| name.as_bytes().starts_with(prefix)) {
+        let mut endings = virtual_tables.iter().filter_map(|prefix| name.as_bytes().strip_prefix(&prefix[..]));
+        if kind.as_bytes() == b"table" && endings.any(|ending| SHADOW_TABLES.iter().any(|it| it.as_bytes() == ending)) {
             continue;
         }
         // SQLite stores each statement without its `TEMP`.
@@ -170,7 +210,9 @@ fn dump_temporary(pdo: &Object) -> Outcome<Vec<u8>> {
 fn dump_rows(pdo: &Object, table: &Text) -> Outcome<Vec<u8>> {
     let table = quoted(table.as_bytes(), b'"');
     let columns = rows::<2>(pdo, [b"PRAGMA temp.table_info(", &table[..], b")"].concat())?;
-    let columns: Vec<_> = columns.iter().map(|[_, name]| quoted(name.as_bytes(), b'"')).collect();
+    let has_row_id = forgive(exec(pdo, [b"SELECT _rowid_ FROM temp.", &table[..], b" LIMIT 0"].concat()))?;
+    let columns = columns.iter().map(|[_, name]| quoted(name.as_bytes(), b'"'));
+    let columns: Vec<_> = columns.chain(has_row_id.then(|| b"_rowid_".into())).collect();
     let literals: Vec<_> = columns.iter().map(|column| [b"quote(", &column[..], b")"].concat()).collect();
     let values =
         rows::<1>(pdo, [b"SELECT ", &literals.join(&b" || ',' || "[..])[..], b" FROM temp.", &table].concat())?;

@@ -396,6 +396,11 @@ impl Closing<'_> {
         self.link.look(|connection, _| connection.thread_id)
     }
 
+    /// The server's flags, as of its last answer that was no error.
+    pub fn server_status(&self) -> u32 {
+        self.link.look(|connection, _| connection.upsert_status_impl.server_status)
+    }
+
     /// `None` if a result is unread, or the connection is lost.
     pub fn take_stream(&mut self) -> Option<Stream> {
         self.link.look(|connection, _| connection.state.state == CONN_READY).then(|| self.link.take_stream())?

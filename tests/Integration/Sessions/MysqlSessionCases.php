@@ -88,11 +88,14 @@ abstract class MysqlSessionCases extends ServerSessionCases
     public function testAPreparedXaTransactionCanBeCommittedByAnotherSession(): void
     {
         $admin = new PDO(self::server()->address());
-        foreach ([null, fn () => null] as $onReset) {
+        $admin->exec("DROP PROCEDURE IF EXISTS shop.keep; CREATE PROCEDURE shop.keep() BEGIN
+            XA START 'kept'; INSERT INTO u VALUES (71); XA END 'kept'; XA PREPARE 'kept'; END");
+        $statements = "XA START 'kept'; INSERT INTO u VALUES (71); XA END 'kept'; xa/* both */prepare 'kept'";
+        foreach ([[$statements, null], [$statements, fn () => null], ['CALL keep()', null]] as [$sql, $onReset]) {
             $pool = (static::CONNECTION)::pool(fn () => $this->connect('shop'), compact('onReset'), new PhpStack());
             $pool->setLogger($this->log);
             $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
-            $run("XA START 'kept'; INSERT INTO u VALUES (71); XA END 'kept'; xa\n  prepare 'kept'");
+            $run($sql);
             Eventually::holds(fn () => self::attempt(fn () => $admin->exec("XA COMMIT 'kept'")) === 0);
             $run('INSERT INTO u VALUES (72)');
 
@@ -105,7 +108,7 @@ abstract class MysqlSessionCases extends ServerSessionCases
     {
         $records = [
             'SET profiling = 1' => 'SHOW PROFILES',
-            "SET @n = 1, OPTIMIZER_TRACE = 'enabled=on'" => 'SELECT 1 FROM information_schema.optimizer_trace',
+            "/**/ SET @n = 1, OPTIMIZER_TRACE='enabled=on'" => 'SELECT 1 FROM information_schema.optimizer_trace',
         ];
         foreach ($records as $start => $read) {
             $pool = (static::CONNECTION)::pool(fn () => $this->connect('shop'), [], new PhpStack());
@@ -116,5 +119,19 @@ abstract class MysqlSessionCases extends ServerSessionCases
 
             self::assertSame([], $run($read), $start);
         }
+    }
+
+    public function testAProfileThatTheSetUpBeginsIsNotPassedOn(): void
+    {
+        $open = function () {
+            self::apply('SET profiling = 1', $handle = $this->connect('shop'));
+
+            return $handle;
+        };
+        $pool = (static::CONNECTION)::pool($open, [], new PhpStack());
+        $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+        $run("SELECT 'a secret'");
+
+        self::assertStringNotContainsString('a secret', json_encode($run('SHOW PROFILES')));
     }
 }

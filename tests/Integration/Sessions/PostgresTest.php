@@ -86,4 +86,13 @@ class PostgresTest extends ServerSessionCases
         self::assertSame([['OK']], $run("SELECT dblink_connect('remote', $login)"));
         self::assertSame([[null]], $run('SELECT dblink_get_connections()'));
     }
+
+    public function testABackupThatABorrowerBeganEnds(): void
+    {
+        self::skipUnless(!$this instanceof PgBouncerTest, 'PgBouncer keeps a session that its client has closed');
+        $pool = PdoConnection::pool($this->open(...), [], new PhpStack());
+        $begin = fn ($db) => count(self::apply("SELECT pg_backup_start('', true)", $db->get()));
+
+        self::assertSame([1, 1], [$pool->withConnection($begin), $pool->withConnection($begin)]);
+    }
 }

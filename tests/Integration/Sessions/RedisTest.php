@@ -86,10 +86,22 @@ final class RedisTest extends ServerSessionCases
     public function testAModeThatCannotBeUndoneCostsTheConnection(): void
     {
         $pool = $this->newPool();
-        foreach ([['CLIENT', 'TRACKING', 'ON'], ['CLIENT', 'NO-EVICT', 'ON'], ['RESET'], ['MONITOR']] as $command) {
-            $pool->withConnection(fn ($db) => $db->get()->rawCommand(...$command));
+        $commands = ['CLIENT TRACKING ON', 'CLIENT NO-EVICT ON', 'RESET', 'MONITOR', 'UNSUBSCRIBE a b', 'DISCARD x'];
+        foreach ($commands as $command) {
+            $pool->withConnection(fn ($db) => $db->get()->rawCommand(...explode(' ', $command)));
             self::assertCounts(0, 0, $pool);
         }
+    }
+
+    public function testTheRestOfAReplyThatPhpredisLeftReachesNobody(): void
+    {
+        $pool = $this->newPool();
+        $pool->withConnection(function ($db) {
+            $db->get()->set('text', 'mine');
+            $db->get()->hScan('text', $cursor);
+        });
+
+        self::assertSame('mine', $pool->withConnection(fn ($db) => $db->get()->get('text')));
     }
 
     private function connect(): Redis
