@@ -47,7 +47,7 @@ pub struct Mysqlnd {
 struct Hooks {
     methods: st_mysqlnd_error_info_methods,
     own_methods: *mut st_mysqlnd_error_info_methods,
-    own_send_command: func_mysqlnd_protocol_payload_decoder_factory__send_command,
+    own_send_command: SendCommand,
     observer: Rc<dyn Observer>,
     was_used: Cell<bool>,
 }
@@ -107,7 +107,7 @@ impl Mysqlnd {
             let hooks = NonNull::from(Box::leak(Box::new(Hooks {
                 methods: st_mysqlnd_error_info_methods { set_client_error: Some(hook), ..*own_methods },
                 own_methods,
-                own_send_command: (*protocol).m.send_command.replace(note_command),
+                own_send_command: (*protocol).m.send_command.replace(note_command::<Hooks>),
                 observer,
                 was_used: Cell::new(false),
             })));
@@ -372,17 +372,27 @@ unsafe extern "C" fn note_error(
     }
 }
 
-/// Empty for a command that has none.
-///
-/// # Safety
-/// The arguments are those of `send_command`, which is still under way.
-pub(super) unsafe fn sql_of<'a>(command: php_mysqlnd_server_command, text: *const u8, length: usize) -> &'a [u8] {
-    let is_sql = matches!(command, COM_QUERY | COM_STMT_PREPARE) && !text.is_null();
-    // SAFETY: as the caller promises.
-    if is_sql { unsafe { std::slice::from_raw_parts(text, length) } } else { &[] }
+pub(super) type SendCommand = func_mysqlnd_protocol_payload_decoder_factory__send_command;
+
+pub(super) trait CommandHook {
+    /// Returns the method that is to send the command. `sql` is empty if it has none.
+    ///
+    /// # Safety
+    /// The connection is live, and has this hook.
+    unsafe fn note(connection: *mut MYSQLND_CONN_DATA, command: php_mysqlnd_server_command, sql: &[u8]) -> SendCommand;
 }
 
-unsafe extern "C" fn note_command(
+impl CommandHook for Hooks {
+    unsafe fn note(connection: *mut MYSQLND_CONN_DATA, command: php_mysqlnd_server_command, sql: &[u8]) -> SendCommand {
+        // SAFETY: only a watched connection has this hook. Another task can end the watch only once mysqlnd runs.
+        let hooks = unsafe { &*(*connection).error_info_impl.m.cast::<Self>() };
+        hooks.was_used.update(|was_used| was_used || command != COM_STMT_CLOSE);
+        contain_panic(|| hooks.observer.note_sql(sql));
+        hooks.own_send_command
+    }
+}
+
+pub(super) unsafe extern "C" fn note_command<H: CommandHook>(
     protocol: *mut MYSQLND_PROTOCOL_PAYLOAD_DECODER_FACTORY,
     command: php_mysqlnd_server_command,
     argument: *const zend_uchar,
@@ -395,13 +405,11 @@ unsafe extern "C" fn note_command(
     close: func_mysqlnd_conn_data__send_close,
     closed: *mut c_void,
 ) -> enum_func_status {
-    // SAFETY: only a watched connection has this method. The hooks are not used once mysqlnd runs,
-    // because another task may then end the watch.
+    // SAFETY: the arguments are the caller's own, and for these commands the argument is text of that length.
     unsafe {
-        let hooks = &*(*(*protocol).conn).error_info_impl.m.cast::<Hooks>();
-        hooks.was_used.update(|was_used| was_used || command != COM_STMT_CLOSE);
-        contain_panic(|| hooks.observer.note_sql(sql_of(command, argument, length)));
-        let send = hooks.own_send_command;
+        let is_sql = matches!(command, COM_QUERY | COM_STMT_PREPARE) && !argument.is_null();
+        let sql = if is_sql { std::slice::from_raw_parts(argument, length) } else { &[] };
+        let send = H::note((*protocol).conn, command, sql);
         send.map_or(FAIL, |send| {
             send(protocol, command, argument, length, is_silent, state, errors, status, stats, close, closed)
         })

@@ -1,6 +1,6 @@
 //! Takes the place of the methods with which mysqlnd opens and closes its connections, for PDO and mysqli alike.
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_uint};
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
@@ -10,7 +10,7 @@ use crate::os::{library, symbols};
 use crate::zend::entry::contain_panic;
 use crate::zend::error::c_string;
 use crate::zend::generated::*;
-use crate::zend::mysqlnd::{bytes_of, call, sql_of};
+use crate::zend::mysqlnd::{CommandHook, SendCommand, bytes_of, call, note_command};
 use crate::zend::strict::silently;
 use crate::zend::text::copy_of;
 use crate::zend::{ClientId, stream};
@@ -36,7 +36,7 @@ pub trait Hooks {
 struct Own {
     connection: st_mysqlnd_conn_data_methods,
     errors: st_mysqlnd_error_info_methods,
-    send_command: func_mysqlnd_protocol_payload_decoder_factory__send_command,
+    send_command: SendCommand,
     tables: &'static st_mysqlnd_plugin_methods_xetters,
     allocator: &'static st_mysqlnd_allocator_methods,
 }
@@ -65,7 +65,7 @@ pub fn install<H: Hooks>() -> Result<(), String> {
         }
         let send_command = (*protocol).send_command;
         if OWN.set(Own { connection: *connection, errors: *errors, send_command, tables, allocator }).is_ok() {
-            (*protocol).send_command = Some(note_command::<H>);
+            (*protocol).send_command = Some(note_command::<NotingSql<H>>);
             (*errors).set_client_error = Some(set_error::<H>);
             (*connection).change_user = Some(change_user::<H>);
             (*connection).send_close = Some(send_close::<H>);
@@ -116,25 +116,12 @@ unsafe extern "C" fn change_user<H: Hooks>(
     }
 }
 
-unsafe extern "C" fn note_command<H: Hooks>(
-    protocol: *mut MYSQLND_PROTOCOL_PAYLOAD_DECODER_FACTORY,
-    command: php_mysqlnd_server_command,
-    argument: *const zend_uchar,
-    length: usize,
-    is_silent: bool,
-    state: *mut MYSQLND_CONNECTION_STATE,
-    errors: *mut MYSQLND_ERROR_INFO,
-    status: *mut MYSQLND_UPSERT_STATUS,
-    stats: *mut MYSQLND_STATS,
-    close: func_mysqlnd_conn_data__send_close,
-    closed: *mut c_void,
-) -> enum_func_status {
-    // SAFETY: the arguments are the caller's own.
-    unsafe {
-        contain_panic(|| H::note_sql(ClientId::of((*protocol).conn), sql_of(command, argument, length)));
-        own().send_command.map_or(FAIL, |send| {
-            send(protocol, command, argument, length, is_silent, state, errors, status, stats, close, closed)
-        })
+struct NotingSql<H>(std::marker::PhantomData<H>);
+
+impl<H: Hooks> CommandHook for NotingSql<H> {
+    unsafe fn note(connection: *mut MYSQLND_CONN_DATA, _: php_mysqlnd_server_command, sql: &[u8]) -> SendCommand {
+        contain_panic(|| H::note_sql(ClientId::of(connection), sql));
+        own().send_command
     }
 }
 
