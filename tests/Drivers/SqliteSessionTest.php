@@ -122,9 +122,9 @@ final class SqliteSessionTest extends CleanSessionCases
 
     public function testNoPragmaPassesOnInAConnectionThatWasOpenedWhileItsFileWasLocked(): void
     {
-        $run = $this->runnerOn('SELECT 1');
+        $run = $this->runnerOn('PRAGMA foreign_keys = 1');
         ($writer = $this->open())->exec('BEGIN EXCLUSIVE');
-        $run('SELECT 1');
+        $run('PRAGMA foreign_keys');
         $writer->exec('COMMIT');
         $run('PRAGMA journal_mode = OFF');
 

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::setup::Setup;
+use super::setup::{Setup, without_waiting};
 use super::transactions::Transactions;
 use crate::drivers::attributes::WatchedPdo;
 use crate::drivers::errors::catch_failure;
@@ -62,11 +62,13 @@ fn is_stepping(pdo: &Object) -> Outcome<bool> {
     })
 }
 
-/// PDO does not report the attribute, but an unknown collation has an extended code.
-fn has_extended_codes(pdo: &Object) -> Outcome<bool> {
+/// PDO does not report the attribute, but an unknown collation has an extended code. `None` if a lock hides that.
+fn has_extended_codes(pdo: &Object) -> Outcome<Option<bool>> {
+    const SQLITE_ERROR: i64 = 1;
     in_error_mode(pdo, ERRMODE_SILENT, || {
         pdo.call_strictly(c"exec", &["SELECT 'a' < 'b' COLLATE windwalker_pool".into()])?;
-        Ok(pdo.call_named(c"errorinfo", &[])?.entries().nth(1).and_then(|(_, code)| code.as_int()) > Some(0xff))
+        let code = pdo.call_named(c"errorinfo", &[])?.entries().nth(1).and_then(|(_, code)| code.as_int());
+        Ok(code.filter(|code| code & 0xff == SQLITE_ERROR).map(|code| code != SQLITE_ERROR))
     })
 }
 
@@ -119,7 +121,8 @@ impl Session for Sqlite {
 
     fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
         self.setup.replace(Rc::new(throwing(handle, || Setup::learn(handle))?));
-        let probed = vec![(ATTR_EXTENDED_RESULT_CODES, i64::from(has_extended_codes(handle)?).into())];
+        let is_extended = throwing(handle, || without_waiting(handle, || has_extended_codes(handle)))?;
+        let probed = Vec::from_iter(is_extended.map(|is| (ATTR_EXTENDED_RESULT_CODES, i64::from(is).into())));
         self.pdo.save_attributes(handle, if cfg!(php85) { &[ATTR_TRANSACTION_MODE] } else { &[] }, probed)?;
         self.pdo.watch.forget_error();
         self.callbacks.set(self.pdo.watch.callbacks());

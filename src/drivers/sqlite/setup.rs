@@ -94,17 +94,25 @@ fn databases(pdo: &Object) -> Outcome<Vec<(Vec<u8>, Vec<u8>)>> {
     Ok(listed.map(|[_, name, file]| (name.as_bytes().into(), file.as_bytes().into())).collect())
 }
 
+/// Opening a connection must not wait for another's lock.
+pub fn without_waiting<T>(pdo: &Object, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    let timeout = first_value(pdo, "PRAGMA busy_timeout")?;
+    exec(pdo, "PRAGMA busy_timeout = 0")?;
+    finally(work(), || exec(pdo, format!("PRAGMA busy_timeout = {timeout}")))
+}
+
 impl Setup {
     pub fn learn(pdo: &Object) -> Outcome<Self> {
         let read = |name| read_pragma(pdo, b"", name).map(Option::unwrap_or_default);
         let mut setup =
             Self { busy_timeout: read("busy_timeout")?, query_only: read("query_only")?, ..Self::default() };
-        // Opening must not wait for a lock. If the schema cannot be read, the set-up has not used it either.
-        exec(pdo, "PRAGMA busy_timeout = 0")?;
-        let learnt = forgive(databases(pdo).map(|found| setup.databases = found));
-        let learnt = learnt.and_then(|is_listed| setup.learn_pragmas(pdo, is_listed));
-        let learnt = learnt.and_then(|()| forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql)));
-        finally(learnt, || exec(pdo, format!("PRAGMA busy_timeout = {}", setup.busy_timeout))).map(|_| setup)
+        // If the schema cannot be read, the set-up has not used it either.
+        without_waiting(pdo, || {
+            let knows_databases = forgive(databases(pdo).map(|found| setup.databases = found))?;
+            setup.learn_pragmas(pdo, knows_databases)?;
+            forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql))
+        })?;
+        Ok(setup)
     }
 
     fn learn_pragmas(&mut self, pdo: &Object, knows_databases: bool) -> Outcome {
