@@ -56,6 +56,7 @@ impl<T> WaitQueue<T> {
         self.granted.into()
     }
 
+    #[inline(always)]
     pub fn join(&mut self, task: T, want: Want, deadline: Nanos) -> Key {
         let key = self.waiters.insert(Waiter { task, place: None, deadline: None, is_parked: false, verdict: None });
         let waiter = self.waiters.get_mut(key).expect("just inserted");
@@ -125,7 +126,7 @@ impl<T> WaitQueue<T> {
     }
 
     /// A grant lapses here: use it at once, or pass it on.
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, key: Key) -> Option<(Verdict, T)> {
         if self.waiters.get(key)?.verdict.is_none() {
             self.decide(key, Verdict::Cancelled);

@@ -15,7 +15,7 @@ pub const TIMER_GRAIN: f64 = 0.001;
 
 #[inline(always)]
 pub fn current_coroutine() -> Outcome<Option<Value>> {
-    Ok(Some(COROUTINE.call_named(c"getcid", &[])?).filter(|id| id.as_int() > Some(0)))
+    Ok(Some(COROUTINE.call_directly(c"getcid", None)?).filter(|id| id.as_int() > Some(0)))
 }
 
 pub fn is_in_coroutine() -> Outcome<bool> {
@@ -40,8 +40,15 @@ pub fn sleep(seconds: f64) -> Outcome<bool> {
 }
 
 /// False if the coroutine was cancelled.
+#[inline(always)]
 pub fn suspend() -> Outcome<bool> {
-    Ok(COROUTINE.call_named(c"yield", &[])?.as_bool() != Some(false))
+    Ok(COROUTINE.call_directly(c"yield", None)?.as_bool() != Some(false))
+}
+
+/// Runs that coroutine until it next yields.
+#[inline(always)]
+pub fn resume(id: i64) -> Outcome {
+    COROUTINE.call_directly(c"resume", Some(id)).map(drop)
 }
 
 /// Runs `task` at once, in a new coroutine. False if Swoole has none to spare.

@@ -9,7 +9,7 @@ use crate::engine::Key;
 use crate::exceptions::report_uncaught;
 use crate::os::fork;
 use crate::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
-use crate::runtime::coroutine::{TIMER_GRAIN, is_in_coroutine, spawn};
+use crate::runtime::coroutine::{TIMER_GRAIN, is_in_coroutine, resume, spawn};
 use crate::zend::{Callback, Object, Outcome, Value, finally, for_all, frames, request};
 
 pub fn is_open_swoole(stack: &NativeStack) -> bool {
@@ -76,17 +76,18 @@ pub fn may_resume_at_once(stack: &NativeStack) -> bool {
         && frames::can_switch_fibers()
 }
 
+#[inline(always)]
 pub fn resume_at_once(stack: &NativeStack, waiter: Key) -> Outcome {
     // The call may have been refused, and that must strand nobody.
     resume_now(stack, waiter).or_else(|thrown| finally(Err(thrown), || resume_coroutine(stack, waiter)))
 }
 
+#[inline(always)]
 fn resume_now(stack: &NativeStack, waiter: Key) -> Outcome {
-    let (Some(id), is_resuming) = (stack.parked_task(waiter), &stack.data().swoole.is_resuming) else {
-        return Ok(());
-    };
+    let Some(id) = stack.data().queue.borrow().parked_task(waiter).and_then(Value::as_int) else { return Ok(()) };
+    let is_resuming = &stack.data().swoole.is_resuming;
     let was_resuming = is_resuming.replace(true);
-    let resumed = COROUTINE.call_named(c"resume", &[id]).map(drop);
+    let resumed = resume(id);
     is_resuming.set(was_resuming);
     resumed
 }

@@ -8,6 +8,7 @@ use crate::zend::declare::FIBER;
 use crate::zend::{Callback, Outcome, Value, frames};
 
 /// What will wake the caller, or `None` outside a coroutine. This runs PHP code.
+#[inline(always)]
 pub fn current_task(stack: &NativeStack) -> Outcome<Option<Value>> {
     match stack.flavour() {
         Flavour::Swoole => coroutine::current_coroutine(),

@@ -10,6 +10,7 @@ use crate::zend::{Outcome, Value, finally};
 
 /// Joins the queue, runs `joined`, and suspends until there is a verdict. A grant lapses when this
 /// returns: use it at once, or pass it on. A throw can also leave a grant to pass on.
+#[inline(always)]
 pub fn wait(
     stack: &NativeStack,
     task: &Value,
@@ -22,14 +23,17 @@ pub fn wait(
     let has_own_timer = deadline != NEVER && !stack.keeps_real_time();
     let waiter = queue.borrow_mut().join(task.clone(), want, if has_own_timer { NEVER } else { deadline });
     let mut timer = None;
-    let parked = joined(waiter).and_then(|()| {
+    let prepared = joined(waiter).and_then(|()| {
         if has_own_timer {
             let time_out = stack.callback(move |stack| waking::wake(stack, waiter, Verdict::TimedOut))?;
             timer = Some(fiber::delay_on_scheduler(stack, seconds_between(clock::monotonic(), deadline), time_out)?);
         }
-        alarm::set_alarm(stack)?;
-        park(stack, task, waiter)
+        alarm::set_alarm(stack)
     });
+    let parked = match prepared {
+        Ok(()) => park(stack, task, waiter),
+        Err(thrown) => Err(thrown),
+    };
     queue.borrow_mut().unpark(waiter);
     let parked = finally(parked, || timer.map_or(Ok(()), |timer| fiber::cancel_on_scheduler(stack, timer)));
     let parked = finally(parked, || alarm::stop_if_unused(stack));
@@ -39,7 +43,7 @@ pub fn wait(
 }
 
 /// False if the task was cancelled.
-#[inline]
+#[inline(always)]
 fn park(stack: &NativeStack, task: &Value, waiter: Key) -> Outcome<bool> {
     let scheduler = (stack.flavour() == Flavour::Fiber).then(|| stack.scheduler()).transpose()?;
     if !stack.data().queue.borrow_mut().park(waiter) {

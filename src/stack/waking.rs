@@ -35,6 +35,7 @@ pub fn grant_first(stack: &NativeStack) -> Outcome<bool> {
 }
 
 /// As [`grant_first`], but on Swoole the waiter may run before this returns.
+#[inline(always)]
 pub fn hand_over(stack: &NativeStack) -> Outcome {
     let first = stack.data().queue.borrow().first();
     match first.filter(|_| stack.flavour() == Flavour::Swoole && swoole::may_resume_at_once(stack)) {

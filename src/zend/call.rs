@@ -80,19 +80,19 @@ impl ClassRef {
         found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, signature.name))
     }
 
-    pub(super) fn method_named(self, name: &'static CStr) -> Outcome<*mut zend_function> {
+    pub(super) fn find_named(self, name: &CStr) -> Option<*mut zend_function> {
         // SAFETY: the class is live, and the table holds functions.
-        let find = || NonNull::new(unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }?);
-        let found = request::state().memo.get(self.as_ptr(), name.as_ptr(), find);
+        unsafe { function_in(&raw const (*self.as_ptr()).function_table, name) }
+    }
+
+    pub(super) fn method_named(self, name: &'static CStr) -> Outcome<*mut zend_function> {
+        let found = request::state().memo.get(self.as_ptr(), name.as_ptr(), || NonNull::new(self.find_named(name)?));
         found.map(NonNull::as_ptr).ok_or_else(|| undefined(self, name))
     }
 
     pub fn has_userland_method(self, name: &CStr) -> bool {
-        // SAFETY: the class is live, and the table holds its functions.
-        unsafe {
-            let found = function_in(&raw const (*self.as_ptr()).function_table, name);
-            found.is_some_and(|function| u32::from((*function).type_) != sys::ZEND_INTERNAL_FUNCTION)
-        }
+        // SAFETY: a method lives as long as its class.
+        self.find_named(name).is_some_and(|found| u32::from(unsafe { (*found).type_ }) != sys::ZEND_INTERNAL_FUNCTION)
     }
 
     /// Calls a static method. `name` is in lower case.

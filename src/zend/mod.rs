@@ -16,6 +16,7 @@ mod client;
 pub mod clock;
 mod coroutine_body;
 pub mod declare;
+mod direct;
 mod dynamic;
 mod entry;
 mod enums;
