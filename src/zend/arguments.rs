@@ -8,8 +8,6 @@ use super::{ClassRef, Frame, Object, Outcome, Thrown, Value, check};
 /// Arguments that fit their signature.
 pub struct Args(Frame);
 
-pub(super) const FIRST_ARGUMENT: usize = super::generated::VALUE_OF_ZEND_CALL_FRAME_SLOT as usize;
-
 impl Args {
     #[inline(always)]
     pub(super) fn checked(frame: Frame, signature: &'static Signature) -> Outcome<Self> {
@@ -38,7 +36,7 @@ impl Args {
     #[inline]
     fn first(&self) -> *mut Raw {
         // SAFETY: the arguments start at the end of the frame, in the same allocation.
-        unsafe { self.0.0.cast::<Raw>().add(FIRST_ARGUMENT) }
+        unsafe { self.0.0.cast::<Raw>().add(sys::FIRST_ARGUMENT) }
     }
 
     /// The positional arguments.
@@ -52,7 +50,7 @@ impl Args {
 
     /// The named arguments that a variadic parameter collected, as an array or null.
     pub fn extra_named(&self) -> Value {
-        if self.0.receiver().type_info & sys::CALL_HAS_EXTRA_NAMED_PARAMS == 0 {
+        if self.0.receiver().type_info & sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS == 0 {
             return Value::NULL;
         }
         // SAFETY: the flag says that the frame has this array, and the copy is ours.

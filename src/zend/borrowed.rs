@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::ops::Deref;
 use std::{ptr, slice};
 
+use super::array::walk;
 use super::sys::{self, HashTable, Raw, zend_object};
 use super::{Object, Trace, Tracer, request};
 
@@ -83,7 +84,7 @@ impl Search {
             match kind {
                 sys::IS_REFERENCE => self.note((&raw const (*counted.cast::<sys::zend_reference>()).val).cast()),
                 sys::IS_ARRAY => self.look_into_table(counted.cast()),
-                _ if (*counted).flags & sys::OBJ_FREE_CALLED != 0 => {}
+                _ if (*counted).flags & sys::IS_OBJ_FREE_CALLED != 0 => {}
                 _ => {
                     let (object, mut list, mut length) = (counted.cast::<zend_object>(), ptr::null_mut(), 0 as c_int);
                     let Some(get_gc) = (*(*object).handlers).get_gc else { return };
@@ -100,18 +101,8 @@ impl Search {
     /// # Safety
     /// `table` is null or live.
     unsafe fn look_into_table(&mut self, table: *mut HashTable) {
-        let mut position = 0;
-        while !table.is_null() && self.seen <= MOST_VALUES {
-            // SAFETY: the engine checks the position, and returns null past the end.
-            unsafe {
-                let value = sys::zend_hash_get_current_data_ex(table, &raw mut position);
-                if value.is_null() {
-                    return;
-                }
-                self.note(value.cast());
-                sys::zend_hash_move_forward_ex(table, &raw mut position);
-            }
-        }
+        // SAFETY: as the caller promises, and no PHP code runs.
+        unsafe { walk(table).take(MOST_VALUES + 1).for_each(|(value, _)| self.note(value)) }
     }
 
     /// # Safety

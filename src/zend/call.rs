@@ -189,7 +189,7 @@ unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut 
     // SAFETY: the caller passes a live table of functions.
     unsafe {
         let found = sys::zend_hash_str_find(table, name.as_ptr(), name.count_bytes());
-        Some(found.cast::<sys::Raw>().as_ref()?.payload.counted.cast())
+        Some(found.as_ref()?.payload.counted.cast())
     }
 }
 
@@ -216,14 +216,14 @@ pub(super) unsafe fn invoke(
 #[inline(always)]
 unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
     let mut result = Value::UNDEFINED;
-    let mut call = sys::CallInfo {
-        size: size_of::<sys::CallInfo>(),
-        callable: Value::UNDEFINED.into_raw(),
-        result: result.as_mut_ptr(),
-        arguments: arguments.as_ptr().cast(),
+    let mut call = sys::zend_fcall_info {
+        size: size_of::<sys::zend_fcall_info>(),
+        function_name: Value::UNDEFINED.into_raw(),
+        retval: result.as_mut_ptr(),
+        params: arguments.as_ptr().cast_mut().cast(),
         object: target.object,
-        argument_count: arguments.len() as u32,
-        named_arguments: named.map_or(ptr::null_mut(), Array::as_ptr),
+        param_count: arguments.len() as u32,
+        named_params: named.map_or(ptr::null_mut(), Array::as_ptr),
     };
     if request::begin_call() > frames::MAX_NESTING {
         frames::refuse_deep_nesting();

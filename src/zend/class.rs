@@ -49,7 +49,7 @@ impl ClassRef {
         unsafe {
             let parent = |class: &Self| NonNull::new((*class.as_ptr()).__bindgen_anon_1.parent).map(Self);
             let root = std::iter::successors(Some(self), parent).last().unwrap_or(self);
-            (*root.as_ptr()).type_ as u32 == sys::INTERNAL_CLASS && root.name().as_bytes() == name.as_bytes()
+            (*root.as_ptr()).type_ as u32 == sys::ZEND_INTERNAL_CLASS && root.name().as_bytes() == name.as_bytes()
         }
     }
 
@@ -71,7 +71,7 @@ impl ClassRef {
 
     pub(super) fn can_be_thrown(self) -> bool {
         let has_no_objects =
-            sys::ZEND_ACC_INTERFACE | sys::ZEND_ACC_IMPLICIT_ABSTRACT_CLASS | sys::ACC_EXPLICIT_ABSTRACT_CLASS;
+            sys::ZEND_ACC_INTERFACE | sys::ZEND_ACC_IMPLICIT_ABSTRACT_CLASS | sys::ZEND_ACC_EXPLICIT_ABSTRACT_CLASS;
         // SAFETY: the class is live.
         let flags = unsafe { (*self.as_ptr()).ce_flags };
         flags & has_no_objects == 0 && THROWABLE.loaded().is_some_and(|throwable| self.is_a(throwable))
@@ -164,7 +164,7 @@ impl Class {
 
     #[inline]
     fn remembered(&self) -> Option<ClassRef> {
-        let find = || self.look_up(sys::FETCH_CLASS_NO_AUTOLOAD).map(|class| class.0);
+        let find = || self.look_up(sys::ZEND_FETCH_CLASS_NO_AUTOLOAD).map(|class| class.0);
         request::state().memo.get(self, std::ptr::null::<()>(), find).map(ClassRef)
     }
 

@@ -111,7 +111,7 @@ impl Signature {
 
     /// A subclass that declares another return type gets a deprecation, not a fatal error.
     pub const fn tentative(mut self) -> Self {
-        self.returns.mask |= sys::TYPE_IS_TENTATIVE;
+        self.returns.mask |= sys::_ZEND_IS_TENTATIVE_BIT;
         self
     }
 

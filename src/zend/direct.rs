@@ -6,7 +6,6 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use super::arguments::FIRST_ARGUMENT;
 use super::declare::Class;
 use super::sys::{self, Raw, zend_execute_data, zend_function};
 use super::{Outcome, Value, check, request};
@@ -14,7 +13,7 @@ use super::{Outcome, Value, check, request};
 #[repr(C)]
 struct Call(zend_execute_data, Raw);
 
-const _: () = assert!(std::mem::offset_of!(Call, 1) == FIRST_ARGUMENT * size_of::<Raw>());
+const _: () = assert!(std::mem::offset_of!(Call, 1) == sys::FIRST_ARGUMENT * size_of::<Raw>());
 
 impl Class {
     /// As [`Self::call_named`]. Unless userland has written the method, no signal handler runs when it returns.
@@ -30,12 +29,11 @@ impl Class {
         unsafe {
             let mut call = Call(std::mem::zeroed(), Value::from(argument).into_raw());
             let payload = sys::Payload { counted: (*function).common.scope.cast() };
-            let receiver = Raw { payload, type_info: sys::CALL_TOP_FUNCTION, extra: argument.is_some().into() };
-            (&raw mut call.0.This).cast::<Raw>().write(receiver);
+            call.0.This = Raw { payload, type_info: sys::ZEND_CALL_TOP_FUNCTION, extra: argument.is_some().into() };
             (call.0.func, call.0.prev_execute_data) = (function, (*globals).current_execute_data);
             let frame = (&raw mut call).cast();
             (*globals).current_execute_data = frame;
-            (*function).internal_function.handler.unwrap_unchecked()(frame, result.as_mut_ptr().cast());
+            (*function).internal_function.handler.unwrap_unchecked()(frame, result.as_mut_ptr());
             (*globals).current_execute_data = (*frame).prev_execute_data;
         }
         check().map(|()| result)

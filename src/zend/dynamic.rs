@@ -53,7 +53,7 @@ impl Field<'_> {
     fn read_in_mode(&self, mode: u32) -> Outcome<Value> {
         let read = self.object.handlers().read_property.expect("a required handler");
         let mut computed = Value::UNDEFINED;
-        let buffer = computed.as_mut_ptr().cast();
+        let buffer = computed.as_mut_ptr();
         // SAFETY: the handler returns a valid value, in `computed` or elsewhere, copied at once.
         self.in_scope(|object, name| unsafe {
             Value::copy_of(read(object, name, mode as i32, ptr::null_mut(), buffer).cast())
@@ -64,7 +64,7 @@ impl Field<'_> {
         let write = self.object.handlers().write_property.expect("a required handler");
         // SAFETY: the handler copies the value.
         self.in_scope(|object, name| unsafe {
-            write(object, name, value.as_mut_ptr().cast(), ptr::null_mut());
+            write(object, name, value.as_mut_ptr(), ptr::null_mut());
         })
     }
 
@@ -101,7 +101,7 @@ impl Field<'_> {
         let class = self.object.class().as_ptr();
         // SAFETY: the class is live.
         let (flags, setter) = unsafe { ((*class).ce_flags, (*class).__set) };
-        let decided = sys::ACC_ALLOW_DYNAMIC_PROPERTIES | sys::ZEND_ACC_NO_DYNAMIC_PROPERTIES;
+        let decided = sys::ZEND_ACC_ALLOW_DYNAMIC_PROPERTIES | sys::ZEND_ACC_NO_DYNAMIC_PROPERTIES;
         let is_mangled = self.name.as_bytes().first() == Some(&0);
         Ok(flags & decided == 0 && setter.is_null() && !is_mangled && !self.exists()?)
     }
@@ -121,7 +121,7 @@ impl Field<'_> {
                 (*object).properties = sys::zend_array_dup(header.cast());
             }
             let mut raw = value.into_raw();
-            sys::zend_hash_update((*object).properties, self.name.as_ptr(), (&raw mut raw).cast());
+            sys::zend_hash_update((*object).properties, self.name.as_ptr(), &raw mut raw);
         }
         Ok(())
     }

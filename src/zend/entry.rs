@@ -18,7 +18,7 @@ impl Frame {
     /// `$this`, or in a static call the class, along with the call's flags and argument count.
     pub(super) fn receiver(&self) -> Raw {
         // SAFETY: the frame is live for as long as the call runs.
-        unsafe { *(&raw const (*self.0).This).cast::<Raw>() }
+        unsafe { (*self.0).This }
     }
 
     /// The count is our own, because not every caller keeps `$this` alive.

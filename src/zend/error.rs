@@ -87,7 +87,7 @@ pub fn rethrow(exception: Object) -> Thrown {
     assert!(exception.is_a(&THROWABLE));
     let mut raw = super::Value::from(exception).into_raw();
     // SAFETY: the object is a Throwable, and the engine takes over its count.
-    unsafe { sys::zend_throw_exception_object((&raw mut raw).cast()) };
+    unsafe { sys::zend_throw_exception_object(&raw mut raw) };
     Thrown::PENDING
 }
 

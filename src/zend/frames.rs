@@ -70,8 +70,8 @@ pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
         let function = (*frame).func;
         let is_internal = u32::from((*function).type_) == sys::ZEND_INTERNAL_FUNCTION;
         let module = is_internal.then(|| (*function).internal_function.module.as_ref())??;
-        let first = frame.cast::<Raw>().add(super::arguments::FIRST_ARGUMENT);
-        let count = (*(&raw const (*frame).This).cast::<Raw>()).extra as usize;
+        let first = frame.cast::<Raw>().add(sys::FIRST_ARGUMENT);
+        let count = (*frame).This.extra as usize;
         Some((super::text::copy_of(module.name), (0..count).map(|at| super::Value::copy_of(first.add(at))).collect()))
     }
 }
@@ -150,7 +150,7 @@ unsafe fn line_of(frame: *mut zend_execute_data, object: &Object) -> Option<(*mu
     unsafe {
         let frame = frame.as_ref()?;
         let function = std::ptr::NonNull::new(frame.func)?.as_ptr();
-        let this = (*(&raw const frame.This).cast::<Raw>()).payload.counted;
+        let this = frame.This.payload.counted;
         let is_override = this == object.as_ptr().cast() && !(*function).common.prototype.is_null();
         let is_userland = u32::from((*function).type_) != sys::ZEND_INTERNAL_FUNCTION;
         likely(is_userland && !is_override && !frame.opline.is_null())

@@ -2,4 +2,6 @@
 
 #![allow(warnings, clippy::undocumented_unsafe_blocks)]
 
+pub type zval = super::sys::Raw;
+
 include!(concat!(env!("OUT_DIR"), "/bindings.rs"));

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use super::declare::GENERATOR;
-use super::generated::zend_generator;
+use super::sys::zend_generator;
 use super::{Array, Object, Text, Value, sys};
 
 impl Object {
@@ -26,15 +26,15 @@ impl Object {
         // SAFETY: the frame is live, and with this flag owns a count of a table with string keys. Nobody
         // else has the new table, so its destructor can be replaced.
         unsafe {
-            let flags = &raw mut (*(&raw mut (*frame).This).cast::<sys::Raw>()).type_info;
-            if *flags & sys::CALL_HAS_EXTRA_NAMED_PARAMS != 0 {
+            let flags = &raw mut (*frame).This.type_info;
+            if *flags & sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS != 0 {
                 arguments
                     .insert(&Text::new("named"), Value::from_counted(sys::IS_ARRAY_EX, (*frame).extra_named_params));
             }
             arguments.insert(&Text::new("lease"), kept.into());
             (*arguments.as_ptr()).pDestructor = Some(destruct_and_release);
             (*frame).extra_named_params = ManuallyDrop::new(arguments).as_ptr();
-            *flags |= sys::CALL_HAS_EXTRA_NAMED_PARAMS;
+            *flags |= sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS;
         }
     }
 }
@@ -44,9 +44,9 @@ unsafe extern "C" fn destruct_and_release(element: *mut sys::zval) {
     // SAFETY: the table gives up a live value. The flag keeps the destructor from running twice, and
     // the collector has set it on whatever it has begun to free.
     unsafe {
-        let value = Value::from_raw(element.cast::<sys::Raw>().read());
+        let value = Value::from_raw(element.read());
         if let Some(object) = value.as_object().filter(|object| !object.is_destructed()) {
-            (*object.as_ptr().cast::<sys::Header>()).flags |= sys::OBJ_DESTRUCTOR_CALLED;
+            (*object.as_ptr().cast::<sys::Header>()).flags |= sys::IS_OBJ_DESTRUCTOR_CALLED;
             object.handlers().dtor_obj.into_iter().for_each(|destruct| destruct(object.as_ptr()));
         }
     }

@@ -72,7 +72,8 @@ unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zen
         let mut quirks = u64::MAX;
         contain_panic(|| quirks = quirks_of::<T>(ClassRef::from_ptr(class)));
 
-        let shell = sys::ext_php_rs_zend_object_alloc(size_of::<Shell<T>>(), class).cast::<Shell<T>>();
+        let shell =
+            ext_php_rs::ffi::ext_php_rs_zend_object_alloc(size_of::<Shell<T>>(), class.cast()).cast::<Shell<T>>();
         (&raw mut (*shell).data).write(T::default());
         (*shell).quirks = quirks;
         let object = &raw mut (*shell).object;
@@ -119,9 +120,9 @@ unsafe extern "C" fn free<T: Native>(object: *mut zend_object) {
     // destructors could then revive the object.
     unsafe {
         let header = object.cast::<Header>();
-        if (*header).flags & sys::OBJ_WEAKLY_REFERENCED != 0 {
+        if (*header).flags & sys::IS_OBJ_WEAKLY_REFERENCED != 0 {
             sys::zend_weakrefs_notify(object);
-            (*header).flags &= !sys::OBJ_WEAKLY_REFERENCED;
+            (*header).flags &= !sys::IS_OBJ_WEAKLY_REFERENCED;
         }
         let data = ptr::replace(&raw mut (*Shell::<T>::around(object)).data, T::default());
         contain_panic(|| data.freed(ObjectId((*object).handle)));
@@ -143,7 +144,7 @@ unsafe extern "C" fn duplicate<T: Native>(original: *mut zend_object) -> *mut ze
         if check().is_ok() {
             sys::zend_objects_clone_members(copy, original);
         } else {
-            (*copy.cast::<Header>()).flags |= sys::OBJ_DESTRUCTOR_CALLED;
+            (*copy.cast::<Header>()).flags |= sys::IS_OBJ_DESTRUCTOR_CALLED;
         }
         copy
     }
@@ -152,7 +153,7 @@ unsafe extern "C" fn duplicate<T: Native>(original: *mut zend_object) -> *mut ze
 unsafe extern "C" fn properties_for<T: Native>(object: *mut zend_object, purpose: u32) -> *mut HashTable {
     // SAFETY: the engine passes a live object, and checks for an exception itself.
     unsafe {
-        if purpose == sys::_zend_prop_purpose_ZEND_PROP_PURPOSE_SERIALIZE {
+        if purpose == sys::ZEND_PROP_PURPOSE_SERIALIZE {
             lend::<T>(object, |this| drop(T::expose(this)));
         }
         sys::zend_std_get_properties_for(object, purpose)
@@ -191,12 +192,12 @@ unsafe extern "C" fn collect<T: Native>(
         let mut tracer = Tracer(sys::zend_get_gc_buffer_create());
         lend::<T>(object, |this| this.data().trace(&mut tracer));
         let buffer = tracer.0;
-        if (*buffer).cursor != (*buffer).start {
+        if (*buffer).cur != (*buffer).start {
             for index in 0..*length as usize {
                 tracer.add(*(*table).cast::<Raw>().add(index));
             }
             *table = (*buffer).start.cast();
-            *length = (*buffer).cursor.offset_from((*buffer).start) as c_int;
+            *length = (*buffer).cur.offset_from((*buffer).start) as c_int;
         }
         properties
     }

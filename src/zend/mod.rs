@@ -10,7 +10,6 @@ pub mod below;
 mod borrowed;
 mod call;
 mod callback;
-mod checks;
 mod class;
 mod client;
 pub mod clock;

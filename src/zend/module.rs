@@ -6,14 +6,16 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use ext_php_rs::builders::ModuleBuilder;
+use ext_php_rs::ffi::{zend_ini_entry, zend_string};
 use ext_php_rs::flags::IniEntryPermission;
 use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
 use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
+use super::sys::{FAILURE, SUCCESS};
 use super::text::copy_of;
-use super::{CALLBACK, Text, generated as header, register, request, strict, sys};
+use super::{CALLBACK, Text, register, request, strict, sys};
 
 pub trait Extension {
     fn start();
@@ -37,9 +39,6 @@ pub trait Extension {
 
     fn end_process();
 }
-
-const SUCCESS: c_int = header::VALUE_OF_SUCCESS as c_int;
-const FAILURE: c_int = header::VALUE_OF_FAILURE as c_int;
 
 static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
 
@@ -127,21 +126,20 @@ extern "C" fn stop<E: Extension>(kind: c_int, number: c_int) -> c_int {
 /// A php.ini setting that is empty or a path. A script can set it only within `open_basedir`.
 pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
     unsafe extern "C" fn check(
-        _entry: *mut sys::zend_ini_entry,
-        value: *mut sys::zend_string,
+        _entry: *mut zend_ini_entry,
+        value: *mut zend_string,
         _: *mut c_void,
         _: *mut c_void,
         _: *mut c_void,
         stage: c_int,
     ) -> c_int {
-        const BY_SCRIPT_OR_USER_FILE: c_int =
-            (header::VALUE_OF_ZEND_INI_STAGE_RUNTIME | header::VALUE_OF_ZEND_INI_STAGE_HTACCESS) as c_int;
+        const BY_SCRIPT_OR_USER_FILE: c_int = (sys::ZEND_INI_STAGE_RUNTIME | sys::ZEND_INI_STAGE_HTACCESS) as c_int;
         if stage & BY_SCRIPT_OR_USER_FILE == 0 || value.is_null() {
             return SUCCESS;
         }
         // SAFETY: the engine passes a live string, and the check takes a C string. It warns if it refuses.
         let is_allowed = unsafe {
-            let path = CString::new(Text::share(value).as_bytes().trim_ascii());
+            let path = CString::new(Text::share(value.cast()).as_bytes().trim_ascii());
             path.is_ok_and(|path| path.is_empty() || sys::php_check_open_basedir(path.as_ptr()) == 0)
         };
         if is_allowed { SUCCESS } else { FAILURE }
@@ -152,8 +150,8 @@ pub const fn path_setting(name: &'static CStr) -> IniEntryDef {
 /// A php.ini setting that a script cannot change.
 pub const fn system_setting(name: &'static CStr, default: &'static CStr) -> IniEntryDef {
     extern "C" fn note(
-        _: *mut sys::zend_ini_entry,
-        _: *mut sys::zend_string,
+        _: *mut zend_ini_entry,
+        _: *mut zend_string,
         _: *mut c_void,
         _: *mut c_void,
         _: *mut c_void,
@@ -185,15 +183,11 @@ pub fn original_setting(name: &CStr) -> Vec<u8> {
 }
 
 /// An address in the library of a loaded extension.
-pub fn address_in(extension: &str) -> Option<*const c_void> {
+pub fn address_in(name: &str) -> Option<*const c_void> {
     // SAFETY: the registry's values point to live modules, whose names are statics of their own.
     unsafe {
-        let found = sys::zend_hash_str_find(
-            (&raw const header::module_registry).cast(),
-            extension.as_ptr().cast(),
-            extension.len(),
-        );
-        Some((*found.cast::<sys::Raw>().as_ref()?.payload.counted.cast::<ModuleEntry>()).name.cast())
+        let found = sys::zend_hash_str_find(&raw const sys::module_registry, name.as_ptr().cast(), name.len());
+        Some((*found.as_ref()?.payload.counted.cast::<ModuleEntry>()).name.cast())
     }
 }
 
@@ -207,7 +201,7 @@ extern "C" fn print_info<E: Extension>(module: *mut ModuleEntry) {
                 sys::php_info_print_table_row(2, c_string(name).as_ptr(), c_string(value).as_ptr());
             }
             sys::php_info_print_table_end();
-            sys::display_ini_entries(module);
+            sys::display_ini_entries(module.cast());
         }
     });
 }

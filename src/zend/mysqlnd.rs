@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
 use super::entry::contain_panic;
-use super::generated::*;
+use super::sys::*;
 use super::text::copy_of;
 use super::{ClientId, Object, Outcome, Value, check, sys};
 use crate::os::socket::Socket;

@@ -68,14 +68,14 @@ impl Object {
     /// Whether its destructor has run. At shutdown that can happen while it is still in use.
     pub fn is_destructed(&self) -> bool {
         // SAFETY: `self` keeps the object alive.
-        unsafe { (*self.as_ptr().cast::<Header>()).flags & sys::OBJ_DESTRUCTOR_CALLED != 0 }
+        unsafe { (*self.as_ptr().cast::<Header>()).flags & sys::IS_OBJ_DESTRUCTOR_CALLED != 0 }
     }
 
     /// Whether nothing but `self` can reach it.
     pub fn is_unshared(&self) -> bool {
         // SAFETY: `self` keeps the object alive.
         let header = unsafe { &*self.as_ptr().cast::<Header>() };
-        header.refcount == 1 && header.flags & sys::OBJ_WEAKLY_REFERENCED == 0
+        header.refcount == 1 && header.flags & sys::IS_OBJ_WEAKLY_REFERENCED == 0
     }
 
     /// How many references there are besides `self`. Weak ones do not count.

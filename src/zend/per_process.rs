@@ -53,7 +53,7 @@ unsafe impl Trace for PerProcess {
 
 /// A script's end runs every destructor, and no hook is sure to come before that.
 fn skip_inherited_destructors() {
-    request::state().per_process.mark_inherited(sys::OBJ_DESTRUCTOR_CALLED);
+    request::state().per_process.mark_inherited(sys::IS_OBJ_DESTRUCTOR_CALLED);
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ pub(super) struct Register {
 impl Register {
     /// At the end of a request PHP frees every object, whoever holds it, unless it is marked as freed.
     pub fn abandon_inherited(&self) {
-        self.mark_inherited(sys::OBJ_DESTRUCTOR_CALLED | sys::OBJ_FREE_CALLED);
+        self.mark_inherited(sys::IS_OBJ_DESTRUCTOR_CALLED | sys::IS_OBJ_FREE_CALLED);
     }
 
     fn mark_inherited(&self, flags: u32) {

@@ -119,7 +119,7 @@ impl<T: Native> Instance<T> {
     fn set_value(&self, property: &PropertyOf<T>, mut value: Value) -> Outcome {
         // SAFETY: the slot is this object's.
         let is_plain = |&slot: &*mut Raw| match unsafe { *slot } {
-            old if old.type_info == sys::IS_UNDEF => old.extra & sys::PROPERTY_NEVER_SET != 0,
+            old if old.type_info == sys::IS_UNDEF => old.extra & sys::IS_PROP_UNINIT != 0,
             old => old.type_info & 0xff != sys::IS_REFERENCE,
         };
         let Some(slot) = self.direct_slot(property).filter(is_plain) else {

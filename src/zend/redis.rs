@@ -8,7 +8,7 @@ use std::rc::Rc;
 use parking_lot::Mutex;
 
 use super::entry::contain_panic;
-use super::generated::*;
+use super::sys::*;
 use super::{Object, sys};
 use crate::os::socket::Socket;
 
@@ -97,7 +97,7 @@ impl RedisWatch {
                 ext_php_rs::alloc::emalloc(std::alloc::Layout::new::<php_stream_filter>()).cast::<php_stream_filter>();
             filter.write_bytes(0, 1);
             (*filter).fops = &raw const FILTER.0;
-            (*filter).abstract_.value.ptr = Rc::into_raw(Rc::clone(&shared)).cast_mut().cast();
+            (*filter).abstract_.payload.counted = Rc::into_raw(Rc::clone(&shared)).cast_mut().cast();
             php_stream_filter_append_ex(&raw mut (*stream).writefilters, filter);
             (*stream).ops = noting_failed_reads(&*(*stream).ops);
             Some(Self(shared))
@@ -122,7 +122,7 @@ impl RedisWatch {
 
     /// Negative seconds are no limit.
     pub fn set_read_timeout(&self, seconds: i64) {
-        const READ_TIMEOUT: c_int = VALUE_OF_PHP_STREAM_OPTION_READ_TIMEOUT as c_int;
+        const READ_TIMEOUT: c_int = PHP_STREAM_OPTION_READ_TIMEOUT as c_int;
         let mut timeout = libc::timeval { tv_sec: seconds, tv_usec: 0 };
         if self.is_attached() {
             // SAFETY: the stream is live, and this option takes a time.
@@ -154,7 +154,7 @@ unsafe extern "C" fn pass_on(
 ) -> php_stream_filter_status_t {
     // SAFETY: PHP passes live lists of buckets, and the filter that `start` made.
     unsafe {
-        let shared = &*(*filter).abstract_.value.ptr.cast::<Shared>();
+        let shared = &*(*filter).abstract_.payload.counted.cast::<Shared>();
         while let Some(bucket) = ptr::NonNull::new((*incoming).head).map(|bucket| bucket.as_ptr()) {
             let bytes = std::slice::from_raw_parts((*bucket).buf.cast::<u8>(), (*bucket).buflen);
             contain_panic(|| (shared.observer)(bytes));
@@ -168,7 +168,7 @@ unsafe extern "C" fn pass_on(
 
 unsafe extern "C" fn detach(filter: *mut php_stream_filter) {
     // SAFETY: PHP calls this once, for the filter that `start` made.
-    unsafe { Rc::from_raw((*filter).abstract_.value.ptr.cast::<Shared>()) }.stream.set(ptr::null_mut());
+    unsafe { Rc::from_raw((*filter).abstract_.payload.counted.cast::<Shared>()) }.stream.set(ptr::null_mut());
 }
 
 /// What a watched stream's `ops` points to.
@@ -200,7 +200,7 @@ unsafe extern "C" fn read(stream: *mut php_stream, buffer: *mut c_char, length: 
     unsafe {
         let mut filters = std::iter::successors((*stream).writefilters.head.as_ref(), |filter| filter.next.as_ref());
         let shared = filters.find(|filter| ptr::eq(filter.fops, &FILTER.0)).map(|filter| {
-            let shared = filter.abstract_.value.ptr.cast::<Shared>();
+            let shared = filter.abstract_.payload.counted.cast::<Shared>();
             Rc::increment_strong_count(shared);
             Rc::from_raw(shared)
         });

@@ -31,7 +31,7 @@ pub(super) unsafe fn register(class: &'static Class) -> Result<()> {
         let entry = match class.kind {
             Kind::Optional => return Ok(()),
             Kind::Builtin => {
-                let classes = (*sys::ext_php_rs_compiler_globals()).class_table;
+                let classes = (*ext_php_rs::ffi::ext_php_rs_compiler_globals()).class_table.cast();
                 sys::find_pointer(classes, class.link.key.get()).context("PHP lacks it")?
             }
             Kind::Enum => define_enum(class),
@@ -86,7 +86,7 @@ unsafe fn define_class(class: &Class) -> Result<*mut zend_class_entry> {
         for (name, value) in class.constants {
             let mut value = Value::from_counted(sys::IS_STRING, intern(value.to_bytes()));
             let (name, access) = (intern(name.as_bytes()), sys::ZEND_ACC_PUBLIC as i32);
-            sys::zend_declare_class_constant_ex(entry, name, value.as_mut_ptr().cast(), access, ptr::null_mut());
+            sys::zend_declare_class_constant_ex(entry, name, value.as_mut_ptr(), access, ptr::null_mut());
         }
         for property in class.properties {
             define_property(entry, property)?;
@@ -109,7 +109,7 @@ unsafe fn mark_sensitive_params(entry: *mut zend_class_entry, signature: &Signat
                 attributes,
                 intern(b"SensitiveParameter"),
                 0,
-                sys::ATTRIBUTE_PERSISTENT,
+                sys::ZEND_ATTRIBUTE_PERSISTENT,
                 position,
                 0,
             );
@@ -120,7 +120,7 @@ unsafe fn mark_sensitive_params(entry: *mut zend_class_entry, signature: &Signat
 
 fn class_flags(kind: Kind) -> u32 {
     match kind {
-        Kind::Abstract => sys::ACC_EXPLICIT_ABSTRACT_CLASS,
+        Kind::Abstract => sys::ZEND_ACC_EXPLICIT_ABSTRACT_CLASS,
         Kind::Record => sys::ZEND_ACC_NO_DYNAMIC_PROPERTIES,
         Kind::Transient => sys::ZEND_ACC_NOT_SERIALIZABLE,
         Kind::Sealed => sys::ZEND_ACC_FINAL | class_flags(Kind::Record) | class_flags(Kind::Transient),
@@ -131,10 +131,10 @@ fn class_flags(kind: Kind) -> u32 {
 unsafe fn define_property(entry: *mut zend_class_entry, property: &Property) -> Result<()> {
     let flags = match property.access {
         Access::Public => sys::ZEND_ACC_PUBLIC,
-        Access::ProtectedSet => sys::ZEND_ACC_PUBLIC | sys::ACC_PROTECTED_SET,
+        Access::ProtectedSet => sys::ZEND_ACC_PUBLIC | sys::ZEND_ACC_PROTECTED_SET,
         Access::Protected => sys::ZEND_ACC_PROTECTED,
-        Access::Readonly => sys::ZEND_ACC_PUBLIC | sys::ACC_READONLY | sys::ACC_PROTECTED_SET,
-        Access::Private => sys::ZEND_ACC_PRIVATE | sys::ACC_READONLY,
+        Access::Readonly => sys::ZEND_ACC_PUBLIC | sys::ZEND_ACC_READONLY | sys::ZEND_ACC_PROTECTED_SET,
+        Access::Private => sys::ZEND_ACC_PRIVATE | sys::ZEND_ACC_READONLY,
     };
     // SAFETY: called at start-up. The default is never counted, and a property's type names its
     // class by an interned string.
@@ -199,6 +199,6 @@ fn argument_type(declared: Type, flags: u32) -> sys::zend_type {
     let class = declared.class;
     sys::zend_type {
         ptr: class.map_or(ptr::null_mut(), |class| class.name.as_ptr().cast_mut().cast()),
-        type_mask: declared.mask | flags | class.map_or(0, |_| sys::TYPE_LITERAL_NAME),
+        type_mask: declared.mask | flags | class.map_or(0, |_| sys::_ZEND_TYPE_LITERAL_NAME_BIT),
     }
 }

@@ -104,20 +104,20 @@ pub fn attachment(object: &Object) -> Option<Value> {
     map?.get(object)
 }
 
-fn has_flag(flag: u8) -> bool {
+fn has_flag(flag: u32) -> bool {
     // SAFETY: the executor globals are this thread's.
-    unsafe { (*sys::executor()).flags & flag != 0 }
+    u32::from(unsafe { (*sys::executor()).flags }) & flag != 0
 }
 
 /// Whether the script has ended. Shutdown functions run after that.
 pub fn is_shutting_down() -> bool {
-    has_flag(sys::EG_IN_SHUTDOWN)
+    has_flag(sys::EG_FLAGS_IN_SHUTDOWN)
 }
 
 /// Whether PHP is destroying objects that are still in use, in no useful order.
 pub fn is_tearing_down() -> bool {
     // A destructor that ends the script makes PHP skip straight to the second stage.
-    has_flag(sys::EG_OBJECT_STORE_NO_REUSE | sys::EG_IN_RESOURCE_SHUTDOWN)
+    has_flag(sys::EG_FLAGS_OBJECT_STORE_NO_REUSE | sys::EG_FLAGS_IN_RESOURCE_SHUTDOWN)
 }
 
 /// Lets go of objects while PHP can still free them.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::NonNull;
 
-use super::generated::{php_netstream_data_t, php_stream};
+use super::sys::{php_netstream_data_t, php_stream};
 use crate::os::socket::Socket;
 
 /// A second descriptor of the socket.
@@ -12,7 +12,7 @@ use crate::os::socket::Socket;
 /// # Safety
 /// `stream` is live.
 pub(super) unsafe fn copy_socket(stream: *mut php_stream) -> Option<Socket> {
-    const AS_DESCRIPTOR_FOR_SELECT: c_int = super::generated::VALUE_OF_PHP_STREAM_AS_FD_FOR_SELECT as c_int;
+    const AS_DESCRIPTOR_FOR_SELECT: c_int = super::sys::PHP_STREAM_AS_FD_FOR_SELECT as c_int;
     let mut socket: RawFd = -1;
     // SAFETY: this cast only stores the descriptor, which is open during the call.
     unsafe {

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::declare::RUNTIME_EXCEPTION;
 use super::{Object, Outcome, Value, request, sys};
 
-const E_NOTICE: i32 = super::generated::VALUE_OF_E_NOTICE as i32;
+const E_NOTICE: i32 = super::sys::E_NOTICE as i32;
 
 impl Object {
     /// As [`Self::call_named`]. A userland override keeps its warnings: it could switch Fibers, and
@@ -32,7 +32,7 @@ fn throwing(call: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
     unsafe {
         let globals = sys::executor();
         let outer = ((*globals).error_handling, (*globals).exception_class);
-        ((*globals).error_handling, (*globals).exception_class) = (sys::zend_error_handling_t_EH_THROW, class);
+        ((*globals).error_handling, (*globals).exception_class) = (sys::EH_THROW, class);
         let result = call();
         ((*globals).error_handling, (*globals).exception_class) = outer;
         result

@@ -15,8 +15,8 @@ impl Text {
         let bytes = bytes.as_ref();
         // SAFETY: the engine copies the bytes, and returns a new string or does not return.
         unsafe {
-            let string = sys::ext_php_rs_zend_string_init(bytes.as_ptr().cast(), bytes.len(), false);
-            Self(NonNull::new_unchecked(string))
+            let string = ext_php_rs::ffi::ext_php_rs_zend_string_init(bytes.as_ptr().cast(), bytes.len(), false);
+            Self(NonNull::new_unchecked(string.cast()))
         }
     }
 
@@ -67,7 +67,7 @@ impl Drop for Text {
     fn drop(&mut self) {
         if !self.is_interned() {
             // SAFETY: gives up the one count that `self` owns.
-            unsafe { sys::ext_php_rs_zend_string_release(self.as_ptr()) };
+            unsafe { ext_php_rs::ffi::ext_php_rs_zend_string_release(self.as_ptr().cast()) };
         }
     }
 }

@@ -7,7 +7,7 @@ use super::sys::{self, Raw};
 use super::{Object, Value};
 use crate::line::Line;
 
-pub struct Tracer(pub(super) *mut sys::GcBuffer);
+pub struct Tracer(pub(super) *mut sys::zend_get_gc_buffer);
 
 /// Write `traces!(Type { fields })` for this.
 ///
@@ -39,7 +39,7 @@ impl Tracer {
     pub(super) fn preserved<T>(&mut self, work: impl FnOnce() -> T) -> T {
         // SAFETY: the buffer is the engine's, and has values from its start to its cursor.
         let so_far: Vec<_> = unsafe {
-            (0..((*self.0).cursor.addr() - (*self.0).start.addr()) / size_of::<Raw>())
+            (0..((*self.0).cur.addr() - (*self.0).start.addr()) / size_of::<Raw>())
                 .map(|at| *(*self.0).start.add(at))
                 .collect()
         };
@@ -53,11 +53,11 @@ impl Tracer {
     pub(super) fn add(&mut self, raw: Raw) {
         // SAFETY: the buffer is the engine's, and has room after it has grown.
         unsafe {
-            if (*self.0).cursor == (*self.0).end {
+            if (*self.0).cur == (*self.0).end {
                 sys::zend_get_gc_buffer_grow(self.0);
             }
-            (*self.0).cursor.write(raw);
-            (*self.0).cursor = (*self.0).cursor.add(1);
+            (*self.0).cur.write(raw);
+            (*self.0).cur = (*self.0).cur.add(1);
         }
     }
 }

@@ -43,8 +43,9 @@ impl Value {
         ManuallyDrop::new(self).0
     }
 
-    pub(super) fn as_ptr(&self) -> *const Raw {
-        &raw const self.0
+    /// For a function that only reads it. PHP leaves the `const` off many of those.
+    pub(super) fn as_ptr(&self) -> *mut Raw {
+        (&raw const self.0).cast_mut()
     }
 
     pub(super) fn as_mut_ptr(&mut self) -> *mut Raw {
@@ -84,7 +85,7 @@ impl Value {
     /// PHP's `===`.
     pub fn is_identical(&self, other: &Self) -> bool {
         // SAFETY: both values are valid, and the engine only reads them.
-        unsafe { sys::zend_is_identical(self.as_ptr().cast_mut().cast(), other.as_ptr().cast_mut().cast()) }
+        unsafe { sys::zend_is_identical(self.as_ptr(), other.as_ptr()) }
     }
 
     pub fn is_array(&self) -> bool {
@@ -157,7 +158,7 @@ impl Drop for Value {
         unsafe {
             match self.0.type_info {
                 sys::IS_OBJECT_EX => Object::release(self.0.payload.counted),
-                other if other & sys::COUNTED != 0 => sys::zval_ptr_dtor(self.as_mut_ptr().cast()),
+                other if other & sys::COUNTED != 0 => sys::zval_ptr_dtor(self.as_mut_ptr()),
                 _ => {}
             }
         }

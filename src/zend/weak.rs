@@ -38,7 +38,7 @@ pub(super) unsafe fn revive(object: *mut zend_object) -> Option<Object> {
     // SAFETY: the caller passes null or an object whose memory is still there.
     unsafe {
         let flags = object.cast::<Header>().as_ref()?.flags;
-        (flags & sys::OBJ_FREE_CALLED == 0).then(|| Object::share(object))
+        (flags & sys::IS_OBJ_FREE_CALLED == 0).then(|| Object::share(object))
     }
 }
 
@@ -84,7 +84,7 @@ impl WeakMap {
         let (mut key, mut unused) = (Value::from(key), Value::UNDEFINED);
         // SAFETY: in this mode a `WeakMap` returns its entry, or null and throws nothing.
         unsafe {
-            let (key, unused) = (key.as_mut_ptr().cast(), unused.as_mut_ptr().cast());
+            let (key, unused) = (key.as_mut_ptr(), unused.as_mut_ptr());
             let found = read(self.0.as_ptr(), key, sys::BP_VAR_IS as i32, unused);
             (!found.is_null()).then(|| Value::copy_of(found.cast()))
         }
@@ -94,7 +94,7 @@ impl WeakMap {
         let write = self.0.handlers().write_dimension.expect("a required handler");
         let mut key = Value::from(key);
         // SAFETY: the handler copies the value, and takes an object as the key.
-        unsafe { write(self.0.as_ptr(), key.as_mut_ptr().cast(), value.as_mut_ptr().cast()) };
+        unsafe { write(self.0.as_ptr(), key.as_mut_ptr(), value.as_mut_ptr()) };
         check()
     }
 
@@ -102,7 +102,7 @@ impl WeakMap {
         let unset = self.0.handlers().unset_dimension.expect("a required handler");
         let mut key = Value::from(key);
         // SAFETY: the handler takes an object as the key, present or not.
-        unsafe { unset(self.0.as_ptr(), key.as_mut_ptr().cast()) };
+        unsafe { unset(self.0.as_ptr(), key.as_mut_ptr()) };
         check()
     }
 }

@@ -8,7 +8,7 @@ pub mod postgres;
 
 use super::Value;
 use super::frames::running_builtin;
-use super::generated::PDO_ATTR_PERSISTENT;
+use super::sys::PDO_ATTR_PERSISTENT;
 
 /// Whether the connect under way is that of a PDO which is not persistent.
 fn is_for_ordinary_pdo() -> bool {

@@ -9,9 +9,9 @@ use crate::os::socket::Socket;
 use crate::os::{library, symbols};
 use crate::zend::entry::contain_panic;
 use crate::zend::error::c_string;
-use crate::zend::generated::*;
 use crate::zend::mysqlnd::{CommandHook, SendCommand, bytes_of, call, note_command};
 use crate::zend::strict::silently;
+use crate::zend::sys::*;
 use crate::zend::text::copy_of;
 use crate::zend::{ClientId, stream};
 

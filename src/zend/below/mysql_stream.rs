@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use crate::os::fork::ParentsOnly;
 use crate::os::socket::{Socket, receive_now, send_now, wait_for_input};
 use crate::os::tls::Tls;
-use crate::zend::generated::{_php_stream_free, PHP_STREAM_FREE_CLOSE, PHP_STREAM_FREE_RSRC_DTOR, php_stream};
 use crate::zend::stream::transport_of;
+use crate::zend::sys::{_php_stream_free, PHP_STREAM_FREE_CLOSE, PHP_STREAM_FREE_RSRC_DTOR, php_stream};
 
 pub struct Stream {
     /// `None` once it has been given back.

@@ -20,7 +20,7 @@ pub use libpq::OfHandle;
 
 use super::declare::Class;
 use super::entry::contain_panic;
-use super::generated::{
+use super::sys::{
     PDO_ATTR_STRINGIFY_FETCHES, pdo_dbh_methods, pdo_dbh_object_t, pdo_dbh_t, pdo_stmt_t, zend_long, zend_string, zval,
 };
 use super::{Object, ObjectId, Text, Value};

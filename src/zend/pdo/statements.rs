@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use super::{Event, PdoWatch, Shared, shared_of};
 use crate::zend::entry::contain_panic;
-use crate::zend::generated::{PDO_ATTR_CURSOR, PDO_CURSOR_FWDONLY, pdo_dbh_t, pdo_fetch_orientation, pdo_stmt_methods};
-use crate::zend::generated::{pdo_stmt_t, zend_long, zend_string, zval};
+use crate::zend::sys::{PDO_ATTR_CURSOR, PDO_CURSOR_FWDONLY, pdo_dbh_t, pdo_fetch_orientation, pdo_stmt_methods};
+use crate::zend::sys::{pdo_stmt_t, zend_long, zend_string, zval};
 use crate::zend::{Text, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
