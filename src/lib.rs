@@ -13,7 +13,6 @@ mod enums;
 mod error_log;
 mod exceptions;
 mod host;
-mod line;
 mod logging;
 mod options;
 mod os;

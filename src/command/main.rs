@@ -11,9 +11,6 @@ mod engine;
 #[path = "../host/mod.rs"]
 #[allow(dead_code, unused_imports)]
 mod host;
-#[path = "../line.rs"]
-#[allow(dead_code)]
-mod line;
 #[path = "../os/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod os;

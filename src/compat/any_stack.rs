@@ -4,10 +4,9 @@
 use super::state::{Counts, counts, progress};
 use super::{custom_wait, placeholder, popping, state, sweep};
 use crate::connection::Connection;
-use crate::engine::{Key, Permit, Phase, Refusal, Slot, Slots, stack_capacity};
+use crate::engine::{Key, Permit, Phase, Refusal, Slots, stack_capacity};
 use crate::enums::State;
 use crate::exceptions::refuse;
-use crate::line::Position;
 use crate::pool::borrower::{Borrower, Built, Patience};
 use crate::pool::hooks::{Store, WaitersInStack, store};
 use crate::pool::members::{CREATE_AND_POP, POP};
@@ -47,7 +46,7 @@ impl Store for AnyStack {
         counts(pool).stale.get()
     }
 
-    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome<Position> {
+    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome {
         if stack.as_stock().is_some() {
             return stack.push(connection);
         }
@@ -103,7 +102,7 @@ impl Store for AnyStack {
             Ownership::Ours(_) | Ownership::Dropped => None,
             Ownership::Foreign => {
                 let refused = Err(refuse(Refusal::ForeignConnection));
-                return finally(refused, || pool.stack()?.push(connection).map(drop));
+                return finally(refused, || pool.stack()?.push(connection));
             }
         };
         let take = |key: &Key| {
@@ -123,15 +122,15 @@ impl Store for AnyStack {
         }
         let stack = pool.stack()?;
         let is_out = match stack.as_stock() {
-            Some(stock) => !stock.contains(connection, pool.books().position_in_stack(key).unwrap_or_default())?,
+            Some(stock) => !stock.contains(connection)?,
             None => connection.is_in(State::Active)? && store().len(pool, &stack)? < pool.slots(Slots::stacked),
         };
         Ok(is_out && pool.change(|ledger| ledger.take(key, &mut Permit::default())))
     }
 
-    fn remove(&self, pool: &Pool, connection: &Connection, place: Position) -> Outcome {
+    fn remove(&self, pool: &Pool, connection: &Connection) -> Outcome {
         if let Some(stock) = pool.stack()?.as_stock() {
-            return stock.remove(connection, place);
+            return stock.remove(connection);
         }
         sweep::sweep_one_more(pool)
     }
@@ -162,18 +161,17 @@ impl Store for AnyStack {
 
     fn show_built(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome {
         let stack = pool.stack()?;
-        let is_expected =
-            if progress(borrower).is_inside_stack || pool.books().slot(key, Slot::is_stacked) == Some(true) {
-                false
-            } else if !pool.is_stock(&POP) || !pool.is_stock(&CREATE_AND_POP) {
-                !(stack.is_single() && store().is_full(pool, &stack, 1)?) && state::poppers(pool) == 0
-            } else {
-                stack.as_stock().is_none()
-                    && stack.count()? == 0
-                    && stack.waiting_count()? == 0
-                    && state::poppers(pool) + pool.slots(Slots::stacked) == 0
-                    && !self.would_overwrite(pool, &stack)
-            };
+        let is_expected = if progress(borrower).is_inside_stack || pool.books().is_stacked(key) {
+            false
+        } else if !pool.is_stock(&POP) || !pool.is_stock(&CREATE_AND_POP) {
+            !(stack.is_single() && store().is_full(pool, &stack, 1)?) && state::poppers(pool) == 0
+        } else {
+            stack.as_stock().is_none()
+                && stack.count()? == 0
+                && stack.waiting_count()? == 0
+                && state::poppers(pool) + pool.slots(Slots::stacked) == 0
+                && !self.would_overwrite(pool, &stack)
+        };
         if !is_expected || !pool.change(|ledger| ledger.at(key).stack_ready(true)) {
             return Ok(());
         }
@@ -183,13 +181,13 @@ impl Store for AnyStack {
 
     fn collect_built(&self, pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
         while let Some((connection, key)) = settling::still_ready(pool, borrower.built.as_ref())
-            && let Some(place) = pool.books().position_in_stack(key)
+            && pool.books().is_stacked(key)
         {
             let stack = pool.stack()?;
             if let Some(stock) = stack.as_stock() {
                 pool.change(|ledger| ledger.at(key).stack_ready(false));
                 borrower.built = Some(Built { key, held: Some(connection.clone()) });
-                return stock.remove(&connection, place).map(|()| None);
+                return stock.remove(&connection).map(|()| None);
             }
             drop(connection);
             let popped = match stack.with_stock_pop() {

@@ -95,7 +95,7 @@ pub fn stand_in_for_pop(pool: &Pool, borrower: &mut Borrower, timeout: Option<f6
     let queue = queue.ok_or_else(|| refuse(Refusal::EmptyStack))?;
     loop {
         let found = match settling::still_ready(pool, borrower.built.as_ref())
-            .filter(|(_, key)| pool.books().position_in_stack(*key).is_none())
+            .filter(|(_, key)| !pool.books().is_stacked(*key))
         {
             Some((built, _)) => Some(built),
             None if pool.ledger(|ledger| ledger.permits().has(&borrower.permit)) => stack::try_pop(queue)?,

@@ -140,7 +140,7 @@ impl Steps for Overrides {
         let has_thrown = called.is_err();
         finally(called, || {
             let counted = steps().total(pool).map(drop);
-            let place = pool.books().position_in_stack(key);
+            let was_stacked = pool.books().is_stacked(key);
             if pool.change(|ledger| ledger.write_off(key)) {
                 connection.set_membership(Membership::Dropped)?;
             } else if has_thrown || counted.is_err() {
@@ -148,7 +148,7 @@ impl Steps for Overrides {
             } else {
                 pool.change(|ledger| ledger.at(key).hand_over());
             }
-            let removed = place.map_or(Ok(()), |place| store().remove(pool, connection, place));
+            let removed = if was_stacked { store().remove(pool, connection) } else { Ok(()) };
             finally(removed, || waking::serve(pool))
         })
     }

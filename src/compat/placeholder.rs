@@ -68,7 +68,7 @@ fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
     let stale = &counts(pool).stale;
     let push = || {
         stale.update(|count| count + 1);
-        store().push(pool, stack, &placeholder).map(drop).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
+        store().push(pool, stack, &placeholder).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
     };
     // Nothing else will wake the waiter, so a push that fails is tried again.
     let (mut outcome, mut is_pushed) = (Ok(()), false);

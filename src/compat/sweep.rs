@@ -36,7 +36,7 @@ pub fn sweep(pool: &Pool) -> Outcome {
     kept.sort_by_key(|(stamp, _)| *stamp);
     let refill = |(_, connection): &(_, Connection)| match ownership::of(pool, connection)? {
         Ownership::Ours(key) if is_staying(pool, key) => storing::push(pool, connection, key),
-        Ownership::Stray | Ownership::Foreign => stack.push(connection).map(drop),
+        Ownership::Stray | Ownership::Foreign => stack.push(connection),
         // It was dropped meanwhile, and counted as left in the stack.
         _ => {
             store().forget_stale(pool);

@@ -6,10 +6,8 @@ mod admission;
 mod breaker;
 mod capacity;
 mod counters;
-mod deadlines;
 mod gates;
 pub mod host;
-mod keyed;
 mod ledger;
 mod policy;
 mod prometheus;
@@ -19,13 +17,13 @@ mod slot;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 pub use admission::{Step, admit, admit_spare, refuse_waiter, try_issue};
 pub use breaker::{Breaker, Failure, Probe};
 pub use capacity::{Capacity, Demand};
 pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
-pub use keyed::Key;
 pub use ledger::{Ledger, Permit, Returned, Shortcut, Slots};
 pub use policy::*;
 pub use prometheus::{Labels, Reading, exposition};
@@ -33,3 +31,6 @@ pub use queue::{Verdict, WaitQueue, Want};
 pub use refusal::Refusal;
 pub use slot::{Loan, Phase, Slot};
 pub use steps::{FirstSteps, take_first_steps};
+
+/// Of a slot or a waiter. It outlives that harmlessly: it just finds nothing.
+pub type Key = thunderdome::Index;

@@ -1,9 +1,9 @@
 //! Waiters, in order of arrival, and their deadlines.
 
-use super::deadlines::Deadlines;
-use super::keyed::Keyed;
+use thunderdome::Arena;
+
+use super::timeline::Timeline;
 use super::{Key, NEVER, Nanos};
-use crate::line::{Line, Position};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
@@ -23,10 +23,8 @@ pub enum Verdict {
 
 struct Waiter<T> {
     task: T,
-    /// `None` outside the line.
-    place: Option<Position>,
-    /// With its place among the deadlines.
-    deadline: Option<(Nanos, Position)>,
+    want: Want,
+    deadline: Nanos,
     /// Whether its task is suspended, and so has to be woken.
     is_parked: bool,
     verdict: Option<Verdict>,
@@ -34,22 +32,22 @@ struct Waiter<T> {
 
 /// `T` is what wakes a waiter. No method drops one.
 pub struct WaitQueue<T> {
-    waiters: Keyed<Waiter<T>>,
-    line: Line<(Nanos, Key)>,
-    deadlines: Deadlines,
+    waiters: Arena<Waiter<T>>,
+    line: Timeline,
+    deadlines: Timeline,
     /// Waiters from the line that hold a grant and have not run yet.
     granted: u32,
 }
 
 impl<T> Default for WaitQueue<T> {
     fn default() -> Self {
-        Self { waiters: Keyed::default(), line: Line::default(), deadlines: Deadlines::default(), granted: 0 }
+        Self { waiters: Arena::new(), line: Timeline::default(), deadlines: Timeline::default(), granted: 0 }
     }
 }
 
 impl<T> WaitQueue<T> {
     pub fn waiting(&self) -> i64 {
-        self.line.len().into()
+        self.line.len()
     }
 
     pub fn granted(&self) -> i64 {
@@ -58,16 +56,13 @@ impl<T> WaitQueue<T> {
 
     #[inline(always)]
     pub fn join(&mut self, task: T, want: Want, deadline: Nanos) -> Key {
-        let key = self.waiters.insert(Waiter { task, place: None, deadline: None, is_parked: false, verdict: None });
-        let waiter = self.waiters.get_mut(key).expect("just inserted");
+        let key = self.waiters.insert(Waiter { task, want, deadline, is_parked: false, verdict: None });
         if let Want::Permit { arrival } = want {
-            let is_later = |(other, _): &(Nanos, Key)| *other > arrival;
-            waiter.place = Some(match self.line.back().is_some_and(is_later) {
-                true => self.line.insert_before((arrival, key), is_later),
-                false => self.line.push_back((arrival, key)),
-            });
+            self.line.insert(arrival, key);
         }
-        waiter.deadline = (deadline != NEVER).then(|| (deadline, self.deadlines.insert(deadline, key)));
+        if deadline != NEVER {
+            self.deadlines.insert(deadline, key);
+        }
         key
     }
 
@@ -94,11 +89,11 @@ impl<T> WaitQueue<T> {
 
     /// The first in line, and its time of arrival.
     pub fn first(&self) -> Option<(Nanos, Key)> {
-        self.line.front().copied()
+        self.line.first()
     }
 
     pub fn earliest_deadline(&self) -> Option<(Nanos, Key)> {
-        self.deadlines.earliest()
+        self.deadlines.first()
     }
 
     /// The first verdict stands. True if the waiter has to be woken for this one.
@@ -108,11 +103,11 @@ impl<T> WaitQueue<T> {
         };
         waiter.verdict = Some(verdict);
         self.granted += u32::from(waiter.holds_grant());
-        if let Some(place) = waiter.place {
-            self.line.remove(place);
+        if let Want::Permit { arrival } = waiter.want {
+            self.line.remove(arrival, key);
         }
-        if let Some((deadline, place)) = waiter.deadline {
-            self.deadlines.remove(deadline, key, place);
+        if waiter.deadline != NEVER {
+            self.deadlines.remove(waiter.deadline, key);
         }
         waiter.is_parked
     }
@@ -139,12 +134,12 @@ impl<T> WaitQueue<T> {
     /// Forgets every waiter, as a forked child must.
     pub fn forget_all(&mut self) -> Vec<T> {
         (self.line, self.deadlines, self.granted) = Default::default();
-        self.waiters.drain().into_iter().map(|waiter| waiter.task).collect()
+        self.waiters.drain().map(|(_, waiter)| waiter.task).collect()
     }
 }
 
 impl<T> Waiter<T> {
     fn holds_grant(&self) -> bool {
-        self.verdict == Some(Verdict::Granted) && self.place.is_some()
+        self.verdict == Some(Verdict::Granted) && self.want != Want::Signal
     }
 }

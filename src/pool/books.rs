@@ -7,9 +7,8 @@ use std::cell::{RefCell, RefMut};
 use super::details::{Details, Doubt};
 use super::site::BorrowSite;
 use crate::connection::Connection;
-use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Slot};
+use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Reason, Slot};
 use crate::host::{Ending, Gatekeeper, Member, Rules};
-use crate::line::Position;
 use crate::zend::ObjectId;
 
 #[derive(Default)]
@@ -78,14 +77,30 @@ impl Books {
         self.slot(key, |slot| slot.details.connection)?.object().map(Connection::new)
     }
 
-    pub fn position_in_stack(&self, key: Key) -> Option<Position> {
-        self.slot(key, |slot| slot.is_stacked().then_some(slot.details.position))?
+    pub fn is_stacked(&self, key: Key) -> bool {
+        self.slot(key, Slot::is_stacked) == Some(true)
     }
 
-    pub fn finish_push(&self, key: Key, position: Position) {
-        if let Some(details) = self.ledger.borrow_mut().at(key).finish_push() {
-            details.position = position;
-        }
+    /// The connections in that phase, those that came to it first before the others. Each is looked at only when its
+    /// turn comes, because what is done with one may change the rest.
+    pub fn each_in(&self, phase: Phase) -> impl Iterator<Item = (Connection, Key)> {
+        let mut keys = self.keys();
+        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
+        let keys = keys.into_iter().filter(move |key| self.phase(*key) == Some(phase));
+        keys.filter_map(|key| Some((self.connection_at(key)?, key)))
+    }
+
+    pub fn finish_push(&self, key: Key) {
+        self.ledger.borrow_mut().at(key).finish_push();
+    }
+
+    pub fn drop_reason(&self, key: Key) -> Option<Reason> {
+        self.slot(key, Slot::drop_reason)?
+    }
+
+    /// The connection's `getId()`.
+    pub fn serial(&self, key: Key) -> i64 {
+        self.slot(key, |slot| slot.details.serial).unwrap_or_default()
     }
 
     pub fn loan_at(&self, key: Key) -> Option<Loan> {

@@ -10,19 +10,19 @@ use super::object::Pool;
 use super::{driver_call, waking};
 use crate::connection::{Connection, Membership};
 use crate::drivers::Trouble;
-use crate::engine::{Key, Phase, Reason, Slot};
+use crate::engine::{Key, Phase, Reason};
 use crate::enums::State;
 use crate::exceptions::catch_error;
 use crate::zend::{Outcome, Thrown, finally};
 
 /// The slot stays taken while the connection closes, and is freed whatever throws.
 pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    let position = pool.books().position_in_stack(key);
+    let was_stacked = pool.books().is_stacked(key);
     if !pool.change(|ledger| ledger.at(key).begin_close()) {
         return Ok(());
     }
     pool.holds().forget(key);
-    let unstacked = position.map_or(Ok(()), |position| store().remove(pool, connection, position));
+    let unstacked = if was_stacked { store().remove(pool, connection) } else { Ok(()) };
     let unstacked = finally(unstacked, || spread_doubt(pool, connection, key));
     // A custom stack may have forked.
     if pool.books().phase(key) != Some(Phase::Closing) {
@@ -59,7 +59,7 @@ pub fn evict(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> 
 
 /// Evicts because of an exception, which then goes on to the caller.
 pub fn evict_after(pool: &Pool, thrown: Thrown, connection: &Connection, key: Key, reason: Reason) -> Thrown {
-    let reason = pool.books().slot(key, Slot::drop_reason).flatten().unwrap_or(reason);
+    let reason = pool.books().drop_reason(key).unwrap_or(reason);
     let Err(thrown) = finally::<Infallible>(Err(thrown), || evict(pool, connection, key, reason));
     thrown
 }
@@ -87,7 +87,7 @@ fn spread_doubt(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     if connection.ready_made().is_none() {
         return Ok(());
     }
-    let has_failed_ping = pool.books().slot(key, Slot::drop_reason).flatten() == Some(Reason::PingFailed);
+    let has_failed_ping = pool.books().drop_reason(key) == Some(Reason::PingFailed);
     let doubt = match trouble_of(connection)? {
         Some(Trouble::ReadOnly) => Doubt::ReadOnly,
         Some(Trouble::Dead) => Doubt::Dead,

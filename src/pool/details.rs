@@ -2,7 +2,6 @@
 
 use super::site::BorrowSite;
 use crate::engine::Nanos;
-use crate::line::Position;
 use crate::zend::ObjectId;
 use crate::zend::frames::{TaskId, current_task};
 
@@ -13,7 +12,6 @@ pub struct Details {
     pub connection: ObjectId,
     /// Its `getId()`, kept because a leaked connection cannot be asked.
     pub serial: i64,
-    pub position: Position,
     /// When it was lent or, if `pingAfter` is in use, returned.
     pub since: Nanos,
     /// Its share of `lifetimeJitter`, in 65,535ths.

@@ -15,8 +15,7 @@ pub fn notice(pool: &Pool) -> Outcome {
 #[inline(never)]
 fn start_afresh(pool: &Pool) -> Outcome {
     let stacked = pool.move_into_this_fork();
-    let emptied =
-        hooks::in_one_batch(pool, || for_all(&stacked, |(connection, place)| store().remove(pool, connection, *place)));
+    let emptied = hooks::in_one_batch(pool, || for_all(&stacked, |connection| store().remove(pool, connection)));
     finally(emptied, || {
         gating::refresh(pool)?;
         steps().publish_total(pool)?;

@@ -7,7 +7,7 @@ use super::object::Pool;
 use super::{closing, driver_call, settling, storing, waking};
 use crate::connection::Connection;
 use crate::drivers::errors::catch_failure;
-use crate::engine::{Key, Nanos, Phase, Reason, Slot, is_idle_too_long, is_ping_due, is_too_old};
+use crate::engine::{Key, Nanos, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
 use crate::enums::{Heartbeat, State};
 use crate::options::{
     DEFAULT_IDLE_TIMEOUT, HEARTBEAT, IDLE_TIMEOUT, LIFETIME_JITTER, MAX_LIFETIME, Options, PING_AFTER,
@@ -71,7 +71,7 @@ pub fn expiry(
     now: Moment,
 ) -> Outcome<Option<Reason>> {
     if pool.gates().is_host_wide() && pool.gates().has_ended(key) {
-        return Ok(pool.books().slot(key, Slot::drop_reason).flatten().or(Some(Reason::Yielded)));
+        return Ok(pool.books().drop_reason(key).or(Some(Reason::Yielded)));
     }
     if connection.is_in(State::Abandoned)? {
         return Ok(Some(Reason::Abandoned));

@@ -102,8 +102,7 @@ pub fn end_longest_hold(pool: &Pool, limit: Nanos) -> Outcome<bool> {
         return waking::serve(pool).map(|()| true);
     }
     let Some((key, connection)) = longest() else { return Ok(false) };
-    let (site, serial) =
-        (pool.books().borrow_site(key), pool.books().slot(key, |slot| slot.details.serial).unwrap_or_default());
+    let (site, serial) = (pool.books().borrow_site(key), pool.books().serial(key));
     let is_spared = connection.is_in_memory();
     let (outcome, ended) = match is_spared {
         true => ("It is a database in memory, so others must wait for it.", Ok(())),

@@ -6,7 +6,6 @@ use super::borrower::{Borrower, Patience};
 use super::object::Pool;
 use crate::connection::Connection;
 use crate::engine::Key;
-use crate::line::Position;
 use crate::stack::{NativeStack, Stack};
 use crate::zend::clock::Moment;
 use crate::zend::{Outcome, finally};
@@ -66,7 +65,7 @@ pub trait Store: Sync {
     /// How many things it holds that cannot be lent, such as dropped connections.
     fn stale(&self, pool: &Pool) -> i64;
 
-    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome<Position>;
+    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome;
 
     /// Whether it is a `SingleStack` that holds a connection, or is about to. It asks no userland code.
     fn would_overwrite(&self, pool: &Pool, stack: &Stack) -> bool;
@@ -80,7 +79,7 @@ pub trait Store: Sync {
     /// Takes back a connection that counts as idle, if userland has popped it behind the pool's back.
     fn recover_popped(&self, pool: &Pool, connection: &Connection, key: Key) -> Outcome<bool>;
 
-    fn remove(&self, pool: &Pool, connection: &Connection, position: Position) -> Outcome;
+    fn remove(&self, pool: &Pool, connection: &Connection) -> Outcome;
 
     /// Lets removals wait for the end of the batch. False if this task has begun one already.
     fn begin_batch(&self, pool: &Pool) -> bool;

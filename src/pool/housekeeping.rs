@@ -76,10 +76,7 @@ fn make_rounds(pool: &Pool) -> Outcome {
     pool.change(|ledger| ledger.believe_total(ledger.total()));
     waking::serve(pool)?;
     let visit = |wanted: Phase, step: fn(&Pool, &Connection, Key) -> Outcome| {
-        for_all_until_cancelled(pool.books().keys(), |key| match pool.books().connection_at(key) {
-            Some(connection) if pool.books().phase(key) == Some(wanted) => step(pool, &connection, key),
-            _ => Ok(()),
-        })
+        for_all_until_cancelled(pool.books().each_in(wanted), |(connection, key)| step(pool, &connection, key))
     };
     let steps: [&dyn Fn() -> Outcome; 4] = [
         &|| yielding::yield_idle(pool),
@@ -124,16 +121,12 @@ pub fn do_chores(pool: &Pool, borrower: &mut Borrower) -> Outcome {
 
 /// Under `lifo`, light traffic never reaches the bottom of the stack.
 fn close_expired_surplus(pool: &Pool) -> Outcome {
-    for_all_until_cancelled(pool.books().keys(), |key| {
+    for_all_until_cancelled(pool.books().each_in(Phase::Idle), |(connection, key)| {
         let options = pool.options()?;
         let min_size = options.int(&MIN_SIZE)?;
-        let is_spare =
-            pool.ledger(|ledger| ledger.slots().count(Phase::Idle) > 1 && Capacity(ledger).surplus(min_size) > 0);
-        let Some(connection) =
-            pool.books().connection_at(key).filter(|_| is_spare && pool.books().phase(key) == Some(Phase::Idle))
-        else {
+        if pool.ledger(|ledger| ledger.slots().count(Phase::Idle) <= 1 || Capacity(ledger).surplus(min_size) == 0) {
             return Ok(());
-        };
+        }
         match health::expiry(pool, &connection, key, &options, Moment::now())? {
             // A getter may have let somebody borrow it.
             Some(reason) if pool.books().phase(key) == Some(Phase::Idle) => {

@@ -144,12 +144,8 @@ fn lend_connected(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connec
     // Meanwhile the borrower has no use for room, and must not keep that from others too.
     pool.change(|ledger| ledger.give_up(&mut borrower.permit));
     let mut held = Vec::new();
-    let sorted = pool.books().keys().into_iter().try_for_each(|key| {
-        let Some(connection) =
-            pool.books().connection_at(key).filter(|_| pool.change(|ledger| ledger.at(key).inspect()))
-        else {
-            return Ok(());
-        };
+    let sorted = pool.books().each_in(Phase::Idle).try_for_each(|(connection, key)| {
+        pool.change(|ledger| ledger.at(key).inspect());
         held.push((connection.clone(), key));
         if connection.is_connected()? {
             held.pop();

@@ -17,7 +17,6 @@ use crate::engine::{Key, Ledger, NEVER, Slots};
 use crate::error_log;
 use crate::exceptions::message_of;
 use crate::host::Gatekeeper;
-use crate::line::Position;
 use crate::logging::Logger;
 use crate::options::{Options, POOL_OPTIONS};
 use crate::os::fork;
@@ -51,7 +50,7 @@ pub struct PoolData {
     /// The fork counts at which `books()` last reset the books, and `forks::notice` the stack and the properties.
     forks: [Cell<u32>; 2],
     /// Connections from before a fork that are still in the stack.
-    inherited: RefCell<Vec<(Connection, Position)>>,
+    inherited: RefCell<Vec<Connection>>,
     weak_self: RefCell<Option<Object>>,
     /// The `NullLogger` that stands in while the pool has been given no logger.
     stand_in_logger: RefCell<Option<Object>>,
@@ -143,8 +142,8 @@ impl Pool {
     fn forget_inherited(&self) {
         let PoolData { books, waiters, holds, failures, chores, forks, inherited, .. } = self.data();
         forks[0].set(fork::count());
-        let with_position = |key| Some((books.connection_at(key)?, books.position_in_stack(key)));
-        let connections: Vec<_> = books.keys().into_iter().filter_map(with_position).collect();
+        let with_stacking = |key| Some((books.connection_at(key)?, books.is_stacked(key)));
+        let connections: Vec<_> = books.keys().into_iter().filter_map(with_stacking).collect();
         books.gates().forget_spares();
         books.change(Ledger::forget_all);
         chores.replace_filling(false);
@@ -152,13 +151,13 @@ impl Pool {
         waiters.forget_sleepers();
         holds.forget_all();
         failures.take_left_builds(NEVER);
-        for (connection, position) in connections {
+        for (connection, is_stacked) in connections {
             connection.disown();
             // A driver's destructor would say goodbye on the parent's socket.
             if !connection.is_destructed() {
                 request::keep(connection.clone().into());
             }
-            inherited.borrow_mut().extend(position.map(|position| (connection, position)));
+            inherited.borrow_mut().extend(is_stacked.then_some(connection));
         }
         if let Some(queue) = self.stored_stack().as_ref().and_then(Stack::with_queue) {
             queue.forget_inherited_waiters();
@@ -171,7 +170,7 @@ impl Pool {
     }
 
     /// Returns what is still to be taken out of the stack.
-    pub fn move_into_this_fork(&self) -> Vec<(Connection, Position)> {
+    pub fn move_into_this_fork(&self) -> Vec<Connection> {
         self.books();
         self.data().forks[1].set(fork::count());
         self.data().inherited.take()

@@ -53,7 +53,7 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         return Ok(Some(Reason::Error));
     }
     // A ready-made connection that is about to be dropped may still have a lost write to report.
-    if pool.books().slot(key, |slot| slot.drop_reason().is_some()) == Some(true) && connection.ready_made().is_none() {
+    if pool.books().drop_reason(key).is_some() && connection.ready_made().is_none() {
         return Ok(None);
     }
     let mut blame = |thrown: Thrown, reason, what| {
@@ -97,7 +97,7 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
 }
 
 pub fn lost_write(pool: &Pool, key: Key) -> String {
-    let serial = pool.books().slot(key, |slot| slot.details.serial).unwrap_or_default();
+    let serial = pool.books().serial(key);
     let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
     pool.books().borrow_site(key).appended_to(message)
 }

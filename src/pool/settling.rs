@@ -83,7 +83,7 @@ pub fn put_back_unused(pool: &Pool, built: Option<Built>) -> Outcome {
         return Ok(());
     };
     let is_full = pool.stored_stack().is_some_and(|stack| store().would_overwrite(pool, &stack));
-    match is_full && pool.books().position_in_stack(key).is_none() {
+    match is_full && !pool.books().is_stacked(key) {
         true => closing::evict(pool, &connection, key, Reason::StackFull),
         false => storing::put_back(pool, &connection, key),
     }

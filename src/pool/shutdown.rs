@@ -5,7 +5,7 @@ use super::hooks::{steps, store};
 use super::members::{CLOSE, COUNT, DESTRUCT};
 use super::object::{Pool, STACK};
 use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, waking};
-use crate::engine::{Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
+use crate::engine::{Key, Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
 use crate::stack::{self, Stack};
@@ -52,13 +52,9 @@ pub fn retire_all(pool: &Pool) -> Outcome {
 /// Goes on to the end whatever throws. Connections made meanwhile for waiters are spared.
 fn evict_idle(pool: &Pool, reason: Reason) -> Outcome {
     pool.change(|ledger| ledger.mark_idle(reason));
-    hooks::in_one_batch(pool, || {
-        for_all(pool.books().keys(), |key| {
-            let is_due = pool.books().slot(key, |slot| slot.phase() == Phase::Idle && slot.drop_reason().is_some());
-            let connection = pool.books().connection_at(key).filter(|_| is_due == Some(true));
-            connection.map_or(Ok(()), |connection| closing::evict_and_log(pool, &connection, key, reason))
-        })
-    })
+    let is_marked = |(_, key): &(_, Key)| pool.books().drop_reason(*key).is_some();
+    let marked = pool.books().each_in(Phase::Idle).filter(is_marked);
+    hooks::in_one_batch(pool, || for_all(marked, |(it, key)| closing::evict_and_log(pool, &it, key, reason)))
 }
 
 pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {

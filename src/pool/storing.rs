@@ -36,8 +36,8 @@ fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
 /// For a connection that the ledger already has as stacked: a waiter may get it during the call.
 pub fn push(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let pushed = pool.stack().and_then(|stack| store().push(pool, &stack, connection));
-    let position = pushed.map_err(|thrown| give_up_on_push(pool, thrown, connection, key))?;
-    pool.books().finish_push(key, position);
+    pushed.map_err(|thrown| give_up_on_push(pool, thrown, connection, key))?;
+    pool.books().finish_push(key);
     Ok(())
 }
 

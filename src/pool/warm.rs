@@ -156,7 +156,7 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
         &stack,
         #[inline(always)]
         |mut idle| {
-            need!(pool.gates().may_keep(idle.is_single()), idle.has_vacancy());
+            need!(pool.gates().may_keep(idle.is_single()));
             need!(idle.len() < stack_capacity(options.int(&o::MAX_SIZE)?, idle.is_single()));
             let key = usually(returned.data().membership.get().key())?;
             need!(let Some(mut slot) = ledger.shortcut(key, Phase::Lent));
@@ -167,7 +167,7 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
             if !likely(options.int(&o::PING_AFTER) == Some(0)) {
                 details.since = Moment::now().monotonic;
             }
-            details.position = idle.put(Connection::of(returned));
+            idle.put(Connection::of(returned));
             pool.gates().publish_warm(&ledger, false);
             Some(!matches!(idle.queue(), Some((0, _))))
         },

@@ -2,8 +2,7 @@
 
 use super::object::Pool;
 use super::{closing, forks, gating, holding, hooks, waking};
-use crate::connection::Connection;
-use crate::engine::{Key, Phase, Reason};
+use crate::engine::{Phase, Reason};
 use crate::exceptions::for_all_until_cancelled;
 use crate::stack::Stack;
 use crate::zend::Outcome;
@@ -38,17 +37,10 @@ pub fn yield_idle(pool: &Pool) -> Outcome {
         holding::end_overdue_hold(pool)?;
     }
     let promised = pool.stack()?.with_queue().map_or(0, |queue| queue.granted());
-    let is_spare = |key: &Key| {
-        pool.books().phase(*key) == Some(Phase::Idle)
-            && pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised
-    };
-    let spare = pool.books().keys().into_iter().filter(is_spare).take(shortfall as usize);
-    let with_connection = |key| Some((pool.books().connection_at(key)?, key));
-    hooks::in_one_batch(pool, || {
-        for_all_until_cancelled(spare.filter_map(with_connection), |(connection, key): (Connection, Key)| {
-            closing::evict_and_log(pool, &connection, key, Reason::Yielded)
-        })
-    })
+    let has_spare = || pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised;
+    let spare = pool.books().each_in(Phase::Idle).filter(|_| has_spare()).take(shortfall as usize);
+    let evict = |(connection, key)| closing::evict_and_log(pool, &connection, key, Reason::Yielded);
+    hooks::in_one_batch(pool, || for_all_until_cancelled(spare, evict))
 }
 
 /// While this caller blocks the process, the request's other pools would never get to.

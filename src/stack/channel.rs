@@ -86,11 +86,11 @@ fn note_move(stack: &NativeStack) {
 }
 
 fn mirrored(stack: &NativeStack) -> i64 {
-    stack.data().channel.mirror.borrow().len().into()
+    stack.data().channel.mirror.borrow().len() as i64
 }
 
 fn put_first(stack: &NativeStack, connection: Connection) {
-    stack.data().line.borrow_mut().insert_before(connection, |_| true);
+    stack.data().line.borrow_mut().push_front(connection);
 }
 
 /// Connections in the line, beyond those that the channel's consumers are about to get.
@@ -128,13 +128,14 @@ fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outc
         let Some(connection) = has_room.then(|| stack.data().line.borrow_mut().pop_front()).flatten() else {
             break;
         };
-        let place = (!is_awaited).then(|| mirror.borrow_mut().push_back(connection.clone()));
+        mirror.borrow_mut().extend((!is_awaited).then(|| connection.clone()));
         note_move(stack);
         let _none = stack.data().channel.in_flight.replace(is_awaited.then(|| connection.clone()));
         let pushed = channel.call_named(c"push", &[(&connection).into(), coroutine::TIMER_GRAIN.into()]);
         let _untaken = stack.data().channel.in_flight.take();
         if pushed?.as_bool() != Some(true) {
-            let _refused = place.and_then(|place| mirror.borrow_mut().remove(place));
+            let index = mirror.borrow().iter().rposition(|other| **other == *connection);
+            let _refused = index.and_then(|index| mirror.borrow_mut().remove(index));
             put_first(stack, connection);
             break;
         }
@@ -174,7 +175,6 @@ fn evacuate(stack: &NativeStack, channel: &Object, length: i64) -> Outcome<bool>
         let capacity = channel.field_named("capacity").read()?;
         stack.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity])?)?;
     }
-    let mut mirror = stack.data().channel.mirror.take();
-    std::iter::from_fn(|| mirror.pop_back()).for_each(|connection| put_first(stack, connection));
+    stack.data().channel.mirror.take().into_iter().rev().for_each(|connection| put_first(stack, connection));
     Ok(true)
 }

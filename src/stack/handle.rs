@@ -4,7 +4,6 @@ use super::members::{COUNT, POP, PUSH, START_TIMER, STOP_TIMER, TIMER_SUPPORTED_
 use super::object::{Flavour, NativeStack, StackData};
 use super::{channel, interface, store};
 use crate::connection::Connection;
-use crate::line::Position;
 use crate::peers::CHANNEL;
 use crate::runtime::coroutine;
 use crate::zend::frames::current_task;
@@ -43,10 +42,10 @@ impl Stack {
     }
 
     /// Wakes no waiter of a stock stack: the pool knows better who can be served.
-    pub fn push(&self, connection: &Connection) -> Outcome<Position> {
+    pub fn push(&self, connection: &Connection) -> Outcome {
         match self.as_stock() {
             Some(native) => native.put(connection.clone()),
-            None => self.run(&PUSH, &[connection.into()]).map(|()| Position::NOWHERE),
+            None => self.run(&PUSH, &[connection.into()]),
         }
     }
 

@@ -19,9 +19,9 @@ pub fn push(stack: &NativeStack, connection: Connection) -> Outcome {
         Backing::Own if stack.flavour() == Flavour::Single && connection.is_placeholder() && store::len(stack)? > 0 => {
             Ok(())
         }
-        Backing::Own => stack.put(connection).map(drop),
+        Backing::Own => stack.put(connection),
         Backing::Spl(stack) => stack.call_named(c"push", &[connection.into()]).map(drop),
-        Backing::Channel(channel) => stack.put(connection).and_then(|_| channel::feed(stack, &channel)),
+        Backing::Channel(channel) => stack.put(connection).and_then(|()| channel::feed(stack, &channel)),
     };
     finally(pushed, || waking::serve(stack))
 }

@@ -1,7 +1,7 @@
 //! The PHP object. One kind of native data serves all four stacks.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::OnceLock;
 
@@ -9,7 +9,6 @@ use super::members::{A_SCHEDULER, AN_SPL_STACK, WAITING_COUNT};
 use super::parts::{Alarm, ChannelState, Resumer, StartedTimer, Watch};
 use crate::connection::Connection;
 use crate::engine::{Key, Nanos, WaitQueue};
-use crate::line::{Line, Position};
 use crate::os::fork;
 use crate::peers::CHANNEL;
 use crate::runtime::revolt::REVOLT_SCHEDULER;
@@ -55,7 +54,7 @@ pub struct StackData {
     /// The pool's `lifo` option, as of its last borrow on the general path.
     pub(super) is_lifo: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
-    pub(super) line: RefCell<Line<Connection>>,
+    pub(super) line: RefCell<VecDeque<Connection>>,
     /// Of each waiter, the task that wakes it.
     pub(super) queue: RefCell<WaitQueue<Value>>,
     /// The fork that the queue belongs to.
@@ -212,14 +211,15 @@ impl NativeStack {
     }
 
     pub fn line_len(&self) -> i64 {
-        self.data().line.borrow().len().into()
+        self.data().line.borrow().len() as i64
     }
 
-    pub(super) fn put(&self, connection: Connection) -> Outcome<Position> {
-        match self.flavour() {
-            Flavour::Single => self.set(&SINGLE_CONNECTION, connection).map(|()| Position::NOWHERE),
-            _ => Ok(self.data().line.borrow_mut().push_back(connection)),
+    pub(super) fn put(&self, connection: Connection) -> Outcome {
+        if self.flavour() == Flavour::Single {
+            return self.set(&SINGLE_CONNECTION, connection);
         }
+        self.data().line.borrow_mut().push_back(connection);
+        Ok(())
     }
 
     pub(super) fn take(&self) -> Outcome<Option<Connection>> {
@@ -235,28 +235,22 @@ impl NativeStack {
         }
     }
 
-    /// For a stock stack. `place` is where the connection was last put, which saves the search.
-    pub fn contains(&self, connection: &Connection, place: Position) -> Outcome<bool> {
+    /// For a stock stack.
+    pub fn contains(&self, connection: &Connection) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),
-            _ => Ok(self.locate(connection, place).is_some()),
+            _ => Ok(self.data().line.borrow().iter().rev().any(|other| **other == **connection)),
         }
     }
 
-    /// For a stock stack.
-    pub fn remove(&self, connection: &Connection, place: Position) -> Outcome {
-        if self.flavour() == Flavour::Single && self.contains(connection, place)? {
+    /// For a stock stack. The search starts at the oldest, so many are best removed in that order.
+    pub fn remove(&self, connection: &Connection) -> Outcome {
+        if self.flavour() == Flavour::Single && self.contains(connection)? {
             return self.set(&SINGLE_CONNECTION, Value::NULL);
         }
-        let place = self.locate(connection, place);
-        let _removed = place.and_then(|place| self.data().line.borrow_mut().remove(place));
+        let index = self.data().line.borrow().iter().position(|other| **other == **connection);
+        let _removed = index.and_then(|index| self.data().line.borrow_mut().remove(index));
         Ok(())
-    }
-
-    fn locate(&self, connection: &Connection, place: Position) -> Option<Position> {
-        let line = self.data().line.borrow();
-        let is_it = |other: &Connection| **other == **connection;
-        if line.get(place).is_some_and(is_it) { Some(place) } else { line.find(is_it) }
     }
 }
 

@@ -1,10 +1,10 @@
 //! What a stack keeps for each of its timers, for Swoole, and for a channel.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
 
 use crate::connection::Connection;
 use crate::engine::{Key, Nanos};
-use crate::line::Line;
 use crate::peers::OPEN_COROUTINE;
 use crate::zend::{Object, Value, traces};
 
@@ -66,7 +66,7 @@ impl Resumer {
 #[derive(Default)]
 pub struct ChannelState {
     /// What was pushed and is still in the channel, for when the channel cannot be asked for it.
-    pub mirror: RefCell<Line<Connection>>,
+    pub mirror: RefCell<VecDeque<Connection>>,
     /// Rises at each push and pop, which shows that another task ran during a question.
     pub moves: Cell<u64>,
     pub is_hand_off_due: Cell<bool>,

@@ -44,8 +44,7 @@ pub fn move_into_spl_stack(stack: &NativeStack) -> Outcome {
     let backing = SPL_STACK.construct(&[])?;
     stack.set(&PHP_SPL_STACK, &backing)?;
     stack.set_wholly_stock(false);
-    let mut line = stack.data().line.take();
-    while let Some(connection) = line.pop_front() {
+    for connection in stack.data().line.take() {
         backing.call_named(c"push", &[connection.into()])?;
     }
     Ok(())

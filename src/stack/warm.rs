@@ -1,17 +1,17 @@
 //! A stock stack as the warm path sees it. Nothing here runs PHP code.
 
 use std::cell::RefMut;
+use std::collections::VecDeque;
 
 use super::object::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
 use crate::connection::Connection;
-use crate::line::{Line, Position};
 use crate::zend::hint::need;
 use crate::zend::{Object, Plain};
 
 pub enum IdleList<'a> {
     Single(&'a Plain<StackData>),
-    Php(RefMut<'a, Line<Connection>>),
-    Queued(RefMut<'a, Line<Connection>>, &'a NativeStack),
+    Php(RefMut<'a, VecDeque<Connection>>),
+    Queued(RefMut<'a, VecDeque<Connection>>, &'a NativeStack),
 }
 
 impl IdleList<'_> {
@@ -48,7 +48,7 @@ impl IdleList<'_> {
     pub fn len(&self) -> i64 {
         match self {
             Self::Single(stack) => (!stack.holds_null(&SINGLE_CONNECTION)).into(),
-            Self::Php(line) | Self::Queued(line, _) => line.len().into(),
+            Self::Php(line) | Self::Queued(line, _) => line.len() as i64,
         }
     }
 
@@ -64,36 +64,22 @@ impl IdleList<'_> {
                 let verdict = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
                 Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), verdict))
             }
-            Self::Queued(line, _) if !lifo()? => line.pop_if(
-                false,
-                #[inline(always)]
-                |next| judge(next),
-            ),
-            Self::Php(line) | Self::Queued(line, _) => line.pop_if(
-                true,
-                #[inline(always)]
-                |next| judge(next),
-            ),
-        }
-    }
-
-    /// Whether [`Self::put`] can do without growing.
-    #[inline(always)]
-    pub fn has_vacancy(&self) -> bool {
-        match self {
-            Self::Single(_) => true,
-            Self::Php(line) | Self::Queued(line, _) => line.has_vacancy(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn put(&mut self, connection: &Connection) -> Position {
-        match self {
-            Self::Single(stack) => {
-                stack.put_object(&SINGLE_CONNECTION, connection);
-                Position::NOWHERE
+            Self::Queued(line, _) if !lifo()? => {
+                let verdict = judge(line.front()?)?;
+                Some((line.pop_front()?, verdict))
             }
-            Self::Php(line) | Self::Queued(line, _) => line.fill_vacancy(connection.clone()),
+            Self::Php(line) | Self::Queued(line, _) => {
+                let verdict = judge(line.back()?)?;
+                Some((line.pop_back()?, verdict))
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, connection: &Connection) {
+        match self {
+            Self::Single(stack) => stack.put_object(&SINGLE_CONNECTION, connection),
+            Self::Php(line) | Self::Queued(line, _) => line.push_back(connection.clone()),
         }
     }
 }

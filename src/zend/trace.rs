@@ -1,11 +1,10 @@
 //! Shows the cycle collector the objects that native data holds.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::sys::{self, Raw};
 use super::{Object, Value};
-use crate::line::Line;
 
 pub struct Tracer(pub(super) *mut sys::zend_get_gc_buffer);
 
@@ -86,7 +85,7 @@ macro_rules! containers {
 containers! {
     [] Option<T> => Option::iter;
     [] Vec<T> => <[T]>::iter;
-    [] Line<T> => Line::iter;
+    [] VecDeque<T> => VecDeque::iter;
     [K] BTreeMap<K, T> => BTreeMap::values;
 }
 

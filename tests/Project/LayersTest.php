@@ -13,7 +13,7 @@ final class LayersTest extends TestCase
 {
     /** Each may use only those before it. */
     private const LAYERS = [
-        'line', 'engine', 'os', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'host', 'runtime',
+        'engine', 'os', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'host', 'runtime',
         'drivers', 'reuse', 'options', 'connection', 'stack', 'pool', 'compat', 'classes', 'command',
     ];
 
@@ -57,7 +57,7 @@ final class LayersTest extends TestCase
 
     public function testWhatHostsShareNeedsNoPhp(): void
     {
-        $isPure = static fn ($module) => in_array(strtok($module, '/'), ['line', 'engine', 'os', 'host'], true);
+        $isPure = static fn ($module) => in_array(strtok($module, '/'), ['engine', 'os', 'host'], true);
         foreach (array_filter(self::imports(), $isPure, ARRAY_FILTER_USE_KEY) as $module => $others) {
             $this->assertSame($others, array_filter($others, $isPure), $module);
         }

@@ -90,10 +90,8 @@ impl<'a, D> Lifecycle<'a, D> {
     }
 
     /// A push has returned. Whoever looked into the stack during it has reason to look again.
-    pub fn finish_push(self) -> Option<&'a mut D> {
-        let mut entry = self.slots.entry(self.key)?;
-        entry.note_change();
-        Some(entry.into_details())
+    pub fn finish_push(self) {
+        self.slots.entry(self.key).into_iter().for_each(|mut entry| _ = entry.note_change());
     }
 
     /// A push has thrown. False if the connection has come out of the stack again, and so was in it.

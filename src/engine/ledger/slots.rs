@@ -1,6 +1,7 @@
 //! The table of slots, with counts that always agree with it.
 
-use crate::engine::keyed::Keyed;
+use thunderdome::Arena;
+
 use crate::engine::{Key, Loan, Phase, Reason, Slot};
 
 #[derive(Default)]
@@ -14,7 +15,7 @@ struct Tally {
 
 #[derive(Default)]
 pub struct Slots<D> {
-    table: Keyed<Slot<D>>,
+    table: Arena<Slot<D>>,
     tally: Tally,
 }
 
@@ -32,7 +33,7 @@ impl<D> Slots<D> {
         self.get(key).filter(|slot| slot.phase == Phase::Lent).map(|slot| Loan { stamp: slot.stamp, key })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &Slot<D>)> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &Slot<D>)> {
         self.table.iter()
     }
 
@@ -83,7 +84,7 @@ impl<D> Slots<D> {
     }
 
     pub(super) fn mark_where(&mut self, reason: Reason, is_wanted: impl Fn(Phase) -> bool) {
-        for slot in self.table.values_mut().filter(|slot| is_wanted(slot.phase)) {
+        for (_, slot) in self.table.iter_mut().filter(|(_, slot)| is_wanted(slot.phase)) {
             slot.drop_reason.get_or_insert(reason);
         }
     }
@@ -104,7 +105,7 @@ impl<D> Slots<D> {
     }
 
     pub(super) fn clear(&mut self) {
-        self.table.drain();
+        self.table.clear();
         self.tally = Tally { last_stamp: self.tally.last_stamp + 1, ..Tally::default() };
     }
 }

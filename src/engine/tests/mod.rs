@@ -3,10 +3,10 @@
 mod accounts;
 mod admission;
 mod breaker;
-mod containers;
 mod exposition;
 mod host;
 mod phases;
+mod queue;
 mod rules;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
