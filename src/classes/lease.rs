@@ -6,10 +6,10 @@ use crate::connection::{A_CONNECTION, Connection};
 use crate::engine::{Loan, Refusal};
 use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse};
 use crate::pool::details::LoanEnd;
-use crate::pool::leases;
 use crate::pool::loans::{self, Terms};
 use crate::pool::members::ABSTRACT_POOL_BY_NAME;
 use crate::pool::object::Pool;
+use crate::pool::{forks, leases};
 use crate::zend::declare::*;
 use crate::zend::{
     Args, Borrowed, ClassRef, Instance, Native, Object, Outcome, own_handlers, pending_exception, rethrow, traces,
@@ -81,7 +81,7 @@ impl Lease {
         }
         let pool: &Pool = args.object(0).as_native().expect("every AbstractPool has this storage");
         let lease = Self::allocate()?;
-        let (connection, loan) = loans::borrow_connected(pool, Terms { timeout, is_refused })?;
+        let (connection, loan) = loans::borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
     }
 

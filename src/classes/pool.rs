@@ -10,24 +10,19 @@ use crate::logging::Logger;
 use crate::options::{Options, POOL_OPTIONS};
 use crate::peers::NULL_LOGGER;
 use crate::pool::borrower::Borrower;
+use crate::pool::forks::enter;
 use crate::pool::hooks::steps;
 use crate::pool::members::*;
-use crate::pool::members::{
-    CLEAR_EXPIRED_AND_POP, CLOSE, CONSTRUCT, COUNT, CREATE, CREATE_AND_POP, CREATE_CONNECTION, CREATE_STACK, DESTRUCT,
-    DROP_CONNECTION, GET_CONNECTION, GET_SERIAL, INIT, IS_REACH_MAX_USES, MAINTAIN, POP, POP_PREPROCESS, RELEASE,
-    RETIRE_ALL, SET_CONNECTION_BUILDER, SET_LOGGER, SHUTDOWN, STATS, TOTAL_COUNT, WITH_CONNECTION,
-};
 use crate::pool::object::{BUILDER, IS_INITIALIZED, LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, STACK, TOTAL};
 use crate::pool::object::{Pool, PoolData};
 use crate::pool::waking::Wake;
 use crate::pool::{
-    borrowing, building, forks, gating, holding, housekeeping, lending, loans, orphans, ownership, releasing, report,
+    borrowing, building, gating, holding, housekeeping, lending, loans, orphans, ownership, releasing, report,
     settling, shutdown, yielding,
 };
 use crate::runtime::coroutine::without_suspending;
 use crate::stack::{NativeStack, Owner};
 use crate::zend::declare::*;
-use crate::zend::declare::{Class, Kind, method};
 use crate::zend::{Args, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, request};
 use crate::{error_log, options};
 
@@ -69,7 +64,7 @@ pub static ABSTRACT_POOL: Class = Class {
             as_step(pool, |pool, it| protected::pop_preprocess(pool, it, connection(args)))
         }),
         method!(CREATE_AND_POP, |pool: &Pool, _| as_step(pool, borrowing::create_and_pop)),
-        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(pool)),
+        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(enter(pool)?)),
         method!(RELEASE, |pool: &Pool, args| releasing::release(pool, connection(args), Wake::Later)),
         method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
         method!(CLOSE, |pool: &Pool, _| shutdown::close(enter(pool)?)),
@@ -80,13 +75,11 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(TOTAL_COUNT, |pool: &Pool, _| housekeeping::catch_up(enter(pool)?).and_then(|()| steps().total(pool))),
         method!(IS_REACH_MAX_USES, |pool: &Pool, args| releasing::is_worn_out(pool, connection(args))),
         method!(DESTRUCT, |pool: &Pool, _| {
-            without_suspending(pool, |pool| pool.as_native().map_or(Ok(()), shutdown::destruct))
+            without_suspending(pool, |pool| pool.as_native().map_or(Ok(()), |pool| shutdown::destruct(enter(pool)?)))
         }),
-        method!(WITH_CONNECTION, |pool: &Pool, args| loans::with_connection(
-            pool,
-            &args.all()[0],
-            Lease::for_generator
-        )),
+        method!(WITH_CONNECTION, |pool: &Pool, args| {
+            loans::with_connection(enter(pool)?, &args.all()[0], Lease::for_generator)
+        }),
         method!(STATS, |pool: &Pool, _| {
             let (name, reading, holders) = housekeeping::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;
             Stats::of(name, &reading, holders)
@@ -134,10 +127,6 @@ impl Native for PoolData {
             orphans::adopt(member, connections);
         }
     }
-}
-
-fn enter(pool: &Pool) -> Outcome<&Pool> {
-    forks::notice(pool).map(|()| pool)
 }
 
 fn as_step<T>(pool: &Pool, step: impl FnOnce(&Pool, &mut Borrower) -> Outcome<T>) -> Outcome<T> {

@@ -16,10 +16,10 @@ use crate::zend::declare::*;
 use crate::zend::{Args, Native, Outcome, own_handlers};
 
 const PUSHING: Method =
-    method!(PUSH, |this: &NativeStack, args| stack::push(this, Connection::new(args.object(0).clone())));
-const POPPING: Method = method!(POP, |this: &NativeStack, args| stack::pop_for_userland(this, args.number(0)));
-const COUNTING: Method = method!(COUNT, |this: &NativeStack, _| stack::count(this));
-const COUNTING_WAITERS: Method = method!(WAITING_COUNT, |this: &NativeStack, _| stack::waiting_count(this));
+    method!(PUSH, |this: &NativeStack, args| stack::push(enter(this), Connection::new(args.object(0).clone())));
+const POPPING: Method = method!(POP, |this: &NativeStack, args| stack::pop_for_userland(enter(this), args.number(0)));
+const COUNTING: Method = method!(COUNT, |this: &NativeStack, _| stack::count(enter(this)));
+const COUNTING_WAITERS: Method = method!(WAITING_COUNT, |this: &NativeStack, _| stack::waiting_count(enter(this)));
 const STARTING: Method = method!(START_TIMER, stack::start_timer);
 const STOPPING: Method = method!(STOP_TIMER, |this: &NativeStack, _| stack::stop_timer(this));
 
@@ -94,6 +94,11 @@ impl Native for StackData {
             }
         }
     }
+}
+
+fn enter(stack: &NativeStack) -> &NativeStack {
+    stack.forget_inherited_waiters();
+    stack
 }
 
 fn construct_php(stack: &NativeStack, args: &Args) -> Outcome {

@@ -85,7 +85,7 @@ impl Store for AnyStack {
 
     fn claim(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection) -> Outcome<Option<Key>> {
         // A custom `pop()` may have forked, and a child counts what it inherited as left in the stack.
-        forks::notice(pool)?;
+        forks::enter(pool)?;
         let key = match ownership::of(pool, connection)? {
             Ownership::Ours(key) if pool.change(|ledger| ledger.take(key, &mut borrower.permit)) => {
                 return Ok(Some(key));

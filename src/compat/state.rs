@@ -13,31 +13,23 @@ use crate::zend::frames::TaskId;
 #[derive(Default)]
 pub struct Counts {
     /// Callers that are inside a custom stack's `pop()`, and so may be waiting there.
-    pub poppers: Cell<i64>,
+    pub poppers: fork::Local<i64>,
     /// Those of them that only collect the connection which was built for them.
-    pub collecting: Cell<i64>,
+    pub collecting: fork::Local<i64>,
     /// Callers that are inside an override of the pool's `pop()`, which may go straight to the stack.
-    pub possible_poppers: Cell<i64>,
+    pub possible_poppers: fork::Local<i64>,
     /// Calls of a custom `push()` that are under way.
-    pub pushing: Cell<i64>,
+    pub pushing: fork::Local<i64>,
     /// What a custom stack holds that cannot be lent: dropped connections, and placeholders.
     pub stale: Cell<i64>,
     /// Calls of a custom `pop()` that have ended. After a throw, the stack may hold more or less than is counted.
     pub pops: Cell<u64>,
     /// Tasks that will sweep the stack when they have finished dropping.
     pub sweepers: RefCell<Vec<TaskId>>,
-    fork: Cell<u32>,
 }
 
 pub fn counts(pool: &Pool) -> &Counts {
-    let counts: &Counts =
-        pool.notes().get_or_init(|| Box::<Counts>::default()).downcast_ref().expect("only this file sets it");
-    if counts.fork.replace(fork::count()) != fork::count() {
-        for count in [&counts.poppers, &counts.collecting, &counts.possible_poppers, &counts.pushing] {
-            count.set(0);
-        }
-    }
-    counts
+    pool.notes().get_or_init(|| Box::<Counts>::default()).downcast_ref().expect("only this file sets it")
 }
 
 /// What the stock steps of one borrow must tell each other past the overrides in between.

@@ -28,13 +28,9 @@ const CLOSE_ALL: u8 = 2;
 /// What the thread does in each round.
 pub type Job = fn(&mut Round);
 
-struct Thread {
-    /// A child has no such thread until it starts its own.
-    fork: Option<u32>,
-    jobs: Vec<Job>,
-}
-
-static THREAD: Mutex<Thread> = Mutex::new(Thread { fork: None, jobs: Vec::new() });
+static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
+/// A child has no such thread until it starts its own.
+static IS_RUNNING: fork::Flag = fork::Flag::lowered();
 /// During a round it is [`NEVER`], because the round may have missed a change.
 static NEXT_ROUND: AtomicI64 = AtomicI64::new(NEVER);
 
@@ -77,17 +73,16 @@ impl Round {
 
 /// Has the thread do `job` from now on. False if the system has no thread to give.
 pub fn employ(job: Job) -> bool {
-    let mut state = THREAD.lock();
-    if !state.jobs.iter().any(|known| std::ptr::fn_addr_eq(*known, job)) {
-        state.jobs.push(job);
+    let mut jobs = JOBS.lock();
+    if !jobs.iter().any(|known| std::ptr::fn_addr_eq(*known, job)) {
+        jobs.push(job);
     }
-    if state.fork != Some(fork::count()) {
+    if !IS_RUNNING.get() {
         NEXT_ROUND.store(NEVER, SeqCst);
-        let started =
-            Bell::new(registry::process()).and_then(|bell| thread::start("windwalker_pool", move || run(&bell)));
-        state.fork = started.is_ok().then(fork::count);
+        let start = |bell| thread::start("windwalker_pool", move || run(&bell));
+        IS_RUNNING.set(Bell::new(registry::process()).and_then(start).is_ok());
     }
-    state.fork.is_some()
+    IS_RUNNING.get()
 }
 
 /// For after a change that the thread must see to by then.
@@ -113,7 +108,7 @@ fn run(bell: &Bell) {
         let [is_asked, must_close_all] = [GIVE_UP, CLOSE_ALL].map(|ring| rings.contains(&ring));
         let mut round = Round { is_asked, must_close_all, ..Round::beginning_now() };
         fork::without_forks(|| {
-            let jobs = THREAD.lock().jobs.clone();
+            let jobs = JOBS.lock().clone();
             for job in jobs {
                 if catch_unwind(AssertUnwindSafe(|| job(&mut round))).is_err() {
                     round.look_again_by(round.now + SECOND);

@@ -13,8 +13,8 @@ pub struct Member {
     /// Why it could not join again. It then builds nothing.
     pub trouble: Option<Trouble>,
     next_check: Nanos,
-    /// The fork whose record the seat is. `None` once it has been given up.
-    fork: Option<u32>,
+    /// False once the seat has been given up, and for a seat that is a parent's.
+    is_seated: fork::Flag,
     /// The setting as it was when the pool was made, and the user whose host that means.
     configured_folder: Vec<u8>,
     user: Uid,
@@ -25,10 +25,9 @@ pub struct Member {
 impl Member {
     pub fn join(name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<Self, Trouble> {
         clock::follow_time_namespace();
-        let now = clock::monotonic();
         let seat = registry::join(&folder::locate(&configured_folder)?, name, &Counters::default(), stay, false)?;
-        let (next_check, fork) = (now + CHECK_EVERY, Some(fork::count()));
-        Ok(Self { seat, trouble: None, next_check, fork, configured_folder, user: geteuid(), name: name.into(), stay })
+        let (next_check, is_seated, user) = (clock::monotonic() + CHECK_EVERY, fork::Flag::raised(), geteuid());
+        Ok(Self { seat, trouble: None, next_check, is_seated, configured_folder, user, name: name.into(), stay })
     }
 
     /// Has the next [`Self::rejoin_if_need_be`] move to the new user's host. This makes a system call.
@@ -38,9 +37,8 @@ impl Member {
         }
     }
 
-    /// The seat, unless it is a parent's or has been given up.
     pub fn own_seat(&self) -> Option<&HostSeat> {
-        (self.fork == Some(fork::count())).then_some(&self.seat)
+        self.is_seated.get().then_some(&self.seat)
     }
 
     /// Joins again after a fork or a change of user, or if the file has been deleted or damaged. Returns until when nobody
@@ -66,19 +64,19 @@ impl Member {
                 .zip(self.own_seat())
                 .for_each(|(new, old)| new.publish_holdings(Holdings { slots: old.held(), ..Holdings::default() }));
             self.leave();
-            self.trouble = joined.map(|seat| (self.seat, self.fork) = (seat, Some(fork::count()))).err();
+            self.trouble = joined.map(|seat| (self.seat, self.is_seated) = (seat, fork::Flag::raised())).err();
         }
         if self.trouble.is_none() { self.next_check } else { 0 }
     }
 
     fn leave(&mut self) {
         self.own_seat().into_iter().for_each(registry::leave);
-        self.fork = None;
+        self.is_seated.set(false);
     }
 
     /// Leaves it to [`registry::end_request`] to give the places back.
-    pub fn stay_until_end_of_request(mut self) {
-        self.fork = None;
+    pub fn stay_until_end_of_request(self) {
+        self.is_seated.set(false);
     }
 
     /// The pool is gone, and this many of its connections are not.

@@ -44,18 +44,18 @@ struct Entry {
 }
 
 struct Registry {
-    fork: Option<u32>,
     /// Process ids are reused, and differ between containers.
     process: i64,
     entries: BTreeMap<PathBuf, Entry>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { fork: None, process: 0, entries: BTreeMap::new() });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { process: 0, entries: BTreeMap::new() });
 static IS_USED: AtomicBool = AtomicBool::new(false);
 
 fn registry() -> MutexGuard<'static, Registry> {
+    static IS_SET_UP: fork::Flag = fork::Flag::lowered();
     let mut registry = REGISTRY.lock();
-    if registry.fork.replace(fork::count()) != Some(fork::count()) {
+    if !IS_SET_UP.set(true) {
         IS_USED.store(true, Relaxed);
         registry.process =
             fastrand::Rng::with_seed(clock::monotonic() as u64 ^ u64::from(std::process::id()) << 40).i64(1..);

@@ -3,7 +3,7 @@
 //! The thread only ends the session and frees the place. The pool drops the connection when it next looks.
 
 use std::os::fd::AsFd;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
 
@@ -39,15 +39,16 @@ pub struct Spares {
     short_since: Option<Nanos>,
 }
 
-/// With the fork that each belongs to.
-static OF_ALL_POOLS: Mutex<Vec<(u32, Weak<Mutex<Spares>>)>> = Mutex::new(Vec::new());
+type Enlisted = Vec<Weak<Mutex<Spares>>>;
+
+static OF_ALL_POOLS: LazyLock<Mutex<fork::Local<Enlisted>>> = LazyLock::new(Mutex::default);
 
 impl Spares {
     pub fn enlist() -> Arc<Mutex<Self>> {
         let spares = Arc::default();
         let mut all = OF_ALL_POOLS.lock();
-        all.retain(|(_, spares)| spares.strong_count() > 0);
-        all.push((fork::count(), Arc::downgrade(&spares)));
+        all.get_mut().retain(|spares| spares.strong_count() > 0);
+        all.get_mut().push(Arc::downgrade(&spares));
         spares
     }
 
@@ -139,7 +140,6 @@ fn close(seat: &HostSeat, reason: Reason) -> Stage {
 }
 
 fn tend_all(round: &mut Round) {
-    let is_own = |(fork, spares): &(u32, Weak<_>)| spares.upgrade().filter(|_| *fork == fork::count());
-    let all: Vec<_> = OF_ALL_POOLS.lock().iter().filter_map(is_own).collect();
-    all.iter().for_each(|spares: &Arc<Mutex<Spares>>| spares.lock().tend(round));
+    let all: Vec<_> = OF_ALL_POOLS.lock().get_mut().iter().filter_map(Weak::upgrade).collect();
+    all.iter().for_each(|spares| spares.lock().tend(round));
 }

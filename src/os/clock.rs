@@ -14,11 +14,10 @@ static SHIFT: AtomicI64 = AtomicI64::new(0);
 
 /// Reads the shift, once in each fork, since that is when a process enters a namespace.
 pub fn follow_time_namespace() {
-    static READ_IN_FORK: AtomicI64 = AtomicI64::new(-1);
-    if READ_IN_FORK.load(Relaxed) == i64::from(fork::count()) {
+    static IS_READ: fork::Flag = fork::Flag::lowered();
+    if IS_READ.set(true) {
         return;
     }
-    READ_IN_FORK.store(fork::count().into(), Relaxed);
     let read = || {
         // The file describes the namespace for children, which may not be this process's own.
         let [own, of_children] =

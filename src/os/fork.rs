@@ -1,6 +1,8 @@
 //! Notices forks without a system call, and keeps them from passing on what is the parent's alone.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::*};
 use std::sync::{Once, OnceLock};
@@ -8,13 +10,56 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-static FORKS: AtomicU32 = AtomicU32::new(0);
+/// One more in each child than in its parent.
+static GENERATION: AtomicU32 = AtomicU32::new(1);
 static CHILDREN: AtomicU32 = AtomicU32::new(0);
 
-/// Changes when this process is a new fork.
-#[inline]
-pub fn count() -> u32 {
-    FORKS.load(Relaxed)
+/// A boolean that a forked child finds false.
+#[derive(Default)]
+pub struct Flag(AtomicU32);
+
+impl Flag {
+    pub const fn lowered() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    pub fn raised() -> Self {
+        Self(GENERATION.load(Relaxed).into())
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> bool {
+        self.0.load(Relaxed) == GENERATION.load(Relaxed)
+    }
+
+    /// Returns what it was.
+    pub fn set(&self, is_raised: bool) -> bool {
+        let was_raised = self.get();
+        self.0.store(if is_raised { GENERATION.load(Relaxed) } else { 0 }, Relaxed);
+        was_raised
+    }
+}
+
+/// A cell in which a forked child finds the default.
+#[derive(Default)]
+pub struct Local<T>(Cell<T>, Flag);
+
+impl<T: Default> Deref for Local<T> {
+    type Target = Cell<T>;
+
+    fn deref(&self) -> &Cell<T> {
+        if !self.1.set(true) {
+            self.0.take();
+        }
+        &self.0
+    }
+}
+
+impl<T: Default> Local<T> {
+    pub fn get_mut(&mut self) -> &mut T {
+        let _cleared: &Cell<T> = self;
+        self.0.get_mut()
+    }
 }
 
 /// Changes when this process has made a child, which then has a copy of all that was open.
@@ -97,7 +142,7 @@ pub fn watch() {
         IS_BARRED.store(false, Release);
     }
     extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
+        GENERATION.fetch_add(1, Relaxed);
         IS_BARRED.store(false, Release);
         replace_parents_descriptors();
         IN_CHILD.get().filter(|_| THREAD_OF_HOOK.load(Relaxed) == this_thread()).into_iter().for_each(|hook| hook());

@@ -14,22 +14,17 @@ use super::fork;
 
 pub struct LockableFile {
     pub file: File,
-    /// The bytes that this process holds, and the fork that took them.
-    own: Mutex<(u32, BTreeSet<usize>)>,
+    /// The bytes that this process holds.
+    own: Mutex<fork::Local<BTreeSet<usize>>>,
 }
 
 impl LockableFile {
     pub fn new(file: File) -> Self {
-        Self { file, own: Mutex::new((fork::count(), BTreeSet::new())) }
+        Self { file, own: Mutex::default() }
     }
 
     fn own(&self) -> MappedMutexGuard<'_, BTreeSet<usize>> {
-        MutexGuard::map(self.own.lock(), |(fork, bytes)| {
-            if std::mem::replace(fork, fork::count()) != fork::count() {
-                bytes.clear();
-            }
-            bytes
-        })
+        MutexGuard::map(self.own.lock(), fork::Local::get_mut)
     }
 
     /// Never waits. False if anybody has it, this process included.

@@ -6,7 +6,7 @@ use std::cell::{RefCell, RefMut};
 
 use super::details::{Details, Doubt};
 use super::site::BorrowSite;
-use crate::connection::Connection;
+use crate::connection::{Connection, Membership};
 use crate::engine::{Counters, Gates, Key, Ledger, Loan, Nanos, Phase, Reason, Slot};
 use crate::host::{Ending, Gatekeeper, Member, Rules};
 use crate::zend::ObjectId;
@@ -65,12 +65,20 @@ impl Books {
         self.ledger.borrow().slots().iter().map(|(key, _)| key).collect()
     }
 
-    /// Keys repeat from pool to pool, so the slot must point back at the connection.
+    /// The same, with the one that was lent or returned longest ago first.
+    pub fn keys_by_age(&self) -> Vec<Key> {
+        let mut keys = self.keys();
+        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
+        keys
+    }
+
     pub fn key_of(&self, connection: &Connection) -> Option<Key> {
-        connection
-            .membership()
-            .key()
-            .filter(|key| self.slot(*key, |slot| slot.details.connection) == Some(connection.id()))
+        self.key_for(connection.membership(), connection.id())
+    }
+
+    /// Keys repeat from pool to pool, so the slot must point back at the connection.
+    pub fn key_for(&self, membership: Membership, connection: ObjectId) -> Option<Key> {
+        membership.key().filter(|key| self.slot(*key, |slot| slot.details.connection) == Some(connection))
     }
 
     pub fn connection_at(&self, key: Key) -> Option<Connection> {
@@ -81,12 +89,9 @@ impl Books {
         self.slot(key, Slot::is_stacked) == Some(true)
     }
 
-    /// The connections in that phase, those that came to it first before the others. Each is looked at only when its
-    /// turn comes, because what is done with one may change the rest.
+    /// Each is looked at only when its turn comes, because what is done with one may change the rest.
     pub fn each_in(&self, phase: Phase) -> impl Iterator<Item = (Connection, Key)> {
-        let mut keys = self.keys();
-        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
-        let keys = keys.into_iter().filter(move |key| self.phase(*key) == Some(phase));
+        let keys = self.keys_by_age().into_iter().filter(move |key| self.phase(*key) == Some(phase));
         keys.filter_map(|key| Some((self.connection_at(key)?, key)))
     }
 

@@ -7,7 +7,7 @@ use super::hooks::steps;
 use super::object::Pool;
 use super::parked::Reentry;
 use super::waiting::Waited;
-use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, waking, warm};
+use super::{admitting, holding, housekeeping, lending, report, settling, waiting, waking, warm};
 use crate::connection::Connection;
 use crate::engine::{FirstSteps, Key, Obstacle, Step, refuse_waiter, take_first_steps};
 use crate::options::MAX_WAIT;
@@ -38,7 +38,7 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
     // Once an override has its connection, a further call is another borrow.
     let is_served =
         |borrower: &Borrower| borrower.lent.as_ref().is_some_and(|(_, loan)| pool.books().is_current(*loan));
-    let take_steps = |borrower: &mut Borrower| forks::notice(pool).and_then(|()| get_connection_as(pool, borrower));
+    let take_steps = |borrower: &mut Borrower| get_connection_as(pool, borrower);
     let is_own =
         |parked: &Borrower, reentry| borrower.wait.is_none() && reentry == Reentry::Borrow && !is_served(parked);
     match pool.parked().unpark(is_own) {

@@ -57,11 +57,11 @@ fn open(pool: &Pool, key: Key, connects: bool, opened: &Opened) -> Outcome {
         request::keep(connection.clone().into());
         return connection.set_membership(Membership::Disowned);
     }
-    let fork = fork::count();
+    let is_same_process = fork::Flag::raised();
     let enrolled = ownership::enrol(pool, connection, key).and_then(|()| call_set_pool(connection, Some(pool)));
     enrolled.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))?;
     // `setPool()` makes a connection usable again, even if an override has forked.
-    if fork != fork::count() {
+    if !is_same_process.get() {
         pool.books();
         connection.disown();
     }

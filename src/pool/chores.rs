@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use crate::engine::{NEVER, Nanos, SECOND};
+use crate::os::fork;
 use crate::zend::frames::{TaskId, current_task};
 use crate::zend::{Object, Outcome, traces};
 
@@ -14,9 +15,9 @@ pub struct Chores {
     next_expiry_check: Cell<Option<Nanos>>,
     /// Callbacks that end the loans of leases whose destructors could not.
     destroyed_leases: RefCell<Vec<Object>>,
-    is_filling: Cell<bool>,
+    pub is_filling: fork::Flag,
     /// A custom stack may start a second timer if it is asked again.
-    has_timer_from_failed_init: Cell<bool>,
+    pub has_timer_from_failed_init: fork::Flag,
     /// The tasks that are inside `maintain()`.
     maintainers: RefCell<Vec<TaskId>>,
 }
@@ -61,18 +62,6 @@ impl Chores {
 
     pub fn take_destroyed_lease(&self) -> Option<Object> {
         self.destroyed_leases.borrow_mut().pop()
-    }
-
-    pub fn replace_filling(&self, is_filling: bool) -> bool {
-        self.is_filling.replace(is_filling)
-    }
-
-    pub fn has_timer_from_failed_init(&self) -> bool {
-        self.has_timer_from_failed_init.get()
-    }
-
-    pub fn set_timer_from_failed_init(&self, has_timer: bool) {
-        self.has_timer_from_failed_init.set(has_timer);
     }
 
     /// Does nothing if this task is maintaining the pool already.

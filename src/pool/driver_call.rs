@@ -10,7 +10,7 @@ use super::object::Pool;
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
-use crate::os::{clock, fork};
+use crate::os::clock;
 use crate::runtime::coroutine::was_cancelled;
 use crate::stack::{self, NativeStack, Stack};
 use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
@@ -82,13 +82,10 @@ fn call_in_background<T: 'static>(
     let call =
         Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
     let job = Rc::new(Cell::new(Some((work, late))));
-    let (shared, shared_job, waker, fork) = (Rc::clone(&call), Rc::clone(&job), queue.clone(), fork::count());
+    let (shared, shared_job, waker) = (Rc::clone(&call), Rc::clone(&job), queue.clone());
     let run = move |pool: &Object| {
         let pool: &Pool = pool.as_native().expect("the subject is this pool");
-        // A child that was forked before the task began must leave the connection alone.
-        let Some((work, late)) = shared_job.take().filter(|_| fork == fork::count()) else {
-            return Ok(());
-        };
+        let Some((work, late)) = shared_job.take() else { return Ok(()) };
         let outcome = work(pool);
         if shared.is_left.get() {
             let finished = late(pool, outcome, due != NEVER && clock::monotonic() >= due);
@@ -99,7 +96,7 @@ fn call_in_background<T: 'static>(
         finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))
     };
     let own_task = Callback::new(pool, move |pool, _| report_uncaught(run(pool)));
-    let waited = match own_task.and_then(|own_task| stack::spawn(queue, own_task)) {
+    let waited = match own_task.and_then(|own_task| stack::spawn(queue, own_task.not_in_child())) {
         Ok(false) => {
             return Ending::InTime(job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(pool)));
         }

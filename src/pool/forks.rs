@@ -6,9 +6,9 @@ use super::{gating, hooks};
 use crate::zend::{Outcome, WeakMap, finally, for_all};
 
 /// For each entry from PHP.
-#[inline]
-pub fn notice(pool: &Pool) -> Outcome {
-    if pool.is_in_own_fork() { Ok(()) } else { start_afresh(pool) }
+#[inline(always)]
+pub fn enter(pool: &Pool) -> Outcome<&Pool> {
+    if pool.is_in_own_fork() { Ok(pool) } else { start_afresh(pool).map(|()| pool) }
 }
 
 #[cold]

@@ -15,7 +15,7 @@ use crate::zend::clock::Moment;
 use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all};
 
 pub fn init(pool: &Pool) -> Outcome {
-    if pool.flag(&IS_INITIALIZED)? || pool.chores().replace_filling(true) {
+    if pool.flag(&IS_INITIALIZED)? || pool.chores().is_filling.set(true) {
         return Ok(());
     }
     // Some callers init before each borrow, so in an outage this leaves the probe to the borrow.
@@ -26,15 +26,15 @@ pub fn init(pool: &Pool) -> Outcome {
     };
     // The timer is what fills a pool whose server was down at first.
     let chores = pool.chores();
-    let start = || start_timer(pool).map(|()| chores.set_timer_from_failed_init(true));
-    let ensure_timer = || if chores.has_timer_from_failed_init() { Ok(()) } else { start() };
+    let start = || start_timer(pool).map(|()| _ = chores.has_timer_from_failed_init.set(true));
+    let ensure_timer = || if chores.has_timer_from_failed_init.get() { Ok(()) } else { start() };
     let is_done =
         finally(settling::refuse_if_shut_down(pool, &mut Borrower::default()).and_then(|()| fill()), ensure_timer);
-    chores.replace_filling(false);
+    chores.is_filling.set(false);
     if !is_done? {
         return Ok(());
     }
-    chores.set_timer_from_failed_init(false);
+    chores.has_timer_from_failed_init.set(false);
     pool.set(&IS_INITIALIZED, true)
 }
 

@@ -61,7 +61,8 @@ pub fn reclaim(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 /// in it. So the slot is reclaimed at a later call, and all that may run now is the wake-up of
 /// a waiter, who keeps this pool alive and will make that call.
 pub fn note_freed(membership: Membership, connection: ObjectId) {
-    let Some((pool, key)) = Pool::home_of(membership, connection) else {
+    let with_key = |pool: Pool| pool.books_as_they_are().key_for(membership, connection).map(|key| (pool, key));
+    let Some((pool, key)) = Pool::named_by(membership).and_then(with_key) else {
         return orphans::note_freed(connection);
     };
     let books = pool.books_as_they_are();

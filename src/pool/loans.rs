@@ -10,7 +10,7 @@ use super::members::{ABSTRACT_POOL_BY_NAME, DROP_CONNECTION, GET_CONNECTION};
 use super::object::Pool;
 use super::waiting::Waited;
 use super::waking::Wake;
-use super::{building, closing, forks, lending, outage, releasing, resetting, settling, waiting, warm};
+use super::{building, closing, lending, outage, releasing, resetting, settling, waiting, warm};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Loan, Reason, Refusal};
 use crate::exceptions::{catch_error, refuse};
@@ -108,11 +108,9 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
         }
         None => None,
     };
-    let fork = fork::count();
     let borrower = match waited {
         Some(Waited::Lent(connection, loan)) => match connection.is_connected() {
-            Ok(true) if fork == fork::count() => return Ok((connection, Some(loan))),
-            // `isConnected()` may have forked.
+            Ok(true) if pool.books().phase(loan.key).is_some() => return Ok((connection, Some(loan))),
             Ok(_) => Borrower {
                 lent: Some((connection, loan)).filter(|_| pool.books().is_current(loan)),
                 ..Borrower::default()
@@ -141,7 +139,7 @@ fn borrow_and_connect(pool: &Pool, terms: Terms, borrower: Borrower) -> Outcome<
     let patience = terms.timeout.filter(|_| !never_waits).map(|seconds| Patience::from_now(Some(seconds)));
     let borrower = Borrower { will_connect: true, never_waits, patience: patience.or(borrower.patience), ..borrower };
     let connection = settling::serve_borrower(pool, borrower, |borrower| {
-        let connection = forks::notice(pool).and_then(|()| borrow_until_connected(pool, borrower));
+        let connection = borrow_until_connected(pool, borrower);
         terms.is_refused.into_iter().for_each(|is_refused| is_refused.set(borrower.is_refused));
         connection
     })?;
@@ -151,16 +149,14 @@ fn borrow_and_connect(pool: &Pool, terms: Terms, borrower: Borrower) -> Outcome<
 
 fn borrow_until_connected(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connection> {
     let mut unconnected = borrower.lent.clone().map(|(connection, _)| connection);
-    let mut fork = fork::count();
     loop {
-        let is_unconnected = unconnected.is_some();
+        let (is_unconnected, is_same_process) = (unconnected.is_some(), fork::Flag::raised());
         let connection = unconnected.take().map_or_else(|| steps().get_connection(pool, borrower), Ok)?;
         let Some(loan) = pool.books().loan_of(&connection) else {
             let is_connected = connection.is_connected();
             // An override may have forked after the pool lent it.
             pool.books();
-            if is_connected.is_ok() && connection.membership() == Membership::Disowned && fork != fork::count() {
-                fork = fork::count();
+            if is_connected.is_ok() && connection.membership() == Membership::Disowned && !is_same_process.get() {
                 continue;
             }
             let connected = is_connected.and_then(|is| if is { Ok(()) } else { connection.connect() });

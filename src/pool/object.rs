@@ -1,7 +1,7 @@
 //! The PHP object: the parts that own its state, and the properties that every step reads.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 
 use super::books::Books;
 use super::borrower::Borrower;
@@ -12,7 +12,7 @@ use super::holds::Holds;
 use super::members::A_LOGGER;
 use super::parked::{Parked, Reentry};
 use super::waiters::Waiters;
-use crate::connection::{Connection, Membership, NativeConnection};
+use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Ledger, NEVER, Slots};
 use crate::error_log;
 use crate::exceptions::message_of;
@@ -25,7 +25,7 @@ use crate::stack::members::A_STACK;
 use crate::zend::declare::Access::{Protected, ProtectedSet};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Array, Instance, Object, ObjectId, Outcome, WeakMap, request, traces};
+use crate::zend::{Array, Instance, Object, Outcome, WeakMap, request, traces};
 
 members!(PROPERTIES: PropertyOf<PoolData> {
     STACK = property(Protected, c"stack", A_STACK.or(NULL), Null);
@@ -47,8 +47,10 @@ pub struct PoolData {
     parked: Parked,
     /// State that `compat` owns. It is untyped, because this folder does not know that one.
     notes: OnceCell<Box<dyn Any>>,
-    /// The fork counts at which `books()` last reset the books, and `forks::notice` the stack and the properties.
-    forks: [Cell<u32>; 2],
+    /// False in a forked child until `books()` has reset them.
+    are_books_own: fork::Flag,
+    /// The same for the stack and the properties, which `forks::enter` resets.
+    is_in_own_fork: fork::Flag,
     /// Connections from before a fork that are still in the stack.
     inherited: RefCell<Vec<Connection>>,
     weak_self: RefCell<Option<Object>>,
@@ -62,7 +64,8 @@ traces!(PoolData { holds, failures, chores, weak_self, stand_in_logger });
 
 impl PoolData {
     pub fn start(&self) {
-        self.forks.iter().for_each(|fork| fork.set(fork::count()));
+        self.are_books_own.set(true);
+        self.is_in_own_fork.set(true);
         self.chores.finish();
     }
 
@@ -75,7 +78,7 @@ impl Pool {
     /// Any call into PHP may have forked, so that is noticed here. A child starts with empty books.
     #[inline(always)]
     pub fn books(&self) -> &Books {
-        if self.data().forks[0].get() != fork::count() {
+        if !self.data().are_books_own.get() {
             self.forget_inherited();
         }
         &self.data().books
@@ -140,14 +143,12 @@ impl Pool {
     #[cold]
     #[inline(never)]
     fn forget_inherited(&self) {
-        let PoolData { books, waiters, holds, failures, chores, forks, inherited, .. } = self.data();
-        forks[0].set(fork::count());
+        let PoolData { books, waiters, holds, failures, are_books_own, inherited, .. } = self.data();
+        are_books_own.set(true);
         let with_stacking = |key| Some((books.connection_at(key)?, books.is_stacked(key)));
-        let connections: Vec<_> = books.keys().into_iter().filter_map(with_stacking).collect();
+        let connections: Vec<_> = books.keys_by_age().into_iter().filter_map(with_stacking).collect();
         books.gates().forget_spares();
         books.change(Ledger::forget_all);
-        chores.replace_filling(false);
-        chores.set_timer_from_failed_init(false);
         waiters.forget_sleepers();
         holds.forget_all();
         failures.take_left_builds(NEVER);
@@ -166,27 +167,31 @@ impl Pool {
 
     #[inline(always)]
     pub fn is_in_own_fork(&self) -> bool {
-        self.data().forks[1].get() == fork::count()
+        self.data().is_in_own_fork.get()
     }
 
     /// Returns what is still to be taken out of the stack.
     pub fn move_into_this_fork(&self) -> Vec<Connection> {
         self.books();
-        self.data().forks[1].set(fork::count());
+        self.data().is_in_own_fork.set(true);
         self.data().inherited.take()
     }
 
-    /// The pool and slot of the connection with this id, if that pool is still there.
-    pub fn home_of(membership: Membership, connection: ObjectId) -> Option<(Self, Key)> {
-        let Membership::Member(pool, key) = membership else { return None };
-        let pool: Self = pool.object()?.into_native()?;
-        (pool.data().books.slot(key, |slot| slot.details.connection) == Some(connection)).then_some((pool, key))
+    /// The pool that a membership names, if that is still there. Its slot may be another connection's by now.
+    pub fn named_by(membership: Membership) -> Option<Self> {
+        let Membership::Member(pool, _) = membership else { return None };
+        pool.object()?.into_native()
+    }
+
+    /// The pool and slot of the connection.
+    pub fn home_of(connection: &Object) -> Option<(Self, Key)> {
+        let pool = Self::named_by(Connection::of(connection).membership())?;
+        pool.books().key_of(Connection::of(connection)).map(|key| (pool, key))
     }
 
     /// As [`Self::home_of`], if the connection is borrowed.
-    pub fn lender_of(connection: &NativeConnection) -> Option<(Self, Key)> {
-        let home = Self::home_of(connection.data().membership.get(), connection.id());
-        home.filter(|(pool, key)| pool.data().books.loan_at(*key).is_some())
+    pub fn lender_of(connection: &Object) -> Option<(Self, Key)> {
+        Self::home_of(connection).filter(|(pool, key)| pool.books().loan_at(*key).is_some())
     }
 
     pub fn options(&self) -> Outcome<Options> {

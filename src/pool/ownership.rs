@@ -26,12 +26,12 @@ pub fn of(pool: &Pool, connection: &Connection) -> Outcome<Ownership> {
     if let Some(key) = pool.books().key_of(connection) {
         return Ok(Ownership::Ours(key));
     }
-    let membership = connection.membership();
-    if matches!(membership, Membership::Dropped | Membership::Disowned) {
+    // The other pool may only now notice a fork, and disown it.
+    let has_home = Pool::home_of(connection).is_some();
+    if matches!(connection.membership(), Membership::Dropped | Membership::Disowned) {
         return Ok(Ownership::Dropped);
     }
-    let is_foreign = Pool::home_of(membership, connection.id()).is_some()
-        || connection.assigned_pool()?.is_some_and(|assigned| assigned != **pool);
+    let is_foreign = has_home || connection.assigned_pool()?.is_some_and(|assigned| assigned != **pool);
     Ok(if is_foreign { Ownership::Foreign } else { Ownership::Stray })
 }
 

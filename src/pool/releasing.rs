@@ -77,7 +77,7 @@ pub fn release(pool: &Pool, connection: &Connection, wake: Wake) -> Outcome {
 
 #[inline(never)]
 fn judge_and_store(pool: &Pool, connection: &Connection, wake: Wake) -> Outcome {
-    forks::notice(pool)?;
+    forks::enter(pool)?;
     let Some((key, returned)) = take_back(pool, connection)? else {
         return Ok(());
     };

@@ -4,7 +4,7 @@ use super::borrower::{Borrower, Patience};
 use super::hooks::{steps, store};
 use super::members::{CLOSE, COUNT, DESTRUCT};
 use super::object::{Pool, STACK};
-use super::{closing, driver_call, forks, holding, hooks, housekeeping, outage, waking};
+use super::{closing, driver_call, holding, hooks, housekeeping, outage, waking};
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
@@ -106,7 +106,7 @@ pub fn destruct(pool: &Pool) -> Outcome {
             || if pool.gates().holds_places() { holding::evict_held(pool, Reason::Closed) } else { Ok(()) },
         );
     finally(stopped, || match pool.is_stock(&CLOSE) || stack.is_out_of_reach()? {
-        true => forks::notice(pool).and_then(|()| close(pool)).map(drop),
+        true => close(pool).map(drop),
         false => pool.run(&CLOSE, &[]),
     })
 }

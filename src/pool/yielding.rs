@@ -1,7 +1,7 @@
 //! Giving places up for other workers of the host.
 
 use super::object::Pool;
-use super::{closing, forks, gating, holding, hooks, waking};
+use super::{closing, gating, holding, hooks, waking};
 use crate::engine::{Phase, Reason};
 use crate::exceptions::for_all_until_cancelled;
 use crate::stack::Stack;
@@ -47,5 +47,5 @@ pub fn yield_idle(pool: &Pool) -> Outcome {
 pub fn have_others_yield(pool: &Pool) -> Outcome {
     let others = gating::host_wide_pools().filter(|other| other.gates().holds_places());
     let can_yield = |other: &Pool| **other != **pool && other.stored_stack().is_some_and(|stack| !stack.is_single());
-    others.filter(can_yield).try_for_each(|other| forks::notice(&other).and_then(|()| yield_idle(&other)))
+    others.filter(can_yield).try_for_each(|other| yield_idle(&other))
 }

@@ -1,5 +1,6 @@
 //! The servers of this process's workers. Under a thread-safe PHP, each thread is one.
 
+use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -12,18 +13,14 @@ use crate::os::{clock, fork};
 /// A process that ends gives its servers this long to hang up, before its places are free.
 const LAST_WAIT: Nanos = 100 * MILLISECOND;
 
-/// With the fork that they belong to.
-static SERVERS: Mutex<(u32, Vec<Server>)> = Mutex::new((0, Vec::new()));
+/// In a child, the sockets of parked sessions are dead ones, and the places are still the parent's.
+static SERVERS: LazyLock<Mutex<fork::Local<Vec<Server>>>> = LazyLock::new(Mutex::default);
 
 /// `work` must neither block nor call PHP. Servers that it leaves with nothing are forgotten.
 pub fn with_servers<R>(work: impl FnOnce(&mut Vec<Server>) -> R) -> R {
-    let (fork, servers) = &mut *SERVERS.lock();
-    // In a child, the sockets of parked sessions are dead ones, and the places are still the parent's.
-    if std::mem::replace(fork, fork::count()) != fork::count() {
-        servers.clear();
-    }
-    let result = work(servers);
-    servers.retain(Server::is_needed);
+    let mut servers = SERVERS.lock();
+    let result = work(servers.get_mut());
+    servers.get_mut().retain(Server::is_needed);
     result
 }
 

@@ -14,7 +14,6 @@ use crate::zend::{Object, Outcome, finally};
 const CHANNEL_CANCELLED: i64 = -3;
 
 pub fn push(stack: &NativeStack, connection: Connection) -> Outcome {
-    stack.forget_inherited_waiters();
     let pushed = match stack.backing()? {
         Backing::Own if stack.flavour() == Flavour::Single && connection.is_placeholder() && store::len(stack)? > 0 => {
             Ok(())
@@ -27,7 +26,6 @@ pub fn push(stack: &NativeStack, connection: Connection) -> Outcome {
 }
 
 pub fn pop_for_userland(stack: &NativeStack, timeout: Option<f64>) -> Outcome<Connection> {
-    stack.forget_inherited_waiters();
     let popped = pop(stack, timeout)?;
     let _earlier = stack.data().in_hand.borrow_mut().get_mut(&current_task()).map(|held| held.replace(popped.clone()));
     Ok(popped)
@@ -86,7 +84,6 @@ fn wait_in(stack: &NativeStack, channel: &Object, timeout: Option<f64>) -> Outco
 }
 
 pub fn waiting_count(stack: &NativeStack) -> Outcome<i64> {
-    stack.forget_inherited_waiters();
     let consumers = match stack.backing()? {
         Backing::Channel(channel) => channel::consumers(&channel)?,
         _ => 0,

@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use super::members::{A_SCHEDULER, AN_SPL_STACK, WAITING_COUNT};
 use super::parts::{Alarm, ChannelState, Resumer, StartedTimer, Watch};
 use crate::connection::Connection;
-use crate::engine::{Key, Nanos, WaitQueue};
+use crate::engine::{Key, Nanos, Verdict, WaitQueue, Want};
 use crate::os::fork;
-use crate::peers::CHANNEL;
+use crate::peers::{CHANNEL, OPEN_COROUTINE};
 use crate::runtime::revolt::REVOLT_SCHEDULER;
 use crate::zend::declare::Access::Protected;
 use crate::zend::declare::Initial::{Int, Null, Unset};
@@ -57,8 +57,8 @@ pub struct StackData {
     pub(super) line: RefCell<VecDeque<Connection>>,
     /// Of each waiter, the task that wakes it.
     pub(super) queue: RefCell<WaitQueue<Value>>,
-    /// The fork that the queue belongs to.
-    pub(super) fork: Cell<u32>,
+    /// False while the queue has a parent process's waiters.
+    is_queue_own: fork::Flag,
     /// For each task that is inside an override of `pop()`, what the parent has given it.
     pub(super) in_hand: RefCell<BTreeMap<TaskId, Option<Connection>>>,
     /// The pool that last used it.
@@ -83,10 +83,10 @@ pub(super) enum Backing {
 
 impl NativeStack {
     pub fn start(&self, flavour: Flavour) {
-        self.data().fork.set(fork::count());
+        self.data().is_queue_own.set(true);
         self.data().flavour.set(flavour);
         if flavour == Flavour::Swoole {
-            self.data().swoole.detect();
+            self.data().swoole.is_open_swoole.set(OPEN_COROUTINE.loaded().is_some());
         }
         // For `PhpStack` and `SwooleStack`, the constructor decides whether the stack is wholly stock.
         self.set_wholly_stock(matches!(flavour, Flavour::Single | Flavour::Fiber) && self.is_all_stock());
@@ -127,7 +127,7 @@ impl NativeStack {
     }
 
     pub fn is_watching(&self) -> bool {
-        self.data().watch.running.get() == Some(fork::count())
+        self.data().watch.is_running.get()
     }
 
     pub(super) fn scheduler(&self) -> Outcome<Object> {
@@ -168,19 +168,32 @@ impl NativeStack {
         self.data().queue.borrow().parked_task(waiter).cloned()
     }
 
+    #[inline(always)]
+    pub(super) fn join(&self, task: Value, want: Want, deadline: Nanos) -> Key {
+        self.forget_inherited_waiters();
+        self.data().queue.borrow_mut().join(task, want, deadline)
+    }
+
+    /// True if the waiter has to be woken for this verdict.
+    #[inline(always)]
+    pub(super) fn decide(&self, waiter: Key, verdict: Verdict) -> bool {
+        self.forget_inherited_waiters();
+        self.data().queue.borrow_mut().decide(waiter, verdict)
+    }
+
     /// A forked child must not wake its parent's tasks.
     #[inline(always)]
     pub fn forget_inherited_waiters(&self) {
-        if self.data().fork.get() != fork::count() {
+        if !self.data().is_queue_own.get() {
             self.forget_waiters();
         }
     }
 
     #[cold]
     fn forget_waiters(&self) {
-        self.data().fork.set(fork::count());
+        self.data().is_queue_own.set(true);
         let _tasks = self.data().queue.borrow_mut().forget_all();
-        self.data().swoole.forget_waiters();
+        self.data().swoole.to_resume.take();
         self.data().alarm.forget();
     }
 

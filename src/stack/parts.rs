@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use crate::connection::Connection;
 use crate::engine::{Key, Nanos};
-use crate::peers::OPEN_COROUTINE;
+use crate::os::fork;
 use crate::zend::{Object, Value, traces};
 
 #[derive(Default)]
@@ -34,13 +34,13 @@ pub struct StartedTimer {
     pub callback: OnceCell<Object>,
     pub milliseconds: i64,
     pub is_on_swoole: bool,
-    pub fork: u32,
+    /// False for a timer that a forked child has inherited.
+    pub is_own: fork::Flag,
 }
 
 #[derive(Default)]
 pub struct Watch {
-    /// The fork in which it runs.
-    pub running: Cell<Option<u32>>,
+    pub is_running: fork::Flag,
     pub timer: RefCell<Option<Value>>,
 }
 
@@ -51,16 +51,6 @@ pub struct Resumer {
     /// A waiter is running inside the call that resumed it.
     pub is_resuming: Cell<bool>,
     pub is_open_swoole: Cell<bool>,
-}
-
-impl Resumer {
-    pub fn detect(&self) {
-        self.is_open_swoole.set(OPEN_COROUTINE.loaded().is_some());
-    }
-
-    pub fn forget_waiters(&self) {
-        self.to_resume.take();
-    }
 }
 
 #[derive(Default)]

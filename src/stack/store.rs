@@ -22,7 +22,6 @@ pub fn try_pop(stack: &NativeStack) -> Outcome<Option<Connection>> {
 
 /// Those that are not promised to a waiter.
 pub fn count(stack: &NativeStack) -> Outcome<i64> {
-    stack.forget_inherited_waiters();
     channel::tend_channel(stack)?;
     Ok((len(stack)? - stack.granted()).max(0))
 }

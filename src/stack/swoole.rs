@@ -7,7 +7,6 @@ use super::object::NativeStack;
 use super::parts::Resumer;
 use crate::engine::Key;
 use crate::exceptions::report_uncaught;
-use crate::os::fork;
 use crate::peers::{CHANNEL, COROUTINE, EVENT, TIMER};
 use crate::runtime::coroutine::{TIMER_GRAIN, is_in_coroutine, resume, spawn};
 use crate::zend::{Callback, Object, Outcome, Value, finally, for_all, frames, request};
@@ -69,11 +68,7 @@ pub fn resume_coroutine(stack: &NativeStack, waiter: Key) -> Outcome {
 /// have yet to run.
 pub fn may_resume_at_once(stack: &NativeStack) -> bool {
     let Resumer { to_resume, is_resuming, .. } = &stack.data().swoole;
-    !is_resuming.get()
-        && to_resume.borrow().is_empty()
-        && stack.data().fork.get() == fork::count()
-        && !request::is_shutting_down()
-        && frames::can_switch_fibers()
+    !is_resuming.get() && to_resume.borrow().is_empty() && !request::is_shutting_down() && frames::can_switch_fibers()
 }
 
 #[inline(always)]

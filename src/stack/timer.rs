@@ -22,9 +22,9 @@ pub fn start_timer(stack: &NativeStack, args: &Args) -> Outcome {
     }
     let seconds = args.int(1).unwrap_or_default();
     let milliseconds = seconds.min(i32::MAX.into()).saturating_mul(1000);
-    let (is_on_swoole, fork) = (stack.flavour() == Flavour::Swoole, fork::count());
+    let (is_on_swoole, is_own) = (stack.flavour() == Flavour::Swoole, fork::Flag::raised());
     let started =
-        Rc::new(StartedTimer { id: RefCell::default(), callback: OnceCell::new(), milliseconds, is_on_swoole, fork });
+        Rc::new(StartedTimer { id: RefCell::default(), callback: OnceCell::new(), milliseconds, is_on_swoole, is_own });
     let (weak_stack, this) = (stack.weak_reference()?, Rc::clone(&started));
     let callback =
         Callback::new(args.object(0), move |handler, arguments| tick(&weak_stack, &this, handler, arguments))?;
@@ -65,7 +65,7 @@ fn running_timer(stack: &NativeStack) -> Outcome<Option<Value>> {
     else {
         return Ok(Some(id).filter(|id| !id.is_null()));
     };
-    let mut is_alive = !id.is_null() && started.fork == fork::count();
+    let mut is_alive = !id.is_null() && started.is_own.get();
     if is_alive && stack.flavour() == Flavour::Swoole {
         let interval = TIMER.call_named(c"info", std::slice::from_ref(&id))?.entry("interval");
         is_alive = started.callback.get().and_then(Object::referent).is_some()
@@ -79,7 +79,7 @@ fn tick(stack: &Object, this: &Rc<StartedTimer>, handler: &Object, arguments: &[
     let is_current = |stack: &NativeStack| stack.data().timer.borrow().as_ref().is_some_and(|it| Rc::ptr_eq(it, this));
     match stack {
         // An inherited timer that was stopped or replaced. It fires, so its id is still its own.
-        Some(stack) if this.fork != fork::count() && !is_current(&stack) => {
+        Some(stack) if !this.is_own.get() && !is_current(&stack) => {
             this.id.take().map_or(Ok(()), |id| cancel_timer(&stack, id))
         }
         // A tick that hangs must not keep the callback alive after its timer.

@@ -18,10 +18,9 @@ pub fn wait(
     deadline: Nanos,
     joined: impl FnOnce(Key) -> Outcome,
 ) -> Outcome<Verdict> {
-    stack.forget_inherited_waiters();
     let queue = &stack.data().queue;
     let has_own_timer = deadline != NEVER && !stack.keeps_real_time();
-    let waiter = queue.borrow_mut().join(task.clone(), want, if has_own_timer { NEVER } else { deadline });
+    let waiter = stack.join(task.clone(), want, if has_own_timer { NEVER } else { deadline });
     let mut timer = None;
     let prepared = joined(waiter).and_then(|()| {
         if has_own_timer {

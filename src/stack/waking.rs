@@ -14,8 +14,7 @@ pub fn wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome {
 /// False if its task cannot be resumed, and so has lost any grant.
 #[inline(always)]
 fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool> {
-    stack.forget_inherited_waiters();
-    if !stack.data().queue.borrow_mut().decide(waiter, verdict) || request::is_tearing_down() {
+    if !stack.decide(waiter, verdict) || request::is_tearing_down() {
         return Ok(true);
     }
     match stack.flavour() {
@@ -39,9 +38,7 @@ pub fn grant_first(stack: &NativeStack) -> Outcome<bool> {
 pub fn hand_over(stack: &NativeStack) -> Outcome {
     let first = stack.data().queue.borrow().first();
     match first.filter(|_| stack.flavour() == Flavour::Swoole && swoole::may_resume_at_once(stack)) {
-        Some((_, waiter)) if stack.data().queue.borrow_mut().decide(waiter, Verdict::Granted) => {
-            swoole::resume_at_once(stack, waiter)
-        }
+        Some((_, waiter)) if stack.decide(waiter, Verdict::Granted) => swoole::resume_at_once(stack, waiter),
         Some(_) => Ok(()),
         None => grant_first(stack).map(drop),
     }

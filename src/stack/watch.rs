@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use super::object::{Flavour, NativeStack};
 use super::{fiber, swoole};
 use crate::exceptions::report_uncaught;
-use crate::os::fork;
 use crate::peers::EVENT;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::REPEAT;
@@ -29,13 +28,10 @@ pub fn start_watch(stack: &NativeStack) -> Outcome {
 }
 
 fn start_watch_in_loop(stack: &NativeStack) -> Outcome {
-    let (watch, fork) = (&stack.data().watch, fork::count());
-    watch.running.set(Some(fork));
-    let started = match stack.flavour() == Flavour::Swoole {
-        true => watch_once_on_swoole(stack),
-        false => watch_on_scheduler(stack, fork),
-    };
-    started.inspect_err(|_| watch.running.set(None))
+    let is_running = &stack.data().watch.is_running;
+    is_running.set(true);
+    let start = if stack.flavour() == Flavour::Swoole { watch_once_on_swoole } else { watch_on_scheduler };
+    start(stack).inspect_err(|_| _ = is_running.set(false))
 }
 
 /// A Swoole timer is left to find that it has nothing to do.
@@ -44,20 +40,16 @@ pub fn stop_watch(stack: &NativeStack) -> Outcome {
     let Some(timer) = watch.timer.take().filter(|_| stack.is_watching()) else {
         return Ok(());
     };
-    watch.running.set(None);
+    watch.is_running.set(false);
     fiber::cancel_on_scheduler(stack, timer)
 }
 
-fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
-    let tick = stack.callback(move |stack| {
-        let looked = match stack.owner().filter(|(pool, owner)| owner.holds_places(pool)) {
-            _ if fork != fork::count() => Ok(()),
-            Some((pool, owner)) => owner.yield_idle(&pool),
-            None => stop_watch(stack),
-        };
-        report_uncaught(looked)
+fn watch_on_scheduler(stack: &NativeStack) -> Outcome {
+    let tick = stack.callback(|stack| {
+        let holder = stack.owner().filter(|(pool, owner)| owner.holds_places(pool));
+        report_uncaught(holder.map_or_else(|| stop_watch(stack), |(pool, owner)| owner.yield_idle(&pool)))
     })?;
-    let timer = stack.scheduler()?.call(&REPEAT, &[INTERVAL.into(), tick.into_closure()])?;
+    let timer = stack.scheduler()?.call(&REPEAT, &[INTERVAL.into(), tick.not_in_child().into_closure()])?;
     let _inherited = stack.data().watch.timer.replace(Some(timer));
     Ok(())
 }
@@ -65,23 +57,23 @@ fn watch_on_scheduler(stack: &NativeStack, fork: u32) -> Outcome {
 /// Swoole cannot unreference a timer. So after each one the loop is left to decide whether it has work, and only its
 /// next turn sets another. All stacks share the timer, because each would be work that keeps the others going.
 fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
-    let (watchers, fork, can_remove) = (request::watchers(), fork::count(), !swoole::is_open_swoole(stack));
+    let (watchers, can_remove) = (request::watchers(), !swoole::is_open_swoole(stack));
     watchers.due.borrow_mut().insert(stack.id());
-    if watchers.timer.replace(Some(fork)) == Some(fork) {
+    if watchers.has_timer.set(true) {
         return Ok(());
     }
     // This may be another loop.
     watchers.is_called_each_turn.set(false);
-    own_task(move || if fork == fork::count() { look_on_swoole(can_remove) } else { Ok(()) })
-        .and_then(|tick| swoole::delay_on_swoole(stack, INTERVAL, tick).map(drop))
-        .inspect_err(|_| watchers.timer.set(None))
+    own_task(move || look_on_swoole(can_remove))
+        .and_then(|tick| swoole::delay_on_swoole(stack, INTERVAL, tick.not_in_child()).map(drop))
+        .inspect_err(|_| _ = watchers.has_timer.set(false))
 }
 
 fn look_on_swoole(can_remove: bool) -> Outcome {
     let watchers = request::watchers();
-    watchers.timer.set(None);
+    watchers.has_timer.set(false);
     let holders: Vec<_> = take_stacks(&watchers.due)
-        .filter(|stack| stack.data().watch.running.take() == Some(fork::count()))
+        .filter(|stack| stack.data().watch.is_running.set(false))
         .filter_map(|stack| Some((stack.id(), stack.owner().filter(|(pool, owner)| owner.holds_places(pool))?)))
         .collect();
     watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));

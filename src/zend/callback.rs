@@ -1,10 +1,11 @@
 //! Rust closures that PHP can call back.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use super::declare::{Class, Kind, MIXED, Signature, UNTYPED, VOID, class, members, method, public, storage, variadic};
 use super::{Instance, Native, Object, Outcome, Thrown, Value, own_handlers, request, sys, traces};
+use crate::os::fork;
 
 type Action = Rc<dyn Fn(&Object, &[Value]) -> Outcome>;
 
@@ -13,6 +14,7 @@ pub struct CallbackData {
     action: RefCell<Option<Action>>,
     subject: RefCell<Option<Object>>,
     runs_when_dropped: Cell<bool>,
+    is_own_process: OnceCell<fork::Flag>,
 }
 
 /// An invokable object.
@@ -64,6 +66,12 @@ impl Callback {
         self
     }
 
+    /// Makes it do nothing in a forked child, which inherits the event loop.
+    pub fn not_in_child(self) -> Self {
+        self.data().is_own_process.get_or_init(fork::Flag::raised);
+        self
+    }
+
     pub fn into_closure(self) -> Value {
         let class = self.class();
         let function = class.find_method(&INVOKE).expect("declared above");
@@ -92,6 +100,7 @@ impl Callback {
         let data = self.data();
         data.runs_when_dropped.set(false);
         let bound = data.action.borrow().clone().zip(data.subject.borrow().clone());
+        let bound = bound.filter(|_| data.is_own_process.get().is_none_or(fork::Flag::get));
         bound.map_or(Ok(()), |(action, subject)| action(&subject, arguments))
     }
 }

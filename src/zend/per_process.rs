@@ -1,7 +1,7 @@
 //! Objects that only the process that made them may use or free, such as a driver's connection.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 
 use super::sys::{self, Header};
@@ -11,31 +11,26 @@ use crate::os::fork;
 /// A forked child cannot get at the object, and never frees it: that would end the parent's session.
 pub struct PerProcess {
     object: ManuallyDrop<Object>,
-    fork: u32,
+    is_own: fork::Flag,
 }
 
 impl PerProcess {
     pub fn new(object: Object) -> Self {
         fork::call_in_child(skip_inherited_destructors);
-        let this = Self { object: ManuallyDrop::new(object), fork: fork::count() };
-        request::state().per_process.entries.borrow_mut().insert(this.entry());
-        this
+        request::state().per_process.entries.borrow_mut().insert(object.id(), fork::Flag::raised());
+        Self { object: ManuallyDrop::new(object), is_own: fork::Flag::raised() }
     }
 
     /// `None` in a forked child.
     pub fn get(&self) -> Option<&Object> {
-        (self.fork == fork::count()).then_some(&self.object)
-    }
-
-    fn entry(&self) -> (u32, u32) {
-        (self.object.id().0, self.fork)
+        self.is_own.get().then_some(&self.object)
     }
 }
 
 impl Drop for PerProcess {
     fn drop(&mut self) {
         if self.get().is_some() {
-            request::state().per_process.entries.borrow_mut().remove(&self.entry());
+            request::state().per_process.entries.borrow_mut().remove(&self.object.id());
             // SAFETY: the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.object) };
         }
@@ -58,8 +53,8 @@ fn skip_inherited_destructors() {
 
 #[derive(Default)]
 pub(super) struct Register {
-    /// The id of each such object, with the fork that it belongs to.
-    entries: RefCell<BTreeSet<(u32, u32)>>,
+    /// The id of each such object, and whether this process made it.
+    entries: RefCell<BTreeMap<ObjectId, fork::Flag>>,
 }
 
 impl Register {
@@ -70,8 +65,8 @@ impl Register {
 
     fn mark_inherited(&self, flags: u32) {
         let Ok(entries) = self.entries.try_borrow() else { return };
-        let inherited = entries.iter().filter(|(_, fork)| *fork != fork::count());
-        for object in inherited.filter_map(|(id, _)| ObjectId(*id).object()) {
+        let inherited = entries.iter().filter(|(_, is_own)| !is_own.get());
+        for object in inherited.filter_map(|(id, _)| id.object()) {
             // SAFETY: the object is live, and stays whole, because this count is never given back.
             unsafe { (*object.into_ptr().cast::<Header>()).flags |= flags };
         }

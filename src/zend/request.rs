@@ -9,6 +9,7 @@ use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
 use super::{ClassRef, Object, ObjectId, Outcome, Value, WeakMap, per_process, sys};
+use crate::os::fork;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -33,8 +34,7 @@ pub(super) struct State {
 /// The stacks that watch for other workers on Swoole, with one timer for them all.
 #[derive(Default)]
 pub struct Watchers {
-    /// The fork in which the timer is set.
-    pub timer: Cell<Option<u32>>,
+    pub has_timer: fork::Flag,
     pub due: RefCell<BTreeSet<ObjectId>>,
     /// Those that will be due again if the event loop goes on.
     pub resting: RefCell<BTreeSet<ObjectId>>,
@@ -139,7 +139,7 @@ pub(super) fn reset() {
     state.serials.take();
     state.refusal.take();
     state.enlisted.take();
-    state.watchers.timer.take();
+    state.watchers.has_timer.set(false);
     state.watchers.due.take();
     state.watchers.resting.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));

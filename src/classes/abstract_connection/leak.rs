@@ -4,7 +4,6 @@ use crate::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membersh
 use crate::drivers::errors::forgive;
 use crate::enums::State;
 use crate::logging::{Logger, local_time};
-use crate::pool::forks;
 use crate::pool::handle::AnyPool;
 use crate::pool::leaks::{self, leak_message, may_reclaim_leaks, reclaims_leaks};
 use crate::pool::object::Pool;
@@ -15,7 +14,7 @@ use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally,
 
 /// A lease that is garbage along with its connection still ends the loan.
 fn is_leased(stock: &NativeConnection) -> bool {
-    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.books_as_they_are().is_leased(key))
+    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.books().is_leased(key))
 }
 
 pub fn report_if_leaked(stock: &NativeConnection) -> Outcome {
@@ -33,9 +32,7 @@ fn will_be_reclaimed(stock: &NativeConnection) -> Outcome<bool> {
 
 /// Runs after the destructor, which a subclass may have replaced.
 pub fn reclaim_if_leaked(stock: &NativeConnection) {
-    if Pool::lender_of(stock)
-        .is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books_as_they_are().is_leased(key))
-    {
+    if Pool::lender_of(stock).is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books().is_leased(key)) {
         Callback::run_as_destructor(stock, |connection| {
             without_suspending(connection, |connection| connection.as_native().map_or(Ok(()), reclaim))
         });
@@ -49,10 +46,8 @@ fn reclaim(stock: &NativeConnection) -> Outcome {
     }
     let mut report = None;
     let drafted = draft_report(stock).map(|draft| report = draft);
-    let reclaimed = finally(drafted, || match Pool::lender_of(stock) {
-        Some((pool, key)) => forks::notice(&pool).and_then(|()| leaks::reclaim(&pool, Connection::of(stock), key)),
-        None => Ok(()),
-    });
+    let reclaim = |(pool, key)| leaks::reclaim(&pool, Connection::of(stock), key);
+    let reclaimed = finally(drafted, || Pool::lender_of(stock).map_or(Ok(()), reclaim));
     finally(reclaimed, || report.map_or(Ok(()), unless_script_has_ended))
 }
 
@@ -62,7 +57,6 @@ fn draft_report(stock: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcome
         return Ok(None);
     }
     let loan = Pool::lender_of(stock);
-    loan.iter().try_for_each(|(pool, _)| forks::notice(pool))?;
     if matches!(stock.data().membership.get(), Membership::Disowned | Membership::Dropped) {
         return Ok(None);
     }

@@ -167,8 +167,7 @@ pub fn finish(this: &NativeConnection) -> Outcome<bool> {
     drop(open);
     let report = clean(this, false)?;
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
-    if let Some((pool, key)) = Pool::home_of(this.data().membership.get(), this.id()).filter(|_| report.has_rolled_back)
-    {
+    if let Some((pool, key)) = Pool::home_of(this).filter(|_| report.has_rolled_back) {
         pool.warn(lost_write(&pool, key), None)?;
     }
     Ok(report.cleaned == Cleaned::Wholly)

@@ -12,7 +12,7 @@ pub fn disconnect(this: &NativeConnection) -> Outcome {
     let link = Link::of(this);
     let Some((open, is_referenced)) = link.take(this) else { return Ok(()) };
     link.is_closing.set(true);
-    let home = Pool::home_of(this.data().membership.get(), this.id());
+    let home = Pool::home_of(this);
     // A pool that ends with its request leaves its sessions to the next. Any other drop has a reason.
     if !home.as_ref().is_some_and(|(pool, _)| pool.is_destructed()) {
         open.session().client().into_iter().for_each(reuse::forbid_parking);

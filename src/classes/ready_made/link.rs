@@ -177,9 +177,9 @@ impl Link {
 
 /// `None` for a connection without a pool.
 pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
-    Pool::home_of(this.data().membership.get(), this.id()).map(|(pool, _)| session_rules(&pool)).transpose()
+    Pool::home_of(this).map(|(pool, _)| session_rules(&pool)).transpose()
 }
 
 fn loan_of(this: &NativeConnection) -> Option<Loan> {
-    Pool::home_of(this.data().membership.get(), this.id()).and_then(|(pool, key)| pool.books().loan_at(key))
+    Pool::home_of(this).and_then(|(pool, key)| pool.books().loan_at(key))
 }

@@ -13,7 +13,6 @@ use crate::engine::Phase;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
 use crate::peers::{MYSQLI, PDO, REDIS};
-use crate::pool::forks;
 use crate::pool::object::Pool;
 use crate::reuse;
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
@@ -165,10 +164,8 @@ fn set_up(this: &NativeConnection) -> Outcome {
 }
 
 fn refuse_unless_usable(this: &NativeConnection) -> Outcome {
-    let (link, membership) = (Link::of(this), &this.data().membership);
-    let home = Pool::home_of(membership.get(), this.id());
-    home.iter().try_for_each(|(pool, _)| forks::notice(pool))?;
-    let cause = match (membership.get(), home.and_then(|(pool, key)| pool.books().phase(key))) {
+    let (link, phase) = (Link::of(this), Pool::home_of(this).and_then(|(pool, key)| pool.books().phase(key)));
+    let cause = match (this.data().membership.get(), phase) {
         (Membership::Dropped, _) => "was dropped from its pool",
         (Membership::Disowned, _) => "is a clone, or was inherited through a fork",
         (_, Some(Phase::Closing)) => "is being closed",
