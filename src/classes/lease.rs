@@ -80,19 +80,15 @@ impl Lease {
             return Err(VALUE_ERROR.throw("The timeout of Lease::from() must be a number, NaN given"));
         }
         let pool: &Pool = args.object(0).as_native().expect("every AbstractPool has this storage");
-        let lease = Self::allocate()?;
+        let lease = Self::allocate(&LEASE)?;
         let (connection, loan) = loans::borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
     }
 
     pub fn for_generator(pool: &Pool, connection: &Connection, loan: Option<Loan>) -> Outcome<Object> {
-        let lease = Self::allocate()?;
+        let lease = Self::allocate(&LEASE)?;
         lease.data().is_for_generator.set(true);
         Ok(lease.begin(pool, connection.clone(), loan).into())
-    }
-
-    fn allocate() -> Outcome<Self> {
-        Ok(LEASE.require()?.allocate()?.into_native().expect("the class has this storage"))
     }
 
     fn begin(self, pool: &Pool, connection: Connection, loan: Option<Loan>) -> Self {

@@ -36,15 +36,7 @@ pub static POOL_INTERFACE: Class = Class {
         ("IDLE_TIMEOUT", c"idle_timeout"),
         ("CLOSE_TIMEOUT", c"close_timeout"),
     ],
-    methods: &[
-        without_body(&INIT),
-        without_body(&CREATE_CONNECTION),
-        without_body(&GET_CONNECTION),
-        without_body(&DROP_CONNECTION),
-        without_body(&RELEASE),
-        without_body(&GET_SERIAL),
-        without_body(&CLOSE),
-    ],
+    abstract_methods: &[&INIT, &CREATE_CONNECTION, &GET_CONNECTION, &DROP_CONNECTION, &RELEASE, &GET_SERIAL, &CLOSE],
     ..class(Kind::Interface, c"Windwalker\\Pool\\PoolInterface")
 };
 
@@ -57,7 +49,6 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(SET_LOGGER, |pool: &Pool, args| set_logger(pool, args.object(0)).map(|()| pool.clone())),
         method!(INIT, |pool: &Pool, _| housekeeping::init(enter(pool)?)),
         method!(CREATE_CONNECTION, |pool: &Pool, _| as_step(pool, building::create_connection)),
-        without_body(&CREATE),
         method!(DROP_CONNECTION, |pool: &Pool, args| ownership::drop_connection(enter(pool)?, connection(args))),
         method!(POP, |pool: &Pool, args| as_step(pool, |pool, it| protected::pop(pool, it, args.int(0)))),
         method!(POP_PREPROCESS, |pool: &Pool, args| {
@@ -82,12 +73,13 @@ pub static ABSTRACT_POOL: Class = Class {
         }),
         method!(STATS, |pool: &Pool, _| {
             let (name, reading, holders) = housekeeping::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;
-            Stats::of(name, &reading, holders)
+            Stats::of(name, reading, holders)
         }),
         method!(MAINTAIN, |pool: &Pool, _| housekeeping::maintain(enter(pool)?)),
         method!(RETIRE_ALL, |pool: &Pool, _| shutdown::retire_all(enter(pool)?)),
         method!(SHUTDOWN, |pool: &Pool, args| shutdown::shutdown(enter(pool)?, args.number(0).unwrap_or_default())),
     ],
+    abstract_methods: &[&CREATE],
     storage: storage::<PoolData>(),
     ..class(Kind::Abstract, c"Windwalker\\Pool\\AbstractPool")
 };

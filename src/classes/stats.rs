@@ -1,5 +1,7 @@
 //! `PoolStats`: a snapshot of a pool.
 
+use strum::VariantNames;
+
 use crate::engine::{Counters, Labels, Reading, Reason, exposition};
 use crate::zend::declare::Access::{Private, Readonly};
 use crate::zend::declare::Initial::Unset;
@@ -73,41 +75,37 @@ impl Native for StatsData {
 
 pub type Stats = Instance<StatsData>;
 
+/// The whole numbers of a reading, with the properties that show them.
+fn counts(reading: &mut Reading) -> [(&'static PropertyOf<StatsData>, &mut i64); 16] {
+    let counters = &mut reading.counters;
+    [
+        (&MAX_SIZE, &mut reading.max_size),
+        (&MIN_SIZE, &mut reading.min_size),
+        (&TOTAL, &mut reading.total),
+        (&IDLE, &mut reading.idle),
+        (&BORROWED, &mut reading.borrowed),
+        (&BUSY, &mut reading.busy),
+        (&WAITING, &mut reading.waiting),
+        (&WORKERS, &mut reading.workers),
+        (&BORROWS, &mut counters.borrows),
+        (&CREATED, &mut counters.created),
+        (&CREATE_FAILURES, &mut counters.create_failures),
+        (&WAITS, &mut counters.waits),
+        (&TIMEOUTS, &mut counters.timeouts),
+        (&REJECTED, &mut counters.rejected),
+        (&LEAKS, &mut counters.leaks),
+        (&CONNECTS, &mut counters.connects),
+    ]
+}
+
 impl Stats {
-    pub fn of(name: Text, reading: &Reading, holders: Array) -> Outcome<Self> {
-        let object = POOL_STATS.require()?.allocate()?;
-        let stats: Stats = object.into_native().expect("the class has this storage");
-        let counters = reading.counters;
-        let mut dropped = Array::default();
-        for (reason, count) in Reason::NAMES.into_iter().zip(counters.dropped) {
-            if count > 0 {
-                dropped.insert(&Text::new(reason), count.into());
-            }
-        }
-        let counts = [
-            (&MAX_SIZE, reading.max_size),
-            (&MIN_SIZE, reading.min_size),
-            (&TOTAL, reading.total),
-            (&IDLE, reading.idle),
-            (&BORROWED, reading.borrowed),
-            (&BUSY, reading.busy),
-            (&WAITING, reading.waiting),
-            (&WORKERS, reading.workers),
-            (&BORROWS, counters.borrows),
-            (&CREATED, counters.created),
-            (&CREATE_FAILURES, counters.create_failures),
-            (&WAITS, counters.waits),
-            (&TIMEOUTS, counters.timeouts),
-            (&REJECTED, counters.rejected),
-            (&LEAKS, counters.leaks),
-            (&CONNECTS, counters.connects),
-        ];
-        for (property, count) in counts {
-            stats.set(property, count)?;
-        }
+    pub fn of(name: Text, mut reading: Reading, holders: Array) -> Outcome<Self> {
+        let (stats, counters) = (Self::allocate(&POOL_STATS)?, reading.counters);
+        counts(&mut reading).into_iter().try_for_each(|(property, count)| stats.set(property, *count))?;
+        let dropped = counters.dropped_by_name().filter(|(_, count)| *count > 0);
         stats.initialize(&NAME, name);
         stats.initialize(&WAIT_SECONDS, counters.wait_seconds);
-        stats.initialize(&DROPPED, dropped);
+        stats.initialize(&DROPPED, Array::of(dropped.map(|(reason, count)| (reason, count.into()))));
         stats.initialize(&HOLDERS, holders);
         stats.set(&BREAKER_OPEN, reading.is_breaker_open)?;
         stats.set(&WAIT_BUCKETS, counters.wait_buckets.into_iter().collect::<Array>())?;
@@ -137,33 +135,23 @@ impl Stats {
 
     fn reading(&self) -> Outcome<(Labels, Reading)> {
         let dropped = self.get(&DROPPED)?;
-        let count_of = |reason| dropped.entry(reason).and_then(|count| count.as_int());
-        let reading = Reading {
-            max_size: self.int(&MAX_SIZE)?,
-            min_size: self.stored(&MIN_SIZE).and_then(|size| size.as_int()).unwrap_or_default(),
-            total: self.get_or_null(&TOTAL)?.as_int().unwrap_or_default(),
-            idle: self.int(&IDLE)?,
-            borrowed: self.int(&BORROWED)?,
-            busy: self.int(&BUSY)?,
-            waiting: self.int(&WAITING)?,
-            workers: self.int(&WORKERS)?,
-            is_breaker_open: self.flag(&BREAKER_OPEN)?,
-            counters: Counters {
-                borrows: self.int(&BORROWS)?,
-                created: self.int(&CREATED)?,
-                create_failures: self.int(&CREATE_FAILURES)?,
-                waits: self.int(&WAITS)?,
-                wait_seconds: self.number(&WAIT_SECONDS)?,
-                timeouts: self.int(&TIMEOUTS)?,
-                rejected: self.int(&REJECTED)?,
-                leaks: self.int(&LEAKS)?,
-                dropped: Reason::NAMES.map(|reason| count_of(reason).unwrap_or_default()),
-                wait_buckets: self.buckets(&WAIT_BUCKETS),
-                connects: self.stored(&CONNECTS).and_then(|count| count.as_int()).unwrap_or_default(),
-                connect_seconds: self.stored(&CONNECT_SECONDS).and_then(|time| time.as_number()).unwrap_or_default(),
-                connect_buckets: self.buckets(&CONNECT_BUCKETS),
-            },
+        let count_of = |index| dropped.entry(Reason::VARIANTS[index]).and_then(|count| count.as_int());
+        let counters = Counters {
+            wait_seconds: self.number(&WAIT_SECONDS)?,
+            dropped: std::array::from_fn(|index| count_of(index).unwrap_or_default()),
+            wait_buckets: self.buckets(&WAIT_BUCKETS),
+            connect_seconds: self.stored(&CONNECT_SECONDS).and_then(|time| time.as_number()).unwrap_or_default(),
+            connect_buckets: self.buckets(&CONNECT_BUCKETS),
+            ..Counters::default()
         };
+        let mut reading = Reading { is_breaker_open: self.flag(&BREAKER_OPEN)?, counters, ..Reading::default() };
+        for (property, count) in counts(&mut reading) {
+            // A subclass or a mock cannot set the private ones, and no metric shows the total.
+            *count = match matches!(property.access, Private) || property.name == TOTAL.name {
+                true => self.stored(property).and_then(|count| count.as_int()).unwrap_or_default(),
+                false => self.int(property)?,
+            };
+        }
         Ok((Labels { pool: Text::cast(&self.get(&NAME)?)?.to_string(), user: None }, reading))
     }
 }

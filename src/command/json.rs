@@ -3,7 +3,6 @@
 use serde_json::{Map, Value, json};
 
 use super::finding::Pool;
-use crate::engine::Reason;
 
 pub fn of(pools: &[Pool]) -> String {
     // JSON lets some characters stand that a terminal would obey.
@@ -13,7 +12,7 @@ pub fn of(pools: &[Pool]) -> String {
 
 fn describe(pool: &Pool) -> Value {
     let (reading, counters) = (&pool.view.reading, &pool.view.reading.counters);
-    let dropped = Reason::NAMES.into_iter().zip(counters.dropped).filter(|(_, count)| *count > 0);
+    let dropped = counters.dropped_by_name().filter(|(_, count)| *count > 0);
     let processes = pool.view.holders.iter().map(|(process, places)| json!({"pid": process, "places": places}));
     json!({
         "name": pool.name,

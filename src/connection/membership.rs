@@ -76,8 +76,7 @@ impl Connection {
     }
 
     fn attach_tracker(&self) -> Outcome<Instance<Tracker>> {
-        let tracker = TRACKER.require()?.allocate()?;
-        let tracker: Instance<Tracker> = tracker.into_native().expect("the class has this storage");
+        let tracker = Instance::<Tracker>::allocate(&TRACKER)?;
         tracker.data().connection.set(self.id());
         request::attach(self, (&tracker).into()).map(|()| tracker)
     }

@@ -59,28 +59,28 @@ members!(SIGNATURES: Signature {
 });
 
 pub static CONNECTION_INTERFACE: Class = Class {
-    methods: &[
-        without_body(&SET_POOL),
-        without_body(&CONNECT),
-        without_body(&RECONNECT),
-        without_body(&DISCONNECT),
-        without_body(&IS_CONNECTED),
-        without_body(&GET_ID),
-        without_body(&RELEASE),
-        without_body(&GET_LAST_TIME),
-        without_body(&UPDATE_LAST_TIME),
-        without_body(&GET_CREATED_TIME),
-        without_body(&GET_CURRENT_USES),
-        without_body(&INCREMENT_USES),
-        without_body(&SET_STATE),
-        without_body(&GET_STATE),
-        without_body(&PING),
+    abstract_methods: &[
+        &SET_POOL,
+        &CONNECT,
+        &RECONNECT,
+        &DISCONNECT,
+        &IS_CONNECTED,
+        &GET_ID,
+        &RELEASE,
+        &GET_LAST_TIME,
+        &UPDATE_LAST_TIME,
+        &GET_CREATED_TIME,
+        &GET_CURRENT_USES,
+        &INCREMENT_USES,
+        &SET_STATE,
+        &GET_STATE,
+        &PING,
     ],
     ..class(Kind::Interface, c"Windwalker\\Pool\\ConnectionInterface")
 };
 
 pub static RESETTABLE_INTERFACE: Class =
-    Class { methods: &[without_body(&RESET)], ..class(Kind::Interface, c"Windwalker\\Pool\\ResettableInterface") };
+    Class { abstract_methods: &[&RESET], ..class(Kind::Interface, c"Windwalker\\Pool\\ResettableInterface") };
 
 /// Found by name once `abstract_connection` has registered it.
 pub static ABSTRACT_CONNECTION_BY_NAME: Class = class(Kind::Builtin, c"Windwalker\\Pool\\AbstractConnection");

@@ -1,7 +1,10 @@
 //! What a pool has done since it was made.
 
-/// Why a connection was dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::{EnumCount, VariantNames};
+
+/// Why a connection was dropped. Statistics show these names, and the host's file depends on their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Requested,
     Abandoned,
@@ -21,27 +24,6 @@ pub enum Reason {
     Yielded,
 }
 
-impl Reason {
-    /// The public names, in the order of the variants.
-    pub const NAMES: [&'static str; 15] = [
-        "requested",
-        "abandoned",
-        "idle_timeout",
-        "max_lifetime",
-        "max_uses",
-        "ping_failed",
-        "reset_failed",
-        "stack_full",
-        "closed",
-        "retired",
-        "shutdown",
-        "leaked",
-        "error",
-        "connect_failed",
-        "yielded",
-    ];
-}
-
 /// The upper bounds of the histogram of waits, in seconds. Stored statistics depend on them.
 pub const WAIT_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
@@ -59,7 +41,7 @@ pub struct Counters {
     pub rejected: i64,
     pub leaks: i64,
     /// Indexed by [`Reason`].
-    pub dropped: [i64; Reason::NAMES.len()],
+    pub dropped: [i64; Reason::COUNT],
     /// Waits that have ended, each in the first of [`WAIT_BUCKETS`] that it fits.
     pub wait_buckets: [i64; WAIT_BUCKETS.len()],
     /// Connects that succeeded and were timed.
@@ -69,6 +51,10 @@ pub struct Counters {
 }
 
 impl Counters {
+    pub fn dropped_by_name(&self) -> impl Iterator<Item = (&'static str, i64)> {
+        Reason::VARIANTS.iter().copied().zip(self.dropped)
+    }
+
     /// All but the seconds, each with a number that the host's file depends on.
     pub fn counts_mut(&mut self) -> impl Iterator<Item = (usize, &mut i64)> {
         let Self { borrows, created, create_failures, waits, timeouts, rejected, leaks, connects, .. } = self;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
+use super::{CONNECT_BUCKETS, Counters, WAIT_BUCKETS};
 
 /// An empty label is the same as none to Prometheus, and no query could pick the pool by it.
 const UNNAMED: &str = "default";
@@ -43,12 +43,8 @@ impl Reading {
 /// A name suffix, further labels, and a value.
 type Sample = (&'static str, String, f64);
 
-/// A name, a type, a help text, and the samples.
-struct Family(&'static str, &'static str, &'static str, fn(&Reading) -> Vec<Sample>);
-
-fn single(value: i64) -> Vec<Sample> {
-    vec![("", String::new(), value as f64)]
-}
+/// A name, a type, a help text, and one pool's samples.
+type Family = (&'static str, &'static str, &'static str, Vec<Sample>);
 
 fn labelled(suffix: &'static str, label: &str, text: &str, value: i64) -> Sample {
     (suffix, format!(",{label}=\"{text}\""), value as f64)
@@ -68,72 +64,52 @@ fn histogram(bounds: &[f64], counts: &[i64], all: i64, seconds: f64) -> Vec<Samp
     buckets.chain(rest).collect()
 }
 
-const FAMILIES: [Family; 16] = [
-    // Prometheus keeps the suffix `_count` for summaries, and its linter rejects such a gauge.
-    Family(
-        "db_client_connection_count",
-        "untyped",
-        "Connections that are idle or in use. Busy ones are in neither state.",
-        |pool| {
-            let states = [("idle", pool.idle), ("used", pool.borrowed)];
-            states.map(|(state, count)| labelled("", "db_client_connection_state", state, count)).into()
-        },
-    ),
-    Family("db_client_connection_limit", "gauge", "The most connections that may be open.", |pool| {
-        single(pool.max_size)
-    }),
-    Family(
-        "db_client_connection_idle_min",
-        "gauge",
-        "The fewest connections that the pool keeps. Unlike in OpenTelemetry, those in use count.",
-        |pool| single(pool.min_size),
-    ),
-    Family("db_client_connection_pending_requests", "gauge", "Callers that are waiting for a connection.", |pool| {
-        single(pool.waiting)
-    }),
-    Family("db_client_connection_timeouts_total", "counter", "Waits that timed out.", |pool| {
-        single(pool.counters.timeouts)
-    }),
-    Family(
-        "db_client_connection_wait_time_seconds",
-        "histogram",
-        "Time spent waiting. Unlike in OpenTelemetry, borrows that did not wait are left out, and so is connecting.",
-        |Reading { counters: it, .. }| histogram(&WAIT_BUCKETS, &it.wait_buckets, it.waits, it.wait_seconds),
-    ),
-    Family(
-        "db_client_connection_create_time_seconds",
-        "histogram",
-        "Time taken by the connects that succeeded.",
-        |Reading { counters: it, .. }| {
-            histogram(&CONNECT_BUCKETS, &it.connect_buckets, it.connects, it.connect_seconds)
-        },
-    ),
-    Family("windwalker_pool_busy_connections", "gauge", "Connections being opened, checked or closed.", |pool| {
-        single(pool.busy)
-    }),
-    Family("windwalker_pool_breaker_open", "gauge", "1 while the breaker is open.", |pool| {
-        single(pool.is_breaker_open.into())
-    }),
-    Family("windwalker_pool_workers", "gauge", "Processes that have the pool.", |pool| single(pool.workers)),
-    Family("windwalker_pool_borrows_total", "counter", "Connections lent.", |pool| single(pool.counters.borrows)),
-    Family("windwalker_pool_created_total", "counter", "Connections built.", |pool| single(pool.counters.created)),
-    Family("windwalker_pool_create_failures_total", "counter", "Builds that failed.", |pool| {
-        single(pool.counters.create_failures)
-    }),
-    Family("windwalker_pool_rejected_total", "counter", "Borrows refused without a wait.", |pool| {
-        single(pool.counters.rejected)
-    }),
-    Family(
-        "windwalker_pool_leaks_total",
-        "counter",
-        "Borrows that outlasted leakTimeout or were never released.",
-        |pool| single(pool.counters.leaks),
-    ),
-    Family("windwalker_pool_dropped_total", "counter", "Connections dropped, by reason.", |pool| {
-        let counts = Reason::NAMES.iter().zip(pool.counters.dropped);
-        counts.map(|(name, count)| labelled("", "reason", name, count)).collect()
-    }),
-];
+fn families(pool: &Reading) -> [Family; 16] {
+    let gauge = |name, help, value| (name, "gauge", help, vec![("", String::new(), value as f64)]);
+    let counter = |name, help, value| (name, "counter", help, vec![("", String::new(), value as f64)]);
+    let Counters { borrows, created, create_failures, timeouts, rejected, leaks, .. } = pool.counters;
+    let Counters { waits, wait_seconds, wait_buckets, connects, connect_seconds, connect_buckets, .. } = pool.counters;
+    let in_state = |state, count| labelled("", "db_client_connection_state", state, count);
+    let dropped = pool.counters.dropped_by_name().map(|(name, count)| labelled("", "reason", name, count));
+    [
+        (
+            "db_client_connection_count",
+            // Prometheus keeps the suffix `_count` for summaries, and its linter rejects such a gauge.
+            "untyped",
+            "Connections that are idle or in use. Busy ones are in neither state.",
+            vec![in_state("idle", pool.idle), in_state("used", pool.borrowed)],
+        ),
+        gauge("db_client_connection_limit", "The most connections that may be open.", pool.max_size),
+        gauge(
+            "db_client_connection_idle_min",
+            "The fewest connections that the pool keeps. Unlike in OpenTelemetry, those in use count.",
+            pool.min_size,
+        ),
+        gauge("db_client_connection_pending_requests", "Callers that are waiting for a connection.", pool.waiting),
+        counter("db_client_connection_timeouts_total", "Waits that timed out.", timeouts),
+        (
+            "db_client_connection_wait_time_seconds",
+            "histogram",
+            "Time spent waiting. Unlike in OpenTelemetry, borrows that did not wait are left out, and so is connecting.",
+            histogram(&WAIT_BUCKETS, &wait_buckets, waits, wait_seconds),
+        ),
+        (
+            "db_client_connection_create_time_seconds",
+            "histogram",
+            "Time taken by the connects that succeeded.",
+            histogram(&CONNECT_BUCKETS, &connect_buckets, connects, connect_seconds),
+        ),
+        gauge("windwalker_pool_busy_connections", "Connections being opened, checked or closed.", pool.busy),
+        gauge("windwalker_pool_breaker_open", "1 while the breaker is open.", pool.is_breaker_open.into()),
+        gauge("windwalker_pool_workers", "Processes that have the pool.", pool.workers),
+        counter("windwalker_pool_borrows_total", "Connections lent.", borrows),
+        counter("windwalker_pool_created_total", "Connections built.", created),
+        counter("windwalker_pool_create_failures_total", "Builds that failed.", create_failures),
+        counter("windwalker_pool_rejected_total", "Borrows refused without a wait.", rejected),
+        counter("windwalker_pool_leaks_total", "Borrows that outlasted leakTimeout or were never released.", leaks),
+        ("windwalker_pool_dropped_total", "counter", "Connections dropped, by reason.", dropped.collect()),
+    ]
+}
 
 #[derive(Clone, Default)]
 pub struct Labels {
@@ -149,16 +125,19 @@ pub fn exposition(pools: &[(Labels, Reading)]) -> String {
         let user = user.as_deref().map(|user| format!(",user=\"{}\"", escape(user))).unwrap_or_default();
         by_name.entry((escape(if pool.is_empty() { UNNAMED } else { pool }), user)).or_default().add(reading);
     }
-    let mut text = String::new();
-    for Family(name, kind, help, samples) in FAMILIES.iter().filter(|_| !pools.is_empty()) {
-        text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-        for ((pool, user), reading) in &by_name {
-            for (suffix, labels, value) in samples(reading) {
-                text += &format!("{name}{suffix}{{db_client_connection_pool_name=\"{pool}\"{user}{labels}}} {value}\n");
+    let mut texts: [String; 16] = Default::default();
+    for ((pool, user), reading) in &by_name {
+        for (text, (name, kind, help, samples)) in texts.iter_mut().zip(families(reading)) {
+            if text.is_empty() {
+                *text = format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
+            }
+            for (suffix, labels, value) in samples {
+                *text +=
+                    &format!("{name}{suffix}{{db_client_connection_pool_name=\"{pool}\"{user}{labels}}} {value}\n");
             }
         }
     }
-    text
+    texts.concat()
 }
 
 fn escape(label: &str) -> String {

@@ -27,7 +27,7 @@ pub fn wrap(class: ClassRef, given: Value, must_clone: bool) -> Outcome<Object> 
 
 /// Refuses an unknown key. Of two keys that spell one option, the later counts.
 pub fn over_defaults<const N: usize>(defaults: [(&Setting, Value); N], given: &Value) -> Outcome<Object> {
-    let options: Options = POOL_OPTIONS.require()?.allocate()?.into_native().expect("the class has this storage");
+    let options = Options::allocate(&POOL_OPTIONS)?;
     defaults.into_iter().try_for_each(|(option, value)| options.set(option, value))?;
     for (key, value) in given.entries() {
         let key = Text::cast(&key)?;

@@ -13,11 +13,12 @@ pub use values::MAX_TRACE_DEPTH;
 
 use crate::enums::{self, Heartbeat};
 use crate::zend::declare::Access::Public;
-use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Null, Unset};
+use crate::zend::declare::Initial::{Bool, EmptyString, Float, Int, Null, Source};
 use crate::zend::declare::*;
 use crate::zend::{Args, ClassRef, Enum, Instance, Native, Outcome, Text, Value, own_handlers, traces};
 
 pub const DEFAULT_IDLE_TIMEOUT: i64 = 60;
+const NO_HEARTBEAT: &std::ffi::CStr = c"\\Windwalker\\Pool\\Enum\\Heartbeat::NONE";
 
 // Serialized options name these. Only ever add to the end, with a default, which old data then gets.
 members!(PROPERTIES: PropertyOf<OptionsData> {
@@ -30,7 +31,7 @@ members!(PROPERTIES: PropertyOf<OptionsData> {
     IDLE_TIMEOUT = property(Public, c"idleTimeout", INT, Int(DEFAULT_IDLE_TIMEOUT));
     CLOSE_TIMEOUT = property(Public, c"closeTimeout", INT, Int(3));
     LEAK_TIMEOUT = property(Public, c"leakTimeout", INT, Int(-1));
-    HEARTBEAT = property(Public, c"heartbeat", instance_of(&enums::HEARTBEAT), Unset);
+    HEARTBEAT = property(Public, c"heartbeat", instance_of(&enums::HEARTBEAT), Source(NO_HEARTBEAT));
     TIMER_INTERVAL = property(Public, c"timerInterval", INT, Int(-1));
     NAME = property(Public, c"name", STRING, EmptyString);
     RECLAIM_LEAKS = property(Public, c"reclaimLeaks", BOOL, Bool(false));
@@ -50,36 +51,7 @@ members!(PROPERTIES: PropertyOf<OptionsData> {
     RESET_SESSION = property(Public, c"resetSession", BOOL, Bool(true));
 });
 
-/// In the order of the properties.
-static CONSTRUCTOR_PARAMS: [Param; 27] = [
-    MAX_SIZE.promoted(c"1"),
-    MIN_SIZE.promoted(c"1"),
-    MAX_WAIT.promoted(c"-1"),
-    MAX_USES.promoted(c"-1"),
-    MAX_LIFETIME.promoted(c"-1"),
-    WAIT_TIMEOUT.promoted(c"-1"),
-    IDLE_TIMEOUT.promoted(c"60"),
-    CLOSE_TIMEOUT.promoted(c"3"),
-    LEAK_TIMEOUT.promoted(c"-1"),
-    HEARTBEAT.promoted(c"\\Windwalker\\Pool\\Enum\\Heartbeat::NONE"),
-    TIMER_INTERVAL.promoted(c"-1"),
-    NAME.promoted(c"''"),
-    RECLAIM_LEAKS.promoted(c"false"),
-    PING_AFTER.promoted(c"0"),
-    LIFETIME_JITTER.promoted(c"0.0"),
-    BORROW_TRACE_DEPTH.promoted(c"1"),
-    AUTO_CONNECT.promoted(c"false"),
-    ON_CONNECT.promoted(c"null"),
-    DRIVER_TIMEOUT.promoted(c"-1"),
-    BREAKER_THRESHOLD.promoted(c"0"),
-    OUTAGE_GRACE.promoted(c"0"),
-    HOST_WIDE.promoted(c"false"),
-    HOST_MAX_SIZE.promoted(c"-1"),
-    DROP_ON_ERROR.promoted(c"true"),
-    ON_RESET.promoted(c"null"),
-    LIFO.promoted(c"false"),
-    RESET_SESSION.promoted(c"true"),
-];
+static CONSTRUCTOR_PARAMS: [Param; PROPERTIES.len()] = promoted(PROPERTIES);
 
 const OFFSET: Param = param(c"offset", MIXED);
 const VALUES: Param = param(c"values", MIXED);

@@ -8,20 +8,6 @@ use crate::zend::{Plain, Thrown, call_function};
 
 pub const MAX_TRACE_DEPTH: i64 = 64;
 
-/// Options that -1 turns off.
-static LIMITS: &[&Setting] = &[
-    &MAX_WAIT,
-    &MAX_USES,
-    &MAX_LIFETIME,
-    &WAIT_TIMEOUT,
-    &IDLE_TIMEOUT,
-    &CLOSE_TIMEOUT,
-    &LEAK_TIMEOUT,
-    &TIMER_INTERVAL,
-    &DRIVER_TIMEOUT,
-    &HOST_MAX_SIZE,
-];
-
 /// Options that 0 turns off. People write -1 for these too.
 static AMOUNTS: &[(&Setting, RangeInclusive<f64>, &str)] = &[
     (&PING_AFTER, 0.0..=f64::INFINITY, "0 or more"),
@@ -37,6 +23,11 @@ fn is(option: &Setting, other: &Setting) -> bool {
 
 fn is_amount(option: &Setting) -> bool {
     AMOUNTS.iter().any(|(other, ..)| is(option, other))
+}
+
+/// Whether -1 turns it off.
+fn is_limit(option: &Setting) -> bool {
+    matches!(option.initial, Int(-1)) || is(option, &IDLE_TIMEOUT) || is(option, &CLOSE_TIMEOUT)
 }
 
 /// `typed` is the key as it was given.
@@ -89,7 +80,7 @@ fn read(option: &Setting, value: &Value) -> Option<Value> {
     let number = word.parse::<f64>().ok();
     let whole = word.parse::<i64>().ok().or_else(|| number.and_then(exact_int));
     let is_off = switch(&word) == Some(false);
-    let can_be_off = is_amount(option) || LIMITS.iter().any(|limit| is(option, limit));
+    let can_be_off = is_amount(option) || is_limit(option);
     let readings = [
         whole.map(Value::from),
         number.map(Value::from),

@@ -14,14 +14,5 @@ members!(SIGNATURES: Signature {
     CANCEL = public(c"cancel", &[param(c"timer", MIXED)], VOID);
 });
 
-pub static SCHEDULER_INTERFACE: Class = Class {
-    methods: &[
-        without_body(&CURRENT_TASK),
-        without_body(&SUSPEND),
-        without_body(&RESUME),
-        without_body(&DELAY),
-        without_body(&REPEAT),
-        without_body(&CANCEL),
-    ],
-    ..class(Kind::Interface, c"Windwalker\\Pool\\Stack\\SchedulerInterface")
-};
+pub static SCHEDULER_INTERFACE: Class =
+    Class { abstract_methods: SIGNATURES, ..class(Kind::Interface, c"Windwalker\\Pool\\Stack\\SchedulerInterface") };

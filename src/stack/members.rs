@@ -28,11 +28,11 @@ members!(SIGNATURES: Signature {
 
 pub static STACK_INTERFACE: Class = Class {
     interfaces: &[&COUNTABLE],
-    methods: &[without_body(&PUSH), without_body(&POP), without_body(&COUNT), without_body(&WAITING_COUNT)],
+    abstract_methods: &[&PUSH, &POP, &COUNT, &WAITING_COUNT],
     ..class(Kind::Interface, c"Windwalker\\Pool\\Stack\\StackInterface")
 };
 
 pub static TIMER_SUPPORTED_INTERFACE: Class = Class {
-    methods: &[without_body(&START_TIMER), without_body(&STOP_TIMER)],
+    abstract_methods: &[&START_TIMER, &STOP_TIMER],
     ..class(Kind::Interface, c"Windwalker\\Pool\\Stack\\TimerSupportedInterface")
 };

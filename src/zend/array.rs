@@ -6,6 +6,7 @@ use super::sys::{self, HashTable, Raw};
 use super::{Text, Value};
 
 /// An array under construction. Nobody else can see it, so it needs no copy on write.
+#[derive(derive_more::Into)]
 pub struct Array(Value);
 
 impl Default for Array {
@@ -16,7 +17,7 @@ impl Default for Array {
 }
 
 impl Array {
-    pub fn of<const N: usize>(entries: [(&str, Value); N]) -> Self {
+    pub fn of<'a>(entries: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         let mut array = Self::default();
         for (key, value) in entries {
             array.insert(&Text::new(key), value);
@@ -53,12 +54,6 @@ impl<T: Into<Value>> FromIterator<T> for Array {
         let mut array = Self::default();
         values.into_iter().for_each(|value| array.push(value));
         array
-    }
-}
-
-impl From<Array> for Value {
-    fn from(array: Array) -> Self {
-        array.0
     }
 }
 

@@ -14,7 +14,9 @@ const MOST_VALUES: usize = 512;
 
 /// The collector runs the destructor of everything that only garbage holds. So this count is hidden
 /// from it, unless the object may lead back to its holder, which would then never be collected.
+#[derive(derive_more::Deref)]
 pub struct Borrowed<T> {
+    #[deref]
     object: T,
     /// Only ever compared.
     holder: *mut zend_object,
@@ -29,14 +31,6 @@ impl<T> Borrowed<T> {
     /// If the holder is garbage, whether the collector may destroy the object too.
     pub fn shares_fate(&self) -> bool {
         self.was_shown.get()
-    }
-}
-
-impl<T> Deref for Borrowed<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.object
     }
 }
 

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::atomic::AtomicPtr;
+
+use derive_more::Deref;
 
 use super::sys;
 pub use super::text::Interned;
@@ -51,14 +52,14 @@ impl Type {
 pub struct Param {
     pub(super) name: &'static CStr,
     pub(super) accepts: Type,
-    /// As PHP source.
-    pub(super) default: Option<&'static CStr>,
+    /// Unset if it is required.
+    pub(super) default: Initial,
     pub(super) is_variadic: bool,
     pub(super) is_sensitive: bool,
 }
 
 pub const fn param(name: &'static CStr, accepts: Type) -> Param {
-    Param { name, accepts, default: None, is_variadic: false, is_sensitive: false }
+    Param { name, accepts, default: Initial::Unset, is_variadic: false, is_sensitive: false }
 }
 
 /// A parameter with `#[SensitiveParameter]`, which traces do not show.
@@ -67,7 +68,7 @@ pub const fn sensitive(name: &'static CStr, accepts: Type) -> Param {
 }
 
 pub const fn optional(name: &'static CStr, accepts: Type, default: &'static CStr) -> Param {
-    Param { default: Some(default), ..param(name, accepts) }
+    Param { default: Initial::Source(default), ..param(name, accepts) }
 }
 
 pub const fn variadic(name: &'static CStr, accepts: Type) -> Param {
@@ -121,18 +122,16 @@ impl Signature {
     }
 
     pub(super) fn required(&self) -> usize {
-        let is_required = |param: &&Param| param.default.is_none() && !param.is_variadic;
+        let is_required = |param: &&Param| matches!(param.default, Initial::Unset) && !param.is_variadic;
         self.params.iter().filter(is_required).count()
     }
 }
 
+pub type Body = extern "C" fn(Frame, ReturnSlot);
+
 pub struct Method {
     pub signature: &'static Signature,
-    pub body: Option<extern "C" fn(Frame, ReturnSlot)>,
-}
-
-pub const fn without_body(signature: &'static Signature) -> Method {
-    Method { signature, body: None }
+    pub body: Body,
 }
 
 #[derive(Clone, Copy)]
@@ -143,6 +142,8 @@ pub enum Initial {
     Int(i64),
     Float(f64),
     EmptyString,
+    /// A PHP expression. A property is left unset, for [`Native::created`] to fill in.
+    Source(&'static CStr),
 }
 
 #[derive(Clone, Copy)]
@@ -159,7 +160,7 @@ pub struct Property {
     pub name: &'static CStr,
     pub access: Access,
     pub holds: Type,
-    pub(super) initial: Initial,
+    pub initial: Initial,
     /// Its slot in the object. Start-up checks that PHP agrees.
     pub(super) position: u32,
     pub(super) key: &'static Interned,
@@ -177,27 +178,25 @@ impl Property {
 }
 
 /// A property of the objects that carry a `T`. Any other has something else in that slot.
+#[derive(Deref)]
 #[repr(transparent)]
-pub struct PropertyOf<T>(Property, PhantomData<fn(T)>);
+pub struct PropertyOf<T>(#[deref] Property, PhantomData<fn(T)>);
 
 impl<T> PropertyOf<T> {
     pub const fn new(property: Property) -> Self {
         Self(property, PhantomData)
     }
-
-    /// The constructor parameter that sets it. `default` is PHP source.
-    pub const fn promoted(&self, default: &'static CStr) -> Param {
-        optional(self.0.name, self.0.holds, default)
-    }
 }
 
-impl<T> Deref for PropertyOf<T> {
-    type Target = Property;
-
-    #[inline(always)]
-    fn deref(&self) -> &Property {
-        &self.0
+/// The parameters of a constructor that sets these properties, and has their defaults.
+pub const fn promoted<T, const N: usize>(properties: &[&PropertyOf<T>]) -> [Param; N] {
+    let (mut params, mut index) = ([param(c"", UNTYPED); N], 0);
+    while index < N {
+        let Property { name, holds, initial, .. } = properties[index].0;
+        params[index] = Param { default: initial, ..param(name, holds) };
+        index += 1;
     }
+    params
 }
 
 /// For [`Class::properties`].
@@ -233,6 +232,7 @@ pub struct Class {
     pub cases: &'static [&'static CStr],
     pub properties: &'static [&'static Property],
     pub methods: &'static [Method],
+    pub abstract_methods: &'static [&'static Signature],
     /// Gives the objects of this class, and of its subclasses, Rust data.
     pub storage: Option<Storage>,
     pub link: Link,
@@ -263,6 +263,7 @@ pub const fn class(kind: Kind, name: &'static CStr) -> Class {
         cases: &[],
         properties: &[],
         methods: &[],
+        abstract_methods: &[],
         storage: None,
         link: Link { entry: AtomicPtr::new(std::ptr::null_mut()), name: Interned::unset(), key: Interned::unset() },
     }
@@ -309,7 +310,7 @@ macro_rules! method {
         extern "C" fn entry(frame: $crate::zend::Frame, result: $crate::zend::ReturnSlot) {
             $crate::zend::dispatch(frame, result, &$signature, $body);
         }
-        $crate::zend::declare::Method { signature: &$signature, body: Some(entry) }
+        $crate::zend::declare::Method { signature: &$signature, body: entry }
     }};
 }
 

@@ -10,16 +10,11 @@ use super::{Object, Text};
 pub(super) const MAX_NESTING: u32 = 256;
 
 /// A line of userland code.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{file}:{line}")]
 pub struct Site {
     file: Text,
     line: u32,
-}
-
-impl std::fmt::Display for Site {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{}:{}", self.file, self.line)
-    }
 }
 
 /// Tells apart the Fibers and coroutines that are alive.

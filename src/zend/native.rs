@@ -1,9 +1,10 @@
 //! Objects that carry Rust data.
 
 use std::marker::PhantomData;
-use std::ops::Deref;
 
-use super::declare::Signature;
+use derive_more::{Deref, Into};
+
+use super::declare::{Class, Signature};
 use super::sys::zend_object;
 use super::{Handlers, Object, ObjectId, Outcome, Text, Trace, Value};
 
@@ -95,8 +96,10 @@ impl<T> Shell<T> {
 }
 
 /// An object known to carry a `T`.
+#[derive(Deref, Into)]
+#[into(Object, Value)]
 #[repr(transparent)]
-pub struct Instance<T>(Object, PhantomData<T>);
+pub struct Instance<T>(#[deref] Object, #[into(skip)] PhantomData<T>);
 
 impl Object {
     fn carries<T: Native>(&self) -> bool {
@@ -114,6 +117,11 @@ impl Object {
 }
 
 impl<T: Native> Instance<T> {
+    /// Makes an object of a class with this storage, without calling its constructor.
+    pub fn allocate(class: &Class) -> Outcome<Self> {
+        Ok(class.require()?.allocate()?.into_native().expect("the class has this storage"))
+    }
+
     pub fn data(&self) -> &T {
         // SAFETY: only `handlers::create` gives an object `T`'s handlers, and it makes a `Shell<T>`.
         unsafe { &(*Shell::<T>::around(self.as_ptr())).data }
@@ -135,8 +143,10 @@ impl<T: Native> Instance<T> {
 }
 
 /// An object of an interface that a class with `T` implements, and that userland can implement too.
+#[derive(Deref, Into)]
+#[into(Object, Value)]
 #[repr(transparent)]
-pub struct Handle<T>(Object, PhantomData<T>);
+pub struct Handle<T>(#[deref] Object, #[into(skip)] PhantomData<T>);
 
 impl<T: Native> Handle<T> {
     pub fn new(object: Object) -> Self {
@@ -159,41 +169,21 @@ impl<T: Native> Handle<T> {
 }
 
 macro_rules! object_wrappers {
-    ($([$($generics:tt)*] $wrapper:ty),*) => {$(
-        impl<$($generics)*> Deref for $wrapper {
-            type Target = Object;
-
-            fn deref(&self) -> &Object {
-                &self.0
-            }
-        }
-
+    ($($wrapper:ty),*) => {$(
         // SAFETY: the wrapper owns its object.
-        unsafe impl<$($generics)*> Trace for $wrapper {
+        unsafe impl<T> Trace for $wrapper {
             fn trace(&self, tracer: &mut super::Tracer) {
                 self.0.trace(tracer);
             }
         }
 
-        impl<$($generics)*> Clone for $wrapper {
+        impl<T> Clone for $wrapper {
             fn clone(&self) -> Self {
                 Self(self.0.clone(), PhantomData)
             }
         }
 
-        impl<$($generics)*> From<$wrapper> for Object {
-            fn from(wrapper: $wrapper) -> Self {
-                wrapper.0
-            }
-        }
-
-        impl<$($generics)*> From<$wrapper> for Value {
-            fn from(wrapper: $wrapper) -> Self {
-                wrapper.0.into()
-            }
-        }
-
-        impl<$($generics)*> From<&$wrapper> for Value {
+        impl<T> From<&$wrapper> for Value {
             fn from(wrapper: &$wrapper) -> Self {
                 wrapper.0.clone().into()
             }
@@ -201,4 +191,4 @@ macro_rules! object_wrappers {
     )*};
 }
 
-object_wrappers!([T] Instance<T>, [T] Handle<T>);
+object_wrappers!(Instance<T>, Handle<T>);

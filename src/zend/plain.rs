@@ -3,7 +3,8 @@
 //! Nothing here throws or calls PHP. Whatever is not as expected gives `None` or `false`.
 
 use std::mem::ManuallyDrop;
-use std::ops::Deref;
+
+use derive_more::Deref;
 
 use super::declare::{PropertyOf, Signature};
 use super::hint::{likely, need, usually};
@@ -12,10 +13,13 @@ use super::sys::{self, Header, Raw, zend_object};
 use super::{Enum, Instance, Native, Object, Value, enums};
 
 /// An object whose first `T::SLOTS` slots exist and have no hooks.
+#[derive(Deref)]
 #[repr(transparent)]
 pub struct Plain<T>(Instance<T>);
 
 /// A short-lived count. Giving it back spares the cycle collector its check.
+#[derive(Deref)]
+#[deref(forward)]
 pub struct Pinned(ManuallyDrop<Object>);
 
 impl Object {
@@ -143,26 +147,10 @@ impl<T: Native> Plain<T> {
     }
 }
 
-impl<T> Deref for Plain<T> {
-    type Target = Instance<T>;
-
-    fn deref(&self) -> &Instance<T> {
-        &self.0
-    }
-}
-
 impl Pinned {
     #[inline(always)]
     pub fn of(object: &Object) -> Self {
         Self(ManuallyDrop::new(object.clone()))
-    }
-}
-
-impl Deref for Pinned {
-    type Target = Object;
-
-    fn deref(&self) -> &Object {
-        &self.0
     }
 }
 

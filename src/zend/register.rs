@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::Value;
-use super::declare::{Access, Class, Initial, Kind, Method, Property, Signature, Type};
+use super::declare::{Access, Body, Class, Initial, Kind, Property, Signature, Type};
 use super::sys::{self, zend_class_entry};
 use super::text::intern;
 
@@ -65,8 +65,9 @@ unsafe fn define_class(class: &Class) -> Result<*mut zend_class_entry> {
     // SAFETY: called at start-up. A zeroed entry with a name and methods is what `INIT_CLASS_ENTRY`
     // makes, a zeroed function entry ends the list, and the engine copies the template.
     unsafe {
-        let mut methods: Vec<_> = class.methods.iter().map(|m| function_entry(m)).collect();
-        methods.push(std::mem::zeroed());
+        let with_bodies = class.methods.iter().map(|method| function_entry(method.signature, Some(method.body)));
+        let without = class.abstract_methods.iter().map(|signature| function_entry(signature, None));
+        let methods: Vec<_> = with_bodies.chain(without).chain([std::mem::zeroed()]).collect();
         let mut template: zend_class_entry = std::mem::zeroed();
         template.name = class.link.name.get();
         template.info.internal.builtin_functions = keep_forever(methods);
@@ -105,14 +106,8 @@ unsafe fn mark_sensitive_params(entry: *mut zend_class_entry, signature: &Signat
             let method =
                 sys::find_pointer::<sys::zend_function>(&raw const (*entry).function_table, signature.key.get());
             let attributes = &raw mut (*method.context("a method is missing")?).common.attributes;
-            sys::zend_add_attribute(
-                attributes,
-                intern(b"SensitiveParameter"),
-                0,
-                sys::ZEND_ATTRIBUTE_PERSISTENT,
-                position,
-                0,
-            );
+            let name = intern(b"SensitiveParameter");
+            sys::zend_add_attribute(attributes, name, 0, sys::ZEND_ATTRIBUTE_PERSISTENT, position, 0);
         }
     }
     Ok(())
@@ -140,7 +135,7 @@ unsafe fn define_property(entry: *mut zend_class_entry, property: &Property) -> 
     // class by an interned string.
     let offset = unsafe {
         let mut initial = match property.initial {
-            Initial::Unset => Value::UNDEFINED,
+            Initial::Unset | Initial::Source(_) => Value::UNDEFINED,
             Initial::Null => Value::NULL,
             Initial::Bool(flag) => flag.into(),
             Initial::Int(int) => int.into(),
@@ -163,18 +158,17 @@ unsafe fn define_property(entry: *mut zend_class_entry, property: &Property) -> 
     Ok(())
 }
 
-unsafe fn function_entry(method: &Method) -> sys::zend_function_entry {
-    let signature = method.signature;
+unsafe fn function_entry(signature: &Signature, body: Option<Body>) -> sys::zend_function_entry {
     // SAFETY: called at start-up. The fields left zeroed are optional. `Frame` and `ReturnSlot` are
     // transparent pointers, so a body has the ABI of a handler.
     unsafe {
         signature.key.set(&signature.name.to_bytes().to_ascii_lowercase());
         let mut entry: sys::zend_function_entry = std::mem::zeroed();
         entry.fname = signature.name.as_ptr();
-        entry.handler = std::mem::transmute::<Option<_>, sys::zif_handler>(method.body);
+        entry.handler = std::mem::transmute::<Option<_>, sys::zif_handler>(body);
         entry.arg_info = keep_forever(argument_info(signature));
         entry.num_args = signature.params.len() as u32;
-        entry.flags = signature.flags | method.body.map_or(sys::ZEND_ACC_ABSTRACT, |_| 0);
+        entry.flags = signature.flags | body.map_or(sys::ZEND_ACC_ABSTRACT, |_| 0);
         entry
     }
 }
@@ -190,9 +184,23 @@ fn argument_info(signature: &Signature) -> Vec<sys::zend_internal_arg_info> {
     let params = signature.params.iter().map(|param| sys::zend_internal_arg_info {
         name: param.name.as_ptr(),
         type_: argument_type(param.accepts, u32::from(param.is_variadic) * sys::_ZEND_IS_VARIADIC_BIT),
-        default_value: param.default.map_or(ptr::null(), |source| source.as_ptr()),
+        default_value: source_of(param.default).map_or(ptr::null(), |source| keep_forever(source).cast()),
     });
     std::iter::once(result).chain(params).collect()
+}
+
+/// As PHP source, in a C string.
+fn source_of(default: Initial) -> Option<Vec<u8>> {
+    let source = match default {
+        Initial::Unset => return None,
+        Initial::Null => "null".into(),
+        Initial::Bool(flag) => flag.to_string(),
+        Initial::Int(int) => int.to_string(),
+        Initial::Float(float) => format!("{float:?}"),
+        Initial::EmptyString => "''".into(),
+        Initial::Source(source) => source.to_string_lossy().into(),
+    };
+    Some((source + "\0").into_bytes())
 }
 
 fn argument_type(declared: Type, flags: u32) -> sys::zend_type {

@@ -1,12 +1,13 @@
 //! PHP strings. Unlike other values, they can be dropped without running userland code.
 
-use std::fmt;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::sys::{self, Header, zend_string};
 use super::{Outcome, Thrown, Value};
 
+#[derive(derive_more::Display)]
+#[display("{}", String::from_utf8_lossy(self.as_bytes()))]
 #[repr(transparent)]
 pub struct Text(NonNull<zend_string>);
 
@@ -69,12 +70,6 @@ impl Drop for Text {
             // SAFETY: gives up the one count that `self` owns.
             unsafe { ext_php_rs::ffi::ext_php_rs_zend_string_release(self.as_ptr().cast()) };
         }
-    }
-}
-
-impl fmt::Display for Text {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&String::from_utf8_lossy(self.as_bytes()))
     }
 }
 

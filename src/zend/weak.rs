@@ -67,7 +67,8 @@ impl Object {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Into)]
+#[into(Value)]
 pub struct WeakMap(Object);
 
 impl WeakMap {
@@ -104,11 +105,5 @@ impl WeakMap {
         // SAFETY: the handler takes an object as the key, present or not.
         unsafe { unset(self.0.as_ptr(), key.as_mut_ptr()) };
         check()
-    }
-}
-
-impl From<WeakMap> for Value {
-    fn from(map: WeakMap) -> Self {
-        map.0.into()
     }
 }

@@ -35,7 +35,7 @@ pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
     let stack = args.optional_object(2).cloned().map_or_else(|| stack_for_runtime(&options), Ok)?;
     let pool = CONNECTION_POOL.construct(&[options.into(), stack.into()])?;
     pool.as_native().into_iter().for_each(|pool: &Pool| pool.chores().start_expiry_checks());
-    let builder: Builder = BUILDER.require()?.allocate()?.into_native().expect("the class has this storage");
+    let builder = Builder::allocate(&BUILDER)?;
     builder.data().class.set(Some(*class));
     builder.data().open.replace(Some(args.object(0).clone()));
     pool.call_named(c"setconnectionbuilder", &[builder.into()]).map(|_| pool)
