@@ -124,7 +124,7 @@ impl Lease {
         };
         let must_drop = must_drop || data.is_connection_garbage.get();
         let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
-        let end = move |lease: &Object| lease.as_native().map_or(Ok(()), |lease: &Self| lease.end(end, must_drop));
+        let end = move |lease: &Self| lease.end(end, must_drop);
         pool.zip(connection)
             .map_or(Ok(()), |(pool, it)| leases::end_destroyed_lease(&pool, (self, &it, data.loan.get()), end))
     }

@@ -60,7 +60,7 @@ static CLASSES: &[&Class] = &[
 impl Extension for WindwalkerPool {
     fn start() {
         hooks::install(&overrides::Overrides, &any_stack::AnyStack);
-        stack::install_owner(&pool::StackOwner);
+        stack::FIND_OWNER.get_or_init(|| pool::as_owner);
     }
 
     fn classes() -> impl Iterator<Item = &'static Class> {

@@ -65,9 +65,7 @@ pub static ABSTRACT_POOL: Class = Class {
         }),
         method!(TOTAL_COUNT, |pool: &Pool, _| housekeeping::catch_up(enter(pool)?).and_then(|()| steps().total(pool))),
         method!(IS_REACH_MAX_USES, |pool: &Pool, args| releasing::is_worn_out(pool, connection(args))),
-        method!(DESTRUCT, |pool: &Pool, _| {
-            without_suspending(pool, |pool| pool.as_native().map_or(Ok(()), |pool| shutdown::destruct(enter(pool)?)))
-        }),
+        method!(DESTRUCT, |pool: &Pool, _| without_suspending(pool, |pool| shutdown::destruct(enter(pool)?))),
         method!(WITH_CONNECTION, |pool: &Pool, args| {
             loans::with_connection(enter(pool)?, &args.all()[0], Lease::for_generator)
         }),
@@ -164,28 +162,27 @@ fn set_logger(pool: &Pool, logger: &Object) -> Outcome {
     options.take_complaints().into_iter().try_for_each(|complaint| logger.warning(complaint))
 }
 
-/// What a pool does for the stack that it uses.
-pub struct StackOwner;
+struct StackOwner(Pool);
+
+pub fn as_owner(object: Object, stack: &NativeStack) -> Option<Box<dyn Owner>> {
+    let pool: Pool = object.into_native()?;
+    pool.stored_stack().is_none_or(|own| *own == **stack).then(|| Box::new(StackOwner(pool)) as _)
+}
 
 impl Owner for StackOwner {
-    fn owns(&self, pool: &Object, stack: &NativeStack) -> bool {
-        pool.as_native::<PoolData>().is_some_and(|pool| pool.stored_stack().is_none_or(|own| *own == **stack))
+    fn serve(&self) -> Outcome {
+        holding::look_and_serve(&self.0)
     }
 
-    fn serve(&self, pool: &Object) -> Outcome {
-        pool.as_native().map_or(Ok(()), holding::look_and_serve)
+    fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {
+        as_step(&self.0, |pool, borrower| custom_wait::stand_in_for_pop(pool, borrower, timeout))
     }
 
-    fn pop(&self, pool: &Object, timeout: Option<f64>) -> Outcome<Connection> {
-        let pool = pool.as_native().expect("`owns` has checked");
-        as_step(pool, |pool, borrower| custom_wait::stand_in_for_pop(pool, borrower, timeout))
+    fn holds_places(&self) -> bool {
+        self.0.gates().holds_places()
     }
 
-    fn holds_places(&self, pool: &Object) -> bool {
-        pool.as_native().is_some_and(|pool: &Pool| pool.gates().holds_places())
-    }
-
-    fn yield_idle(&self, pool: &Object) -> Outcome {
-        pool.as_native().map_or(Ok(()), yielding::yield_idle)
+    fn yield_idle(&self) -> Outcome {
+        yielding::yield_idle(&self.0)
     }
 }

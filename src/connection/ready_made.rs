@@ -1,9 +1,10 @@
 //! What a pool can ask of a ready-made connection, beyond `ConnectionInterface`.
 
 use std::any::Any;
+use std::rc::Rc;
 
 use super::{Connection, NativeConnection};
-use crate::drivers::{Report, Trouble};
+use crate::drivers::{Report, Session, Trouble};
 use crate::host::Ending;
 use crate::zend::{Outcome, Trace, Value};
 
@@ -23,15 +24,10 @@ pub trait ReadyMade: Trace + Any {
     /// Whether anything else holds the handle or a statement of it. Runs no PHP code.
     fn is_held(&self, this: &NativeConnection) -> bool;
 
-    /// For a loan that has ended, and whose cleaning must wait for a task.
-    fn expire_statements(&self);
+    fn session(&self) -> Option<Rc<dyn Session>>;
 
     /// How the background thread can end its session. `None` if it cannot.
     fn ending(&self) -> Option<Ending>;
-
-    fn is_in_memory(&self) -> bool;
-
-    fn locks_others_out(&self) -> bool;
 
     fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>>;
 
@@ -44,16 +40,20 @@ impl Connection {
         Some((&**this.data().ready_made.get()?, this))
     }
 
+    pub fn session(&self) -> Option<Rc<dyn Session>> {
+        self.ready_made()?.0.session()
+    }
+
     pub fn is_held(&self) -> bool {
         self.ready_made().is_some_and(|(link, this)| link.is_held(this))
     }
 
     pub fn locks_others_out(&self) -> bool {
-        self.ready_made().is_some_and(|(link, _)| link.locks_others_out())
+        self.session().is_some_and(|session| session.locks_others_out())
     }
 
     /// Whether closing it would destroy its database.
     pub fn is_in_memory(&self) -> bool {
-        self.ready_made().is_some_and(|(link, _)| link.is_in_memory())
+        self.session().is_some_and(|session| session.is_in_memory())
     }
 }

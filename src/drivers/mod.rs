@@ -7,8 +7,6 @@
 #[cfg(pdo)]
 mod attributes;
 pub mod errors;
-#[cfg(pdo)]
-pub mod lasting;
 pub mod mysql;
 mod other;
 mod pdo;

@@ -3,10 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::rc::Rc;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 use super::attributes::WatchedPdo;
 use super::errors::catch_failure;
-use super::lasting::outlasts_reset_of_postgres;
 use super::pdo::{self, ATTR_EMULATE_PREPARES, PlainTransactions, throwing};
 use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble};
@@ -54,11 +56,20 @@ pub fn adopt(handle: &Object) -> Option<Rc<dyn Session>> {
     let noted = Rc::clone(&seen);
     let pdo = WatchedPdo::start(handle, move |event| match event {
         Event::Failure(READ_ONLY_TRANSACTION) => noted.read_only.set(true),
-        Event::Sql(sql) if outlasts_reset_of_postgres(sql) => noted.lasting_sql.set(true),
+        Event::Sql(sql) if outlasts_reset(sql) => noted.lasting_sql.set(true),
         _ => {}
     })?;
     pdo.watch.libpq()?;
     Some(Rc::new(Postgres { pdo, setup: RefCell::default(), role: RefCell::default(), seen }))
+}
+
+/// No reset ends dblink's connections, replication origins, temporary slots or backups. Text that only looks like one, in a
+/// string or a comment, costs no more than a new session.
+pub fn outlasts_reset(sql: &[u8]) -> bool {
+    const CALLS: &str = "(?i-u)dblink_connect|_origin_session_setup|(logical|physical)_replication_slot|\
+                         pg_backup_start|pg_start_backup";
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(CALLS).expect("it is valid"));
+    PATTERN.is_match(sql)
 }
 
 fn ping(pdo: &Object) -> Outcome {

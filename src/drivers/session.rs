@@ -65,8 +65,11 @@ pub trait Session {
     /// Notes how the handle and the session were opened, for resets to restore. With `must_clean` it
     /// undoes at once what they could not restore, so that no first borrower comes to count on it.
     ///
-    /// This or [`Self::seal_setup`] makes a round trip, because a proxy accepts logins while its server is down.
-    fn learn_setup(&self, handle: &Object, must_clean: bool) -> Outcome;
+    /// This or [`Self::seal_setup`] makes a round trip, because a proxy accepts logins while its server is down. A driver
+    /// that can restore all of the set-up needs only that one.
+    fn learn_setup(&self, _handle: &Object, _must_clean: bool) -> Outcome {
+        Ok(())
+    }
 
     /// The rest of the set-up has run.
     fn seal_setup(&self, _handle: &Object, _must_clean: bool) -> Outcome {

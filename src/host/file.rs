@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::folder::{self, Trouble, failed};
-use crate::engine::host::{Format, Memory, VERSION, WORDS, has_format, stamp_format};
+use crate::engine::host::{Format, Memory, WORDS, has_format, stamp_format};
 use crate::os::locks::LockableFile;
 use crate::os::mapping::Mapping;
 
@@ -64,16 +64,11 @@ impl SharedFile {
     }
 
     fn accept(&self, format: Format) -> Result<Format, Trouble> {
-        let fault = match format {
-            Format::Ours | Format::Blank => return Ok(format),
-            Format::OtherVersion(other) => format!("has format version {other}, and this release knows only {VERSION}"),
-            Format::Unknown => "is of an unknown format".to_owned(),
-        };
-        let path = self.path.display();
-        Err(format!(
-            "The host's shared state at {path} {fault}. Delete the file once no other release uses it, or set \
-             windwalker_pool.host_dir to another folder."
-        ))
+        format.accepted().map_err(|fault| {
+            let cure =
+                "Delete the file once no other release uses it, or set windwalker_pool.host_dir to another folder.";
+            format!("The host's shared state at {} {fault}. {cure}", self.path.display())
+        })
     }
 
     /// Sets up a file that is new, truncated or wiped. Any number of processes may do so at once,

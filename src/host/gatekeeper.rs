@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::folder::Trouble;
 use super::member::Member;
-use super::registry::{self, HostSeat, Stay};
+use super::registry::{HostSeat, Stay};
 use super::spares::{Ending, Spares};
-use super::{background, viewing};
+use super::viewing;
 use crate::engine::host::{Holdings, MAX_LIMIT};
 use crate::engine::{
     Breaker, Counters, Gates, Key, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
@@ -100,7 +100,7 @@ impl Gatekeeper {
     }
 
     /// The default unless there is a seat.
-    fn with_seat<R: Default>(&self, work: impl FnOnce(&HostSeat) -> R) -> R {
+    pub fn with_seat<R: Default>(&self, work: impl FnOnce(&HostSeat) -> R) -> R {
         self.member.borrow().as_ref().and_then(|member| member.own_seat()).map(work).unwrap_or_default()
     }
 
@@ -214,28 +214,6 @@ impl Gatekeeper {
 
     pub fn forget_spares(&self) {
         self.spares.take().into_iter().for_each(|spares| *spares.lock() = Spares::default());
-    }
-
-    pub fn note_parked(&self, now: Nanos) {
-        self.with_seat(|seat| seat.note_parked(now));
-    }
-
-    /// Wakes a worker that has a session parked, so that it need not notice the wait by itself.
-    pub fn ask_for_place(&self, arrival: Nanos, attempt: usize) {
-        let process = self.with_seat(|seat| seat.process_to_ask(arrival, attempt, clock::monotonic()));
-        process.into_iter().for_each(background::ask_for_place);
-    }
-
-    pub fn ask_all_to_close(&self) {
-        self.with_seat(HostSeat::processes_with_idle).into_iter().for_each(background::ask_to_close_all);
-    }
-
-    pub fn held_if_any_is_idle(&self) -> Option<i64> {
-        self.with_seat(HostSeat::held_if_any_is_idle)
-    }
-
-    pub fn delete_file_if_worthless(&self) {
-        self.with_seat(registry::delete_if_worthless);
     }
 
     #[inline(always)]

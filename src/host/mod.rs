@@ -14,5 +14,5 @@ pub mod viewing;
 
 pub use gatekeeper::{Gatekeeper, HOLDERS_IN_A_WARNING, Nap, Rules, Sizes, describe_holders};
 pub use member::Member;
-pub use registry::{Stay, end_process, end_request, is_limited_pool_at_work, read_all};
+pub use registry::{Stay, delete_if_worthless, end_process, end_request, is_limited_pool_at_work, read_all};
 pub use spares::Ending;

@@ -11,7 +11,7 @@ use super::file::{MAX_NAME_BYTES, NAME_AT};
 use super::folder;
 pub use super::folder::{DEFAULT_PARENT, is_default_folder, is_pool_file};
 use crate::engine::Reading;
-use crate::engine::host::{self, Format, Memory, VERSION};
+use crate::engine::host::{self, Format, Memory};
 use crate::os::locks::LockableFile;
 
 pub struct View {
@@ -57,15 +57,9 @@ pub fn view(path: &Path) -> io::Result<Option<View>> {
     let words_of =
         |bytes: Vec<u8>| bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect::<Vec<_>>();
     let [format, records] = words_of(read(0, 16)?)[..] else { return Ok(None) };
-    match Format::of(format.to_ne_bytes()) {
-        Format::Ours => {}
-        Format::Blank => return Ok(None),
-        Format::OtherVersion(other) => {
-            return Err(io::Error::other(format!(
-                "it has format version {other}, and this release knows only {VERSION}"
-            )));
-        }
-        Format::Unknown => return Err(io::Error::other("it is of an unknown format")),
+    let format = Format::of(format.to_ne_bytes()).accepted();
+    if format.map_err(|fault| io::Error::other(format!("it {fault}")))? == Format::Blank {
+        return Ok(None);
     }
     let words = words_of(read(0, host::words_in_use(records) * size_of::<u64>())?);
     let (name, owner) = (read(NAME_AT, MAX_NAME_BYTES)?, file.metadata()?.uid());

@@ -14,7 +14,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
-use super::library;
+use super::symbols;
 
 const MAX_MAPPINGS: usize = 2048;
 const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
@@ -34,7 +34,7 @@ impl<const WORDS: usize> Mapping<WORDS> {
     pub fn of(file: &File) -> io::Result<Self> {
         let handler = SigAction::new(SigHandler::SigAction(survive), SaFlags::SA_ONSTACK, SigSet::empty());
         (*EARLIER_HANDLER.get_or_init(|| {
-            library::stay_loaded();
+            symbols::stay_loaded();
             // SAFETY: the handler uses only atomics and system calls, and its code is never unloaded.
             unsafe { sigaction(Signal::SIGBUS, &handler) }
         }))?;

@@ -3,7 +3,6 @@
 pub mod bell;
 pub mod clock;
 pub mod fork;
-pub mod library;
 pub mod locks;
 pub mod mapping;
 pub mod socket;

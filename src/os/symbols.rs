@@ -1,6 +1,6 @@
-//! Functions of libraries that this one is not linked against, and that may be absent.
+//! The dynamic linker: functions of libraries that this one is not linked against, and that may be absent.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::NonNull;
 
 use plthook::{ObjectFile, Replacement};
@@ -11,18 +11,29 @@ pub fn find(name: &CStr) -> Option<NonNull<c_void>> {
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }
 
-/// Looks up a function as the library that holds `address` would find it. That library stays loaded.
-pub fn find_beside(address: *const c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the struct is plain pointers, and on success names a loaded object. Opening one that is
-    // loaded runs no code. The program itself cannot be opened by name, and has the default scope.
+/// The library that holds `address`, which then stays open. It is null for the program itself, which cannot be opened by name.
+fn library_of(address: *const c_void, flags: c_int) -> Option<*mut c_void> {
+    // SAFETY: the struct is plain pointers, and on success names a loaded object. Opening one that is loaded runs no code.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(address, &raw mut found) == 0 {
-            return None;
-        }
-        let library = libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if library.is_null() { find(name) } else { NonNull::new(libc::dlsym(library, name.as_ptr())) }
+        let is_found = libc::dladdr(address, &raw mut found) != 0;
+        is_found.then(|| libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags))
     }
+}
+
+/// Makes `dlclose` leave this library's code in place, though PHP calls it whenever it shuts down.
+///
+/// A signal handler cannot be taken back once another has been chained to it. And a thread that has
+/// asked Rust for its id calls into the library when it ends, which may be after PHP has.
+pub fn stay_loaded() {
+    library_of(stay_loaded as *const _, libc::RTLD_NODELETE);
+}
+
+/// Looks up a function as the library that holds `address` would find it.
+pub fn find_beside(address: *const c_void, name: &CStr) -> Option<NonNull<c_void>> {
+    let library = library_of(address, 0)?;
+    // SAFETY: the library is open, and the name is a C string.
+    if library.is_null() { find(name) } else { NonNull::new(unsafe { libc::dlsym(library, name.as_ptr()) }) }
 }
 
 /// Declares a table of C functions, and `beside()`, which fills it in as [`find_beside`] does.
@@ -52,14 +63,10 @@ pub(crate) use functions;
 /// # Safety
 /// Each replacement has the signature of its function, and can stand in for it at any time, in any thread.
 pub unsafe fn redirect_imports(address: *const c_void, replacements: &[(&str, *const c_void)]) -> Result<(), String> {
-    super::library::stay_loaded();
-    // SAFETY: as in `find_beside`, and as the caller promises. Dropping a replacement undoes it.
+    stay_loaded();
+    let library = library_of(address, 0).ok_or("its library cannot be found")?;
+    // SAFETY: the library is open, and the rest is as the caller promises. Dropping a replacement undoes it.
     unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(address, &raw mut found) == 0 {
-            return Err("its library cannot be found".into());
-        }
-        let library = libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         let library =
             if library.is_null() { ObjectFile::open_main_program() } else { ObjectFile::open_by_handle(library) };
         let library = library.map_err(|error| error.to_string())?;

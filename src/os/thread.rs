@@ -4,11 +4,11 @@ use std::io;
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::library;
+use super::symbols;
 
 /// Signals stay with PHP's own threads. A fault cannot be blocked: the kernel would kill the process.
 pub fn start(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    library::stay_loaded();
+    symbols::stay_loaded();
     let mut blocked = SigSet::all();
     [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|it| blocked.remove(it));
     let own = blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK)?;

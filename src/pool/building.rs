@@ -29,13 +29,12 @@ pub fn create_connection(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connec
     let key = pool.change(|ledger| ledger.begin_build(&mut borrower.permit));
     borrower.builds = borrower.builds.saturating_add(1);
     let (opened, began) = (Opened::default(), pool.gates().is_host_wide().then(clock::monotonic));
-    let (ours, left) = (opened.clone(), opened.clone());
-    let late = move |pool: &Pool, outcome, _| {
+    let late = move |pool: &Pool, opened: &Opened, outcome, _| {
         finish_left_build(pool, key, outcome, |nobody, outcome| {
-            finish_build(pool, nobody, key, &left, outcome).map(drop)
+            finish_build(pool, nobody, key, opened, outcome).map(drop)
         })
     };
-    let ending = driver_call::run(pool, limit, move |pool| open(pool, key, connects, &ours), late);
+    let ending = driver_call::run(pool, &opened, limit, move |pool, opened| open(pool, key, connects, opened), late);
     began.into_iter().for_each(|began| pool.gates().begin_turn(began));
     match ending {
         Ending::InTime(outcome) => finish_build(pool, borrower, key, &opened, outcome),
@@ -193,22 +192,17 @@ fn keep_for(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: 
 /// Connects one that the borrower has in hand, which counts as a build. False if the breaker
 /// allows none: the connection, which is of no use, is then evicted.
 pub fn connect_in_hand(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome<bool> {
-    let prepared = gating::rules(pool).and_then(|rules| Ok((rules, settling::limit_of(pool, borrower)?)));
-    let (rules, limit) =
-        prepared.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))?;
+    let evict = |thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error);
+    let (rules, limit) = (gating::rules(pool).map_err(evict)?, settling::limit_of(pool, borrower).map_err(evict)?);
     if borrower.probe.is_none() {
         let Ok(probe) = pool.gates().ask(&rules, None, |gates| gates.pass_breaker()) else {
             return settling::pass_over(pool, borrower, connection, key, Reason::ConnectFailed).map(|()| false);
         };
         borrower.probe = probe;
     }
-    let (ours, left) = (connection.clone(), connection.clone());
-    let late = move |pool: &Pool, outcome, _| end_left_connect(pool, &left, key, outcome);
-    match driver_call::run(pool, limit, move |pool| connect(pool, &ours, key), late) {
-        Ending::InTime(Ok(())) => match outage::prove_build(pool, borrower) {
-            Ok(()) => Ok(true),
-            Err(thrown) => Err(closing::evict_after(pool, thrown, connection, key, Reason::Error)),
-        },
+    let late = move |pool: &Pool, left: &Connection, outcome, _| end_left_connect(pool, left, key, outcome);
+    match driver_call::run(pool, connection, limit, move |pool, it| connect(pool, it, key), late) {
+        Ending::InTime(Ok(())) => outage::prove_build(pool, borrower).map_err(evict).map(|()| true),
         Ending::InTime(Err(thrown)) => Err(fail_connect(pool, borrower, thrown, connection, key)),
         Ending::Left { waited, due } => {
             pool.change(|ledger| ledger.at(key).leave_overdue(Some(Reason::ConnectFailed)));

@@ -1,7 +1,5 @@
 //! Dropping one connection. When the pool itself decides to, that is an eviction.
 
-use std::convert::Infallible;
-
 use super::details::Doubt;
 use super::driver_call::Ending;
 use super::handle::call_set_pool;
@@ -28,10 +26,9 @@ pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     if pool.books().phase(key) != Some(Phase::Closing) {
         return unstacked;
     }
-    let (ours, left) = (connection.clone(), connection.clone());
-    let late = move |pool: &Pool, outcome, _| finish_close(pool, &left, key, outcome);
+    let late = move |pool: &Pool, left: &Connection, outcome, _| finish_close(pool, left, key, outcome);
     finally(unstacked, || {
-        match driver_call::run(pool, pool.parked().deadline_of_task(), move |_| ours.disconnect(), late) {
+        match driver_call::run(pool, connection, pool.parked().deadline_of_task(), |_, it| it.disconnect(), late) {
             Ending::InTime(outcome) => finish_close(pool, connection, key, outcome),
             Ending::Left { waited, .. } => finally(waited, || waking::serve(pool)),
         }
@@ -60,8 +57,7 @@ pub fn evict(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> 
 /// Evicts because of an exception, which then goes on to the caller.
 pub fn evict_after(pool: &Pool, thrown: Thrown, connection: &Connection, key: Key, reason: Reason) -> Thrown {
     let reason = pool.books().drop_reason(key).unwrap_or(reason);
-    let Err(thrown) = finally::<Infallible>(Err(thrown), || evict(pool, connection, key, reason));
-    thrown
+    thrown.after(|| evict(pool, connection, key, reason))
 }
 
 pub fn evict_and_log(pool: &Pool, connection: &Connection, key: Key, reason: Reason) -> Outcome {

@@ -12,8 +12,8 @@ use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
 use crate::os::clock;
 use crate::runtime::coroutine::was_cancelled;
-use crate::stack::{self, NativeStack, Stack};
-use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
+use crate::stack::{self, NativeStack};
+use crate::zend::{Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
 
 pub enum Ending<T> {
     InTime(Outcome<T>),
@@ -36,72 +36,43 @@ pub fn has_timeout(pool: &Pool) -> Outcome<bool> {
     Ok(pool.options()?.number(&DRIVER_TIMEOUT)? > 0.0)
 }
 
-/// Runs `work`, and waits for it until `driverTimeout` or `limit`. If the caller has left by its
+/// Runs `work` on `subject`, and waits for it until `driverTimeout` or `limit`. If the caller has left by its
 /// end, `late` gets the outcome, in the call's own task, and is told whether the call was overdue.
-pub fn run<T: 'static>(
+pub fn run<S: Clone + 'static, T: 'static>(
     pool: &Pool,
+    subject: &S,
     limit: Nanos,
-    work: impl Fn(&Pool) -> Outcome<T> + 'static,
-    late: impl Fn(&Pool, Outcome<T>, bool) -> Outcome + 'static,
+    work: impl Fn(&Pool, &S) -> Outcome<T> + 'static,
+    late: impl Fn(&Pool, &S, Outcome<T>, bool) -> Outcome + 'static,
 ) -> Ending<T> {
-    match background(pool, limit) {
-        Ok(Some((stack, task, timeout))) => {
-            let due = deadline_after(timeout, clock::monotonic);
-            let queue = stack.with_queue().expect("`background` has checked");
-            call_in_background(pool, queue, &task, due.min(limit), due, work, late)
-        }
-        Ok(None) => Ending::InTime(work(pool)),
-        Err(thrown) => Ending::InTime(finally(Err(thrown), || work(pool).map(drop))),
-    }
-}
-
-/// `None` where there is no time-out, or no way to wait.
-fn background(pool: &Pool, limit: Nanos) -> Outcome<Option<(Stack, Value, f64)>> {
-    let timeout = pool.options()?.number(&DRIVER_TIMEOUT)?;
-    if (timeout <= 0.0 && (limit == NEVER || !pool.chores().is_ready_made())) || request::is_tearing_down() {
-        return Ok(None);
-    }
-    let stack = pool.stack()?;
-    let Some(queue) = stack.with_queue().filter(|queue| stack::can_suspend_here(queue)) else {
-        return Ok(None);
+    let (queue, task, due) = match background(pool, limit) {
+        Ok(Some(found)) => found,
+        Ok(None) => return Ending::InTime(work(pool, subject)),
+        Err(thrown) => return Ending::InTime(Err(thrown.after(|| work(pool, subject).map(drop)))),
     };
-    // A scheduler may know no task outside its own Fibers.
-    let task = stack::current_task(queue).or_else(|thrown| catch_error(thrown).map(|_| None))?;
-    Ok(task.map(|task| (stack, task, timeout)))
-}
-
-fn call_in_background<T: 'static>(
-    pool: &Pool,
-    queue: &NativeStack,
-    task: &Value,
-    deadline: Nanos,
-    due: Nanos,
-    work: impl Fn(&Pool) -> Outcome<T> + 'static,
-    late: impl Fn(&Pool, Outcome<T>, bool) -> Outcome + 'static,
-) -> Ending<T> {
     let call =
         Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
-    let job = Rc::new(Cell::new(Some((work, late))));
+    let job = Rc::new(Cell::new(Some((subject.clone(), work))));
     let (shared, shared_job, waker) = (Rc::clone(&call), Rc::clone(&job), queue.clone());
-    let run = move |pool: &Object| {
-        let pool: &Pool = pool.as_native().expect("the subject is this pool");
-        let Some((work, late)) = shared_job.take() else { return Ok(()) };
-        let outcome = work(pool);
+    let run = move |pool: &Pool| {
+        let Some((subject, work)) = shared_job.take() else { return Ok(()) };
+        let outcome = work(pool, &subject);
         if shared.is_left.get() {
-            let finished = late(pool, outcome, due != NEVER && clock::monotonic() >= due);
-            // These may be the last to hold the connection, whose destructor may throw too.
-            return finally(finished, || discard((work, late))).or_else(|thrown| log_late_error(pool, thrown));
+            let finished = late(pool, &subject, outcome, due != NEVER && clock::monotonic() >= due);
+            // This may be the last to hold the connection, whose destructor may throw too.
+            return finally(finished, || discard(subject)).or_else(|thrown| log_late_error(pool, thrown));
         }
         let stored = shared.store(outcome);
         finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))
     };
-    let own_task = Callback::new(pool, move |pool, _| report_uncaught(run(pool)));
-    let waited = match own_task.and_then(|own_task| stack::spawn(queue, own_task.not_in_child())) {
+    let own_task = pool.callback(move |pool| report_uncaught(run(pool)));
+    let waited = match own_task.and_then(|own_task| stack::spawn(&queue, own_task.not_in_child())) {
         Ok(false) => {
-            return Ending::InTime(job.take().map_or_else(|| Err(refuse(Refusal::Cancelled)), |(work, _)| work(pool)));
+            let done = job.take().map(|(subject, work)| work(pool, &subject));
+            return Ending::InTime(done.unwrap_or_else(|| Err(refuse(Refusal::Cancelled))));
         }
         Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
-        Ok(true) => stack::wait(queue, task, Want::Signal, deadline, |waiter| {
+        Ok(true) => stack::wait(&queue, &task, Want::Signal, due.min(limit), |waiter| {
             call.waiter.set(Some(waiter));
             Ok(())
         }),
@@ -114,6 +85,21 @@ fn call_in_background<T: 'static>(
         return Ending::Left { waited, due };
     }
     call.hand_over(waited)
+}
+
+/// The queue, the caller's task, and when the call is overdue. `None` where there is no time-out, or no way to wait.
+fn background(pool: &Pool, limit: Nanos) -> Outcome<Option<(NativeStack, Value, Nanos)>> {
+    let timeout = pool.options()?.number(&DRIVER_TIMEOUT)?;
+    if (timeout <= 0.0 && (limit == NEVER || !pool.chores().is_ready_made())) || request::is_tearing_down() {
+        return Ok(None);
+    }
+    let stack = pool.stack()?;
+    let Some(queue) = stack.with_queue().filter(|queue| stack::can_suspend_here(queue)) else {
+        return Ok(None);
+    };
+    // A scheduler may know no task outside its own Fibers.
+    let task = stack::current_task(queue).or_else(|thrown| catch_error(thrown).map(|_| None))?;
+    Ok(task.map(|task| (queue.clone(), task, deadline_after(timeout, clock::monotonic))))
 }
 
 /// Nobody is there to catch it.

@@ -111,16 +111,15 @@ pub fn examine(
     if pool.books().phase(key) != Some(Phase::Checking) {
         return Ok(Some(false));
     }
-    let (ours, left) = (connection.clone(), connection.clone());
-    let late = move |pool: &Pool, is_alive: Outcome<bool>, is_overdue: bool| {
+    let late = move |pool: &Pool, left: &Connection, is_alive: Outcome<bool>, is_overdue: bool| {
         pool.change(|ledger| ledger.at(key).end_overdue());
         match is_alive {
             // It was its borrower who ran out of time, and not the driver.
-            Ok(true) if !is_overdue => finally(storing::put_back(pool, &left, key), || waking::serve(pool)),
-            is_alive => finally(is_alive.map(drop), || closing::evict(pool, &left, key, Reason::PingFailed)),
+            Ok(true) if !is_overdue => finally(storing::put_back(pool, left, key), || waking::serve(pool)),
+            is_alive => finally(is_alive.map(drop), || closing::evict(pool, left, key, Reason::PingFailed)),
         }
     };
-    match driver_call::run(pool, limit, move |_| test(&ours), late) {
+    match driver_call::run(pool, connection, limit, move |_, it| test(it), late) {
         Ending::InTime(is_alive) => is_alive.map(Some),
         Ending::Left { waited, due } => {
             let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);

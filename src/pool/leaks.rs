@@ -77,7 +77,6 @@ pub fn note_freed(membership: Membership, connection: ObjectId) {
     let is_awaited = |queue: &&NativeStack| queue.waiting() > 0 || !waiters.is_empty();
     if let Some(queue) = pool.stored_stack().as_ref().and_then(Stack::with_queue).filter(is_awaited) {
         Callback::run_as_destructor(queue, move |queue| {
-            let queue: &NativeStack = queue.as_native().expect("it was a native stack");
             for_all(&waiters, |waiter| stack::wake(queue, *waiter, Verdict::Granted))?;
             stack::grant_first(queue).map(drop)
         });

@@ -14,7 +14,7 @@ use crate::runtime::coroutine::{is_in_coroutine, without_suspending};
 use crate::runtime::task::TaskMark;
 use crate::stack::{self, Stack};
 use crate::zend::frames::current_task;
-use crate::zend::{Callback, Object, Outcome, finally, request};
+use crate::zend::{Instance, Native, Outcome, finally, request};
 
 pub fn begin_lease(pool: &Pool, loan: Loan) {
     pool.books().details(loan.key, |details| details.is_leased = true);
@@ -43,10 +43,10 @@ fn end_leased_loan(pool: &Pool, connection: &Connection, loan: Option<Loan>, end
 }
 
 /// Runs `end` for a lease that is being destroyed: here if that cannot suspend, and otherwise in a task.
-pub fn end_destroyed_lease(
+pub fn end_destroyed_lease<T: Native>(
     pool: &Pool,
-    (lease, connection, loan): (&Object, &Connection, Option<Loan>),
-    end: impl Fn(&Object) -> Outcome + Clone + 'static,
+    (lease, connection, loan): (&Instance<T>, &Connection, Option<Loan>),
+    end: impl Fn(&Instance<T>) -> Outcome + Clone + 'static,
 ) -> Outcome {
     let Some(loan) = loan.filter(|loan| pool.books().is_current(*loan)) else {
         return without_suspending(lease, end);
@@ -64,11 +64,10 @@ pub fn end_destroyed_lease(
     match stack.as_ref().and_then(Stack::with_queue).filter(|_| !request::is_shutting_down()) {
         Some(queue) if stack::is_in_task(queue)? && may_suspend_at_release(pool, connection, loan.key)? => {
             if pool.options()?.flag(&RESET_SESSION)? {
-                connection.ready_made().into_iter().for_each(|(link, _)| link.expire_statements());
+                connection.session().into_iter().for_each(|session| session.expire_statements());
             }
-            pool.chores().add_destroyed_lease(Callback::new(lease, move |lease, _| end(lease))?.into());
-            let run = |pool: &Object, _: &[_]| pool.as_native().map_or(Ok(()), housekeeping::take_back_unreported);
-            let task = Callback::new(pool, move |pool, all| report_uncaught(run(pool, all)))?;
+            pool.chores().add_destroyed_lease(lease.callback(end)?.into());
+            let task = pool.callback(|pool| report_uncaught(housekeeping::take_back_unreported(pool)))?;
             note_releaser(pool, connection, loan.key).and_then(|()| stack::spawn_when_possible(queue, task))
         }
         _ => end(lease),

@@ -46,7 +46,7 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
             None => end_loan(pool, &connection, loan, Wake::AtOnce),
         }
         .map(|()| value),
-        (Err(thrown), Some(loan)) => Err(end_failed_loan(pool, thrown, &connection, loan)),
+        (Err(thrown), Some(loan)) => end_failed_loan(pool, thrown, &connection, loan),
         (failed, None) => finally(failed, || pool.run(&DROP_CONNECTION, &[(&connection).into()])),
     }
 }
@@ -78,23 +78,19 @@ pub fn may_outlive_error(pool: &Pool, key: Key) -> Outcome<bool> {
 }
 
 /// With `dropOnError` off, a connection that can be reset is given the chance.
-fn end_failed_loan(pool: &Pool, thrown: Thrown, connection: &Connection, loan: Loan) -> Thrown {
-    let released = catch_error(thrown).and_then(|error| {
+fn end_failed_loan(pool: &Pool, thrown: Thrown, connection: &Connection, loan: Loan) -> Outcome<Value> {
+    let release = |error| {
         let may_stay = may_outlive_error(pool, loan.key);
-        finally(Err::<(), _>(rethrow(error)), || {
+        rethrow(error).after(|| {
             if may_stay? && pool.books().is_current(loan) {
                 pool.books().details(loan.key, |details| details.loan_end = LoanEnd::Failed);
                 end_loan(pool, connection, Some(loan), Wake::Later)?;
             }
             Ok(())
         })
-    });
-    let thrown = released.expect_err("it began as an exception");
-    if pool.books().is_current(loan) {
-        closing::evict_after(pool, thrown, connection, loan.key, Reason::Error)
-    } else {
-        thrown
-    }
+    };
+    let thrown = catch_error(thrown).map_or_else(|thrown| thrown, release);
+    evict_if_still_lent(pool, Err(thrown), connection, Some(loan))
 }
 
 /// There is no loan for a connection that an override has made up.
@@ -189,9 +185,9 @@ pub fn end_loan(pool: &Pool, connection: &Connection, loan: Option<Loan>, wake: 
 }
 
 /// If an override has thrown before it ended the loan, nobody else would end it.
-pub fn evict_if_still_lent(pool: &Pool, ended: Outcome, connection: &Connection, loan: Option<Loan>) -> Outcome {
+pub fn evict_if_still_lent<T>(pool: &Pool, ended: Outcome<T>, lent: &Connection, loan: Option<Loan>) -> Outcome<T> {
     ended.map_err(|thrown| match loan.filter(|loan| pool.books().is_current(*loan)) {
-        Some(loan) => closing::evict_after(pool, thrown, connection, loan.key, Reason::Error),
+        Some(loan) => closing::evict_after(pool, thrown, lent, loan.key, Reason::Error),
         None => thrown,
     })
 }

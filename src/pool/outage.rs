@@ -29,11 +29,10 @@ pub fn fail_build(
         }
         _ => Ok(false),
     };
-    let thrown = finally(Err::<(), _>(error.map_or_else(|thrown| thrown, rethrow)), || free_slot(borrower));
+    let thrown = error.map_or_else(|thrown| thrown, rethrow).after(|| free_slot(borrower));
     let logged = || if has_opened? { pool.with_parked(borrower, || log_opening(pool)) } else { Ok(()) };
-    let thrown = finally(thrown, logged).expect_err("it began as an exception");
     // The task may have been cancelled meanwhile, and then that is the exception under way.
-    let under_way = catch(thrown);
+    let under_way = catch(thrown.after(logged));
     borrower.has_failed_build = is_failure && under_way.as_ref().is_ok_and(|error| !error.wraps_end_of_task());
     under_way.map_or_else(|thrown| thrown, rethrow)
 }

@@ -62,12 +62,12 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         Ok(Some(reason))
     };
     let may_return_early = end == LoanEnd::Released && connection.ready_made().is_some() && can_wait_here(pool)?;
-    let (ours, left) = (connection.clone(), connection.clone());
-    let late = move |pool: &Pool, outcome: Outcome<Report>, _| {
+    let work = move |pool: &Pool, it: &Connection| run_resets(pool, it, key, may_return_early);
+    let late = move |pool: &Pool, left: &Connection, outcome: Outcome<Report>, _| {
         pool.change(|ledger| ledger.at(key).end_overdue());
-        finally(outcome.map(drop), || closing::evict(pool, &left, key, Reason::ResetFailed))
+        finally(outcome.map(drop), || closing::evict(pool, left, key, Reason::ResetFailed))
     };
-    let report = match driver_call::run(pool, NEVER, move |pool| run_resets(pool, &ours, key, may_return_early), late) {
+    let report = match driver_call::run(pool, connection, NEVER, work, late) {
         Ending::InTime(Ok(_)) if connection.is_in(State::Abandoned)? => return Ok(Some(Reason::Abandoned)),
         Ending::InTime(Ok(report)) => report,
         Ending::InTime(Err(thrown)) => {

@@ -127,8 +127,7 @@ pub fn time_out(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Thrown 
     borrower.is_refused = true;
     pool.change(|ledger| ledger.counters_mut().timeouts += 1);
     let log = if borrower.obstacle == Obstacle::NoPlace { report::log_timeout_for_place } else { report::log_timeout };
-    let Err(thrown) = finally::<std::convert::Infallible>(Err(thrown), || log(pool));
-    thrown
+    thrown.after(|| log(pool))
 }
 
 /// For a borrower that is about to go round again. A first wait always gets its chance.

@@ -7,7 +7,7 @@ use crate::connection::Connection;
 use crate::engine::{Key, Phase, Reason, deadline_after};
 use crate::options::{IDLE_TIMEOUT, Options};
 use crate::os::clock;
-use crate::zend::{Object, Outcome, Thrown, finally};
+use crate::zend::{Object, Outcome, Thrown};
 
 /// Makes idle a connection that the pool is holding, or evicts it if it was marked meanwhile.
 pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
@@ -50,8 +50,6 @@ fn give_up_on_push(pool: &Pool, thrown: Thrown, connection: &Connection, key: Ke
     } else if !pool.change(|ledger| ledger.at(key).doubt_push()) {
         return thrown;
     }
-    let evicted = finally(Err::<(), _>(thrown), || {
-        if is_unclaimed { closing::evict(pool, connection, key, Reason::Error) } else { Ok(()) }
-    });
-    finally(finally(evicted, || store().recount(pool)), || waking::serve(pool)).expect_err("it began as an exception")
+    let evict = || if is_unclaimed { closing::evict(pool, connection, key, Reason::Error) } else { Ok(()) };
+    thrown.after(evict).after(|| store().recount(pool)).after(|| waking::serve(pool))
 }

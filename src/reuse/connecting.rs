@@ -11,7 +11,7 @@ use super::worker::{self, with_server, with_servers};
 use crate::engine::{Counters, Key, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, seconds_between};
 use crate::error_log;
 use crate::host::background::{self, Round};
-use crate::host::{Nap, describe_holders, is_limited_pool_at_work};
+use crate::host::{Nap, delete_if_worthless, describe_holders, is_limited_pool_at_work};
 use crate::os::{self, clock, fork};
 use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::ClientId;
@@ -64,7 +64,7 @@ pub fn connect(name: &str, login: Option<Login>, limits: Limits, driver: &mut im
         if server.ledger().slots().count(Phase::Closing) > 0 {
             background::look_by(0);
         } else if !server.is_needed() {
-            server.gates.delete_file_if_worthless();
+            server.gates.with_seat(delete_if_worthless);
         }
     });
     connected
@@ -132,7 +132,7 @@ impl Call<'_> {
                 return Connected::Done;
             }
             // For now the host's limit is what it holds, so somebody has to close a parked session.
-            let held = with_server(self.name, |server| server.gates.held_if_any_is_idle()).flatten();
+            let held = with_server(self.name, |it| it.gates.with_seat(|seat| seat.held_if_any_is_idle())).flatten();
             let Some(held) = held.filter(|_| driver.is_server_full()) else { return Connected::Done };
             place = self.wait_for_place(held, deadline.min(clock::monotonic() + WAIT_FOR_ROOM));
             if place.is_err() {
@@ -243,7 +243,9 @@ fn look_for_place(
         _ if server.ledger().slots().count(Phase::Closing) > 0 && round.now < began + ASK_EVERY => {}
         Some(key) => server.close(key, Reason::Yielded),
         None if round.now >= began + *asked as Nanos * ASK_EVERY => {
-            server.gates.ask_for_place(arrival, *asked);
+            // A worker with a parked session then need not notice the wait by itself.
+            let holder = server.gates.with_seat(|seat| seat.process_to_ask(arrival, *asked, round.now));
+            holder.into_iter().for_each(background::ask_for_place);
             *asked += 1;
         }
         None => {}

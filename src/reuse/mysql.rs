@@ -12,10 +12,10 @@ use super::mysql_line::Line;
 use super::parking;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Driver;
-use crate::drivers::lasting::{is_safe_to_reset, may_prepare_xa, outlasts_reset_of_mysql};
+use crate::drivers::mysql::seen::{is_safe_to_reset, may_prepare_xa, outlasts_reset, says_read_only};
 use crate::drivers::mysql::setup::{Setup, Verdict};
+use crate::drivers::mysql::sql;
 use crate::drivers::mysql::wire::{self, Reply};
-use crate::drivers::mysql::{says_read_only, sql};
 use crate::engine::{MILLISECOND, Nanos, SECOND};
 use crate::error_log;
 use crate::os::clock;
@@ -124,7 +124,7 @@ impl Hooks for Mysql {
     }
 
     fn note_sql(client: ClientId, sql: &[u8]) {
-        if outlasts_reset_of_mysql(sql) {
+        if outlasts_reset(sql) {
             parking::forbid_parking(client);
         } else if may_prepare_xa(sql) {
             parking::change_lent(client, |session: &mut Self| session.may_be_in_xa = true);

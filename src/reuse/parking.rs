@@ -68,7 +68,7 @@ impl Returned {
             let details = server.details(self.key)?;
             (details.session, details.client, details.parked) = (self.session.ok(), None, now);
             server.change(|ledger| ledger.at(self.key).store()).ok()?;
-            server.gates.note_parked(now);
+            server.gates.with_seat(|seat| seat.note_parked(now));
             let look = server.first_look(self.key, now);
             Some(if close_surplus(servers) { now } else { look })
         });
@@ -120,7 +120,9 @@ pub fn retire_all(driver: Driver) {
 
 /// Has every worker of the host close the sessions that it has parked.
 pub fn close_parked_on_host(driver: Driver) {
-    retire_parked(driver, |server| server.gates.ask_all_to_close());
+    retire_parked(driver, |server| {
+        server.gates.with_seat(|seat| seat.processes_with_idle()).into_iter().for_each(background::ask_to_close_all);
+    });
 }
 
 fn retire_parked(driver: Driver, and_then: impl Fn(&mut Server)) {

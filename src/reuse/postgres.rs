@@ -9,8 +9,7 @@ use super::login::{Login, server_name};
 use super::parking;
 use super::session::{Answer, Session};
 use super::settings::Driver;
-use crate::drivers::lasting::outlasts_reset_of_postgres;
-use crate::drivers::postgres::{READ_ONLY_TRANSACTION, reset_sql};
+use crate::drivers::postgres::{READ_ONLY_TRANSACTION, outlasts_reset, reset_sql};
 use crate::engine::{Nanos, SECOND};
 use crate::os::clock;
 use crate::os::socket::Socket;
@@ -80,7 +79,7 @@ impl Hooks for Postgres {
     }
 
     fn note_sql(client: ClientId, sql: &[u8]) {
-        if outlasts_reset_of_postgres(sql) {
+        if outlasts_reset(sql) {
             parking::forbid_parking(client);
         }
         // The server gives the other sessions of a database five seconds to end, before it refuses to drop or copy that.

@@ -8,7 +8,7 @@ use crate::exceptions::{refuse, report_uncaught};
 use crate::os::clock;
 use crate::peers::{CHANNEL, COROUTINE, RUNTIME, TIMER};
 use crate::zend::swoole::poll_for_input;
-use crate::zend::{Callback, Object, Outcome, Value, call_function, catch, check, request, rethrow};
+use crate::zend::{Callback, Instance, Native, Outcome, Value, call_function, catch, check, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
 pub const TIMER_GRAIN: f64 = 0.001;
@@ -72,13 +72,16 @@ pub fn cancel_delay(timer: Value) -> Outcome {
 
 /// For a destructor. Swoole crashes if one suspends while it frees a coroutine's context, so `work` gets a
 /// coroutine of its own. What it throws before it first suspends still comes out of this call.
-pub fn without_suspending(subject: &Object, work: impl Fn(&Object) -> Outcome + Clone + 'static) -> Outcome {
+pub fn without_suspending<T: Native>(
+    subject: &Instance<T>,
+    work: impl Fn(&Instance<T>) -> Outcome + Clone + 'static,
+) -> Outcome {
     if request::is_tearing_down() || !is_in_coroutine()? {
         return work(subject);
     }
     let early_error = Rc::new(RefCell::new(None));
     let (for_caller, in_task) = (Rc::downgrade(&early_error), work.clone());
-    let task = Callback::new(subject, move |subject, _| {
+    let task = subject.callback(move |subject| {
         in_task(subject).and_then(|()| check()).or_else(|thrown| match for_caller.upgrade() {
             Some(early_error) => catch(thrown).map(|error| *early_error.borrow_mut() = Some(error)),
             None => report_uncaught(Err(thrown)),

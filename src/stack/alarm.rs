@@ -1,12 +1,11 @@
 //! One timer for the earliest deadline in the queue, and not one for each wait.
 
-use super::object::{Flavour, NativeStack};
-use super::{fiber, swoole, waking};
+use super::object::NativeStack;
+use super::{tasks, waking};
 use crate::engine::{NEVER, Nanos, SECOND, Verdict, seconds_between};
 use crate::exceptions::report_uncaught;
 use crate::os::clock;
-use crate::runtime::coroutine;
-use crate::zend::{Outcome, Value, finally, for_all, request};
+use crate::zend::{Outcome, finally, for_all};
 
 /// Has the pool asked to serve its waiters at that time.
 pub fn look_again(stack: &NativeStack, time: Nanos) -> Outcome {
@@ -44,7 +43,7 @@ fn adjust(stack: &NativeStack) -> Outcome {
         return Ok(());
     }
     let cancelled = match alarm.forget() {
-        Some(timer) if !is_dead => cancel_delay(stack, timer),
+        Some(timer) if !is_dead => tasks::cancel(stack, timer),
         _ => Ok(()),
     };
     finally(cancelled, || set_alarm(stack))
@@ -56,29 +55,17 @@ fn start_alarm(stack: &NativeStack, due: Nanos) -> Outcome {
     let is_current = move |stack: &NativeStack| stack.data().alarm.generation.get() == generation;
     let ring = stack.callback(move |stack| if is_current(stack) { report_uncaught(ring(stack)) } else { Ok(()) })?;
     alarm.rings_at.set(Some(due));
-    let seconds = seconds_between(clock::monotonic(), due);
-    let started = match stack.flavour() {
-        Flavour::Swoole => swoole::delay_on_swoole(stack, seconds, ring),
-        _ => fiber::delay_on_scheduler(stack, seconds, ring),
-    };
+    let started = tasks::delay(stack, seconds_between(clock::monotonic(), due), ring);
     match (started, is_current(stack)) {
         (Ok(timer), true) => {
             alarm.timer.replace(Some(timer));
             Ok(())
         }
-        (Ok(timer), false) => cancel_delay(stack, timer),
+        (Ok(timer), false) => tasks::cancel(stack, timer),
         (Err(thrown), is_current) => {
             is_current.then(|| alarm.forget());
             Err(thrown)
         }
-    }
-}
-
-fn cancel_delay(stack: &NativeStack, timer: Value) -> Outcome {
-    match stack.flavour() {
-        _ if request::is_tearing_down() => Ok(()),
-        Flavour::Swoole => coroutine::cancel_delay(timer),
-        _ => fiber::cancel_on_scheduler(stack, timer),
     }
 }
 

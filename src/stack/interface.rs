@@ -48,8 +48,8 @@ pub fn pop(stack: &NativeStack, timeout: Option<f64>) -> Outcome<Connection> {
 
 /// For userland's own call of `pop()`.
 fn wait_for_push(stack: &NativeStack, timeout: Option<f64>) -> Outcome<Connection> {
-    if let Some((pool, owner)) = stack.owner() {
-        return owner.pop(&pool, timeout);
+    if let Some(owner) = stack.owner() {
+        return owner.pop(timeout);
     }
     let arrival = clock::monotonic();
     let deadline = deadline_after(timeout.unwrap_or_default(), || arrival);

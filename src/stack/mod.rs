@@ -4,7 +4,6 @@
 
 mod alarm;
 mod channel;
-mod fiber;
 mod handle;
 mod interface;
 pub mod members;
@@ -23,8 +22,8 @@ pub use alarm::look_again;
 pub use handle::{Stack, whole_seconds};
 pub use interface::{pop_for_userland, push, waiting_count};
 pub use object::{
-    FIBER_PROPERTIES, FIBER_SCHEDULER, Flavour, NativeStack, Owner, PHP_PROPERTIES, PHP_SPL_STACK, SINGLE_PROPERTIES,
-    SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_PROPERTIES, StackData, install_owner,
+    FIBER_PROPERTIES, FIBER_SCHEDULER, FIND_OWNER, Flavour, NativeStack, Owner, PHP_PROPERTIES, PHP_SPL_STACK,
+    SINGLE_PROPERTIES, SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_PROPERTIES, StackData,
 };
 pub use store::{count, len, move_into_spl_stack, try_pop};
 pub use tasks::{can_suspend_here, can_wait_here, current_task, is_in_task, spawn, spawn_when_possible};

@@ -16,7 +16,7 @@ use crate::zend::declare::Access::Protected;
 use crate::zend::declare::Initial::{Int, Null, Unset};
 use crate::zend::declare::*;
 use crate::zend::frames::TaskId;
-use crate::zend::{Callback, Instance, Object, ObjectId, Outcome, Value, traces};
+use crate::zend::{Instance, Object, ObjectId, Outcome, Value, traces};
 
 members!(SINGLE_PROPERTIES: PropertyOf<StackData> {
     SINGLE_CONNECTION = property(Protected, c"connection", MIXED, Null);
@@ -201,14 +201,8 @@ impl NativeStack {
         self.data().owner.set(pool);
     }
 
-    pub(super) fn owner(&self) -> Option<(Object, &'static dyn Owner)> {
-        let (pool, owner) = (self.data().owner.get().object()?, *OWNER.get()?);
-        owner.owns(&pool, self).then_some((pool, owner))
-    }
-
-    /// A callback that keeps the stack alive.
-    pub(super) fn callback(&self, action: impl Fn(&Self) -> Outcome + 'static) -> Outcome<Callback> {
-        Callback::new(self, move |stack, _| stack.as_native().map_or(Ok(()), &action))
+    pub(super) fn owner(&self) -> Option<Box<dyn Owner>> {
+        FIND_OWNER.get()?(self.data().owner.get().object()?, self)
     }
 
     pub fn set_lifo(&self, is_lifo: bool) {
@@ -268,24 +262,20 @@ impl NativeStack {
 }
 
 /// What a pool does for the stack that it uses.
-pub trait Owner: Sync {
-    /// Whether this object is a pool that still has that stack.
-    fn owns(&self, pool: &Object, stack: &NativeStack) -> bool;
-
+pub trait Owner {
     /// Wakes the waiters that can be served.
-    fn serve(&self, pool: &Object) -> Outcome;
+    fn serve(&self) -> Outcome;
 
     /// Stands in for a `pop()` that has to wait, so that a free slot ends it as a push does.
-    fn pop(&self, pool: &Object, timeout: Option<f64>) -> Outcome<Connection>;
+    fn pop(&self, timeout: Option<f64>) -> Outcome<Connection>;
 
     /// Whether it has anything that another worker could be waiting for.
-    fn holds_places(&self, pool: &Object) -> bool;
+    fn holds_places(&self) -> bool;
 
-    fn yield_idle(&self, pool: &Object) -> Outcome;
+    fn yield_idle(&self) -> Outcome;
 }
 
-static OWNER: OnceLock<&dyn Owner> = OnceLock::new();
+/// Gives `None` unless the object is a pool that still has that stack.
+type FindOwner = fn(Object, &NativeStack) -> Option<Box<dyn Owner>>;
 
-pub fn install_owner(owner: &'static dyn Owner) {
-    OWNER.get_or_init(|| owner);
-}
+pub static FIND_OWNER: OnceLock<FindOwner> = OnceLock::new();

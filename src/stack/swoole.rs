@@ -31,8 +31,8 @@ pub fn defer(stack: &NativeStack, callback: Callback) -> Outcome {
     Ok(())
 }
 
-/// Returns what [`cancel_delay`] takes. The callback also runs when its timer is cancelled.
-pub fn delay_on_swoole(stack: &NativeStack, seconds: f64, callback: Callback) -> Outcome<Value> {
+/// The callback also runs when its timer is cancelled.
+pub fn delay(stack: &NativeStack, seconds: f64, callback: Callback) -> Outcome<Value> {
     let (callback, seconds) = (callback.unfailing(), seconds.max(0.0) + TIMER_GRAIN);
     if uses_children(stack)? {
         let channel = CHANNEL.construct(&[])?;

@@ -1,11 +1,11 @@
-//! The running task, and starting others, on whichever runtime the stack has.
+//! Tasks and one-off timers, on whichever runtime the stack has.
 
-use super::fiber;
 use super::object::{Flavour, NativeStack};
+use super::swoole;
 use crate::runtime::coroutine;
-use crate::runtime::scheduler::CURRENT_TASK;
+use crate::runtime::scheduler::{CANCEL, CURRENT_TASK, DELAY};
 use crate::zend::declare::FIBER;
-use crate::zend::{Callback, Outcome, Value, frames};
+use crate::zend::{Callback, Outcome, Value, frames, request};
 
 /// What will wake the caller, or `None` outside a coroutine. This runs PHP code.
 #[inline(always)]
@@ -39,15 +39,37 @@ pub fn spawn(stack: &NativeStack, task: Callback) -> Outcome<bool> {
         Flavour::Swoole => coroutine::spawn(task),
         // Revolt takes any Fiber. One that never suspends then costs no turn of a loop that may not be running.
         _ if stack.keeps_real_time() => FIBER.construct(&[task.into()])?.call_named(c"start", &[]).map(|_| true),
-        _ => fiber::delay_on_scheduler(stack, 0.0, task).map(|_| true),
+        _ => defer(stack, task).map(|()| true),
     }
 }
 
 /// The same for a `FiberStack`, even where PHP allows no Fiber to start.
 pub fn spawn_when_possible(stack: &NativeStack, task: Callback) -> Outcome {
-    if frames::can_switch_fibers() {
-        spawn(stack, task).map(drop)
+    if frames::can_switch_fibers() { spawn(stack, task).map(drop) } else { defer(stack, task) }
+}
+
+/// Runs `callback` once the caller has yielded.
+pub fn defer(stack: &NativeStack, callback: Callback) -> Outcome {
+    if stack.flavour() == Flavour::Swoole {
+        swoole::defer(stack, callback)
     } else {
-        fiber::delay_on_scheduler(stack, 0.0, task).map(drop)
+        delay(stack, 0.0, callback).map(drop)
+    }
+}
+
+/// Returns what [`cancel`] takes.
+pub fn delay(stack: &NativeStack, seconds: f64, callback: Callback) -> Outcome<Value> {
+    match stack.flavour() {
+        Flavour::Swoole => swoole::delay(stack, seconds, callback),
+        _ => stack.scheduler()?.call(&DELAY, &[seconds.into(), callback.into_closure()]),
+    }
+}
+
+pub fn cancel(stack: &NativeStack, timer: Value) -> Outcome {
+    match stack.flavour() {
+        // The event loop may have been destroyed, and no timer fires any more.
+        _ if request::is_tearing_down() => Ok(()),
+        Flavour::Swoole => coroutine::cancel_delay(timer),
+        _ => stack.scheduler()?.run(&CANCEL, &[timer]),
     }
 }

@@ -6,9 +6,9 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::fiber;
 use super::object::{FIBER_TIMER, Flavour, NativeStack, SWOOLE_TIMER, StackData};
 use super::parts::StartedTimer;
+use super::tasks;
 use crate::os::fork;
 use crate::peers::TIMER;
 use crate::runtime::coroutine;
@@ -53,7 +53,7 @@ fn timer_property(stack: &NativeStack) -> &'static PropertyOf<StackData> {
 }
 
 fn cancel_timer(stack: &NativeStack, id: Value) -> Outcome {
-    if stack.flavour() == Flavour::Swoole { coroutine::cancel_delay(id) } else { fiber::cancel_on_scheduler(stack, id) }
+    if stack.flavour() == Flavour::Swoole { coroutine::cancel_delay(id) } else { tasks::cancel(stack, id) }
 }
 
 fn running_timer(stack: &NativeStack) -> Outcome<Option<Value>> {

@@ -1,7 +1,7 @@
 //! The one way to wait. Swoole and a Fiber scheduler only suspend the queue's tasks and resume them.
 
 use super::object::{Flavour, NativeStack};
-use super::{alarm, fiber, waking};
+use super::{alarm, tasks, waking};
 use crate::engine::{Key, NEVER, Nanos, Verdict, Want, seconds_between};
 use crate::os::clock;
 use crate::runtime::coroutine;
@@ -25,7 +25,7 @@ pub fn wait(
     let prepared = joined(waiter).and_then(|()| {
         if has_own_timer {
             let time_out = stack.callback(move |stack| waking::wake(stack, waiter, Verdict::TimedOut))?;
-            timer = Some(fiber::delay_on_scheduler(stack, seconds_between(clock::monotonic(), deadline), time_out)?);
+            timer = Some(tasks::delay(stack, seconds_between(clock::monotonic(), deadline), time_out)?);
         }
         alarm::set_alarm(stack)
     });
@@ -34,7 +34,7 @@ pub fn wait(
         Err(thrown) => Err(thrown),
     };
     queue.borrow_mut().unpark(waiter);
-    let parked = finally(parked, || timer.map_or(Ok(()), |timer| fiber::cancel_on_scheduler(stack, timer)));
+    let parked = finally(parked, || timer.map_or(Ok(()), |timer| tasks::cancel(stack, timer)));
     let parked = finally(parked, || alarm::stop_if_unused(stack));
     let left = queue.borrow_mut().leave(waiter);
     let is_undisturbed = parked?;

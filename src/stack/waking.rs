@@ -1,10 +1,12 @@
 //! Giving a waiter its verdict.
 
 use super::object::{Flavour, NativeStack};
-use super::{fiber, store, swoole};
+use super::{store, swoole, tasks};
 use crate::engine::{Key, Verdict};
 use crate::exceptions::report_uncaught;
-use crate::zend::{Outcome, request};
+use crate::runtime::scheduler::RESUME;
+use crate::zend::declare::ERROR;
+use crate::zend::{Outcome, catch, finally, request, rethrow};
 
 /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
 pub fn wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome {
@@ -19,8 +21,21 @@ fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool>
     }
     match stack.flavour() {
         Flavour::Swoole => swoole::resume_coroutine(stack, waiter).map(|()| true),
-        _ => fiber::resume_fiber(stack, waiter),
+        _ => resume_fiber(stack, waiter),
     }
+}
+
+fn resume_fiber(stack: &NativeStack, waiter: Key) -> Outcome<bool> {
+    let resume = || stack.parked_task(waiter).map_or(Ok(()), |task| stack.scheduler()?.run(&RESUME, &[task]));
+    let Err(thrown) = resume() else { return Ok(true) };
+    let error = catch(thrown)?;
+    if error.is_a(&ERROR) {
+        // Something else is waking it, or nothing can. Either way its grant must not be held.
+        stack.data().queue.borrow_mut().revoke(waiter);
+        return Ok(false);
+    }
+    // This one is the caller's own, as from a signal handler. It may have come before the wake-up.
+    finally(Err(rethrow(error)), resume)
 }
 
 /// False if nobody waits.
@@ -48,8 +63,8 @@ pub fn serve(stack: &NativeStack) -> Outcome {
     if stack.waiting() == 0 {
         return Ok(());
     }
-    if let Some((pool, owner)) = stack.owner() {
-        return owner.serve(&pool);
+    if let Some(owner) = stack.owner() {
+        return owner.serve();
     }
     while store::len(stack)? > stack.granted() && grant_first(stack)? {}
     Ok(())
@@ -57,9 +72,5 @@ pub fn serve(stack: &NativeStack) -> Outcome {
 
 /// Looks at the waiters once the caller has yielded.
 pub fn serve_after_yield(stack: &NativeStack) -> Outcome {
-    let serve = stack.callback(|stack| report_uncaught(serve(stack)))?;
-    match stack.flavour() {
-        Flavour::Swoole => swoole::defer(stack, serve),
-        _ => fiber::delay_on_scheduler(stack, 0.0, serve).map(drop),
-    }
+    tasks::defer(stack, stack.callback(|stack| report_uncaught(serve(stack)))?)
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::object::{Flavour, NativeStack};
-use super::{fiber, swoole};
+use super::{swoole, tasks};
 use crate::exceptions::report_uncaught;
 use crate::peers::EVENT;
 use crate::runtime::coroutine;
@@ -41,13 +41,13 @@ pub fn stop_watch(stack: &NativeStack) -> Outcome {
         return Ok(());
     };
     watch.is_running.set(false);
-    fiber::cancel_on_scheduler(stack, timer)
+    tasks::cancel(stack, timer)
 }
 
 fn watch_on_scheduler(stack: &NativeStack) -> Outcome {
     let tick = stack.callback(|stack| {
-        let holder = stack.owner().filter(|(pool, owner)| owner.holds_places(pool));
-        report_uncaught(holder.map_or_else(|| stop_watch(stack), |(pool, owner)| owner.yield_idle(&pool)))
+        let holder = stack.owner().filter(|owner| owner.holds_places());
+        report_uncaught(holder.map_or_else(|| stop_watch(stack), |owner| owner.yield_idle()))
     })?;
     let timer = stack.scheduler()?.call(&REPEAT, &[INTERVAL.into(), tick.not_in_child().into_closure()])?;
     let _inherited = stack.data().watch.timer.replace(Some(timer));
@@ -65,7 +65,7 @@ fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
     // This may be another loop.
     watchers.is_called_each_turn.set(false);
     own_task(move || look_on_swoole(can_remove))
-        .and_then(|tick| swoole::delay_on_swoole(stack, INTERVAL, tick.not_in_child()).map(drop))
+        .and_then(|tick| swoole::delay(stack, INTERVAL, tick.not_in_child()).map(drop))
         .inspect_err(|_| _ = watchers.has_timer.set(false))
 }
 
@@ -74,7 +74,7 @@ fn look_on_swoole(can_remove: bool) -> Outcome {
     watchers.has_timer.set(false);
     let holders: Vec<_> = take_stacks(&watchers.due)
         .filter(|stack| stack.data().watch.is_running.set(false))
-        .filter_map(|stack| Some((stack.id(), stack.owner().filter(|(pool, owner)| owner.holds_places(pool))?)))
+        .filter_map(|stack| Some((stack.id(), stack.owner().filter(|owner| owner.holds_places())?)))
         .collect();
     watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
     // A timer also runs as it is thrown away along with its loop.
@@ -83,7 +83,7 @@ fn look_on_swoole(can_remove: bool) -> Outcome {
     if !holders.is_empty() && is_in_loop && !watchers.is_called_each_turn.get() {
         before_each_turn(own_task(move || watch_again(can_remove))?.into())?;
     }
-    for_all(holders, |(_, (pool, owner))| owner.yield_idle(&pool))
+    for_all(holders, |(_, owner)| owner.yield_idle())
 }
 
 fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {

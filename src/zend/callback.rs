@@ -47,6 +47,13 @@ impl Native for CallbackData {
     }
 }
 
+impl<T: Native> Instance<T> {
+    /// A callback that keeps this alive.
+    pub fn callback(&self, action: impl Fn(&Self) -> Outcome + 'static) -> Outcome<Callback> {
+        Callback::new(self, move |this, _| this.as_native().map_or(Ok(()), &action))
+    }
+}
+
 impl Callback {
     /// `action` gets the subject, and the arguments of the call. The cycle collector sees the
     /// subject, and nothing that `action` captures.
@@ -86,9 +93,9 @@ impl Callback {
 
     /// Runs `action` from an object handler, where there is no native frame and an exception may be
     /// pending. It runs as a destructor, for which the engine sees to both.
-    pub fn run_as_destructor(subject: &Object, action: impl Fn(&Object) -> Outcome + 'static) {
+    pub fn run_as_destructor<T: Native>(subject: &Instance<T>, action: impl Fn(&Instance<T>) -> Outcome + 'static) {
         if !request::is_tearing_down() {
-            drop(Self::new(subject, move |subject, _| action(subject)).map(Self::unfailing));
+            drop(subject.callback(action).map(Self::unfailing));
         }
     }
 

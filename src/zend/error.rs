@@ -13,6 +13,11 @@ pub struct Thrown(());
 
 impl Thrown {
     pub(super) const PENDING: Self = Self(());
+
+    /// [`finally`], for an outcome that is known to be this.
+    pub fn after(self, cleanup: impl FnOnce() -> Outcome) -> Self {
+        finally::<()>(Err(self), cleanup).expect_err("it began as an exception")
+    }
 }
 
 pub type Outcome<T = ()> = Result<T, Thrown>;

@@ -187,7 +187,7 @@ fn noting_failed_reads(own: &'static php_stream_ops) -> &'static php_stream_ops 
     let mut copies = COPIES.lock();
     let known = copies.iter().copied().find(|copy| ptr::eq(copy.own, own) || ptr::eq(&copy.operations, own));
     let copy = known.unwrap_or_else(|| {
-        crate::os::library::stay_loaded();
+        crate::os::symbols::stay_loaded();
         copies.push(Box::leak(Box::new(Transport { operations: php_stream_ops { read: Some(read), ..*own }, own })));
         copies[copies.len() - 1]
     });

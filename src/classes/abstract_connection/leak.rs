@@ -33,9 +33,7 @@ fn will_be_reclaimed(stock: &NativeConnection) -> Outcome<bool> {
 /// Runs after the destructor, which a subclass may have replaced.
 pub fn reclaim_if_leaked(stock: &NativeConnection) {
     if Pool::lender_of(stock).is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books().is_leased(key)) {
-        Callback::run_as_destructor(stock, |connection| {
-            without_suspending(connection, |connection| connection.as_native().map_or(Ok(()), reclaim))
-        });
+        Callback::run_as_destructor(stock, |stock| without_suspending(stock, reclaim));
     }
 }
 

@@ -223,22 +223,14 @@ impl ReadyMade for Link {
         self.has_holder(this)
     }
 
-    fn expire_statements(&self) {
-        self.state().into_iter().for_each(|state| state.session.expire_statements());
+    fn session(&self) -> Option<Rc<dyn Session>> {
+        self.state().map(|state| Rc::clone(&state.session))
     }
 
     fn ending(&self) -> Option<Ending> {
         let Some(state) = self.state() else { return Some(Ending::default()) };
         let when_ended = state.session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
         Some(Ending { when_ended, ..state.session.ending()? })
-    }
-
-    fn is_in_memory(&self) -> bool {
-        self.state().is_some_and(|state| state.session.is_in_memory())
-    }
-
-    fn locks_others_out(&self) -> bool {
-        self.state().is_some_and(|state| state.session.locks_others_out())
     }
 
     fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>> {

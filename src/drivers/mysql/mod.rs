@@ -4,7 +4,7 @@
 mod mysqli;
 mod pdo;
 #[cfg(all(pdo, mysqlnd))]
-mod seen;
+pub mod seen;
 #[cfg(all(pdo, mysqlnd))]
 mod session;
 #[cfg(all(pdo, mysqlnd))]
@@ -15,10 +15,7 @@ pub mod wire;
 
 pub use pdo::PdoTransactions;
 #[cfg(all(pdo, mysqlnd))]
-pub use {
-    seen::says_read_only,
-    session::{adopt_mysqli, adopt_pdo},
-};
+pub use session::{adopt_mysqli, adopt_pdo};
 
 #[cfg(not(all(pdo, mysqlnd)))]
 pub fn adopt_mysqli(_handle: &crate::zend::Object) -> crate::zend::Outcome<std::rc::Rc<dyn super::Session>> {

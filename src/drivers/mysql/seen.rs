@@ -1,8 +1,13 @@
 //! What a session's SQL and errors have shown about it.
+//!
+//! Text that only looks like such SQL, in a string or a comment, costs no more than a new session or a round trip.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 
-use crate::drivers::lasting::{may_prepare_xa, outlasts_reset_of_mysql};
+use regex::bytes::Regex;
+
+use super::wire::Reply;
 use crate::zend::mysqlnd::Observer;
 
 #[derive(Default)]
@@ -18,13 +23,33 @@ pub fn says_read_only(number: u32, message: &[u8]) -> bool {
     matches!(number, 1792 | 1836) || (number == 1290 && message().contains("read-only"))
 }
 
+/// A profile or a trace keeps the text of queries, and no reset ends one.
+pub fn outlasts_reset(sql: &[u8]) -> bool {
+    const SETTINGS: &str = r"(?i-u)\bset\b([^;]*\b(profiling|optimizer_trace)`?\s*:?=|\s+resource\s+group\b)";
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(SETTINGS).expect("it is valid"));
+    PATTERN.is_match(sql)
+}
+
+/// MariaDB's reset loses the writes of a prepared XA transaction, which to the client looks like any other. So after such
+/// SQL, an open transaction is first sent a `ROLLBACK`, whose answer goes to [`is_safe_to_reset`].
+pub fn may_prepare_xa(sql: &[u8]) -> bool {
+    const STATEMENTS: &str = r"(?i-u)\b(xa|call|execute)[\s/#`-]";
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(STATEMENTS).expect("it is valid"));
+    PATTERN.is_match(sql)
+}
+
+/// An XA transaction refuses the rollback, and names its state in English.
+pub fn is_safe_to_reset(rollback: &Reply) -> bool {
+    rollback.as_ref().err().is_none_or(|error| ["ACTIVE", "IDLE"].iter().any(|state| error.contains(state)))
+}
+
 impl Observer for Seen {
     fn note_error(&self, number: u32, message: &[u8]) {
         self.read_only.update(|has| has || says_read_only(number, message));
     }
 
     fn note_sql(&self, sql: &[u8]) {
-        self.lasting_sql.update(|has| has || outlasts_reset_of_mysql(sql));
+        self.lasting_sql.update(|has| has || outlasts_reset(sql));
         self.possible_xa.update(|has| has || may_prepare_xa(sql));
     }
 }

@@ -4,12 +4,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::seen::Seen;
+use super::seen::{Seen, is_safe_to_reset};
 use super::setup::{Setup, Verdict};
 use super::wire::{self, Command, Reply, query};
 use super::{PdoTransactions, mysqli, sql};
 use crate::drivers::attributes::WatchedPdo;
-use crate::drivers::lasting::is_safe_to_reset;
 use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
 use crate::drivers::transaction::Transactional;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};

@@ -129,11 +129,6 @@ impl Redis {
 }
 
 impl Session for Redis {
-    /// All of the set-up stays or can be restored, so it is learnt at its end.
-    fn learn_setup(&self, _handle: &Object, _must_clean: bool) -> Outcome {
-        Ok(())
-    }
-
     fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
         if self.is_mock {
             return Ok(());

@@ -114,11 +114,6 @@ impl Sqlite {
 }
 
 impl Session for Sqlite {
-    /// All of the set-up can be restored, so it is learnt at its end.
-    fn learn_setup(&self, _handle: &Object, _must_clean: bool) -> Outcome {
-        Ok(())
-    }
-
     fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
         self.setup.replace(Rc::new(throwing(handle, || Setup::learn(handle))?));
         let is_extended = throwing(handle, || without_waiting(handle, || has_extended_codes(handle)))?;

@@ -135,6 +135,17 @@ impl Format {
             _ => Self::Unknown,
         }
     }
+
+    /// The error ends a sentence about a file that this release must leave alone.
+    pub fn accepted(self) -> Result<Self, String> {
+        match self {
+            Self::Ours | Self::Blank => Ok(self),
+            Self::OtherVersion(other) => {
+                Err(format!("has format version {other}, and this release knows only {VERSION}"))
+            }
+            Self::Unknown => Err("is of an unknown format".into()),
+        }
+    }
 }
 
 /// Makes a blank file ours, and says what the file is then.

@@ -12,11 +12,11 @@ mod totals;
 
 use std::sync::atomic::AtomicU64;
 
-pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, VERSION, WORDS, has_format, locks_of, stamp_format, words_in_use};
-#[cfg(test)]
-pub use places::Pressure;
+pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, WORDS, has_format, locks_of, stamp_format, words_in_use};
 pub use seat::{Holdings, NoRecord, Seat, occupy, uses_places, wipe};
 pub use totals::{holders, totals};
+#[cfg(test)]
+pub use {layout::VERSION, places::Pressure};
 
 /// The shared file. Any word may hold anything.
 pub trait Memory {

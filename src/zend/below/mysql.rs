@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 pub use super::mysql_stream::{Stream, free_dropped_streams};
 use crate::os::socket::Socket;
-use crate::os::{library, symbols};
+use crate::os::symbols;
 use crate::zend::entry::contain_panic;
 use crate::zend::error::c_string;
 use crate::zend::mysqlnd::{CommandHook, SendCommand, bytes_of, call, note_command};
@@ -53,7 +53,7 @@ pub fn install<H: Hooks>() -> Result<(), String> {
     let find = |name| symbols::find_beside(symbols::find(name)?.as_ptr(), name);
     let found = find(c"mysqlnd_plugin_methods_xetters").zip(find(c"mysqlnd_allocator"));
     let (tables, allocator) = found.ok_or("mysqlnd is not loaded")?;
-    library::stay_loaded();
+    symbols::stay_loaded();
     // SAFETY: the statics have these types, and mysqlnd gives out its tables so that plugins can change them.
     unsafe {
         let (tables, allocator): (&st_mysqlnd_plugin_methods_xetters, _) =

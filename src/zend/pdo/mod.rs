@@ -267,7 +267,7 @@ unsafe extern "C" fn set_attribute(handle: *mut pdo_dbh_t, attribute: zend_long,
         let shared = shared_of(handle);
         let is_set = shared.driver.set_attribute.is_some_and(|set| set(handle, attribute, value));
         // PDO keeps this one itself, even if the driver has no use for it.
-        if is_set || attribute == PDO_ATTR_STRINGIFY_FETCHES.into() {
+        if is_set || attribute == zend_long::from(PDO_ATTR_STRINGIFY_FETCHES) {
             shared.tell(Event::Attribute(attribute));
         }
         is_set
