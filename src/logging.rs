@@ -16,12 +16,8 @@ impl Logger {
         self.0.call_named(c"info", &[message.into()]).map(drop)
     }
 
-    pub fn warning(&self, message: String) -> Outcome {
-        self.0.call_named(c"warning", &[message.into()]).map(drop)
-    }
-
-    pub fn warning_with(&self, message: String, context: impl Into<Value>) -> Outcome {
-        self.0.call_named(c"warning", &[message.into(), context.into()]).map(drop)
+    pub fn warning(&self, message: String, context: Option<Value>) -> Outcome {
+        self.0.call_named(c"warning", &Vec::from_iter([message.into()].into_iter().chain(context))).map(drop)
     }
 }
 

@@ -12,7 +12,7 @@ mod stats;
 mod totals;
 
 use crate::compat::{any_stack, overrides, placeholder};
-use crate::pool::{hooks, members, orphans};
+use crate::pool::{hooks, members};
 use crate::runtime::{revolt, scheduler};
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
@@ -58,9 +58,11 @@ static CLASSES: &[&Class] = &[
 ];
 
 impl Extension for WindwalkerPool {
-    fn start() {
+    fn start(module_number: i32) {
         hooks::install(&overrides::Overrides, &any_stack::AnyStack);
         stack::FIND_OWNER.get_or_init(|| pool::as_owner);
+        ext_php_rs::zend::IniEntryDef::register(host::SETTINGS.as_slice(), module_number);
+        reuse::check_settings();
     }
 
     fn classes() -> impl Iterator<Item = &'static Class> {
@@ -71,21 +73,12 @@ impl Extension for WindwalkerPool {
         totals::rows()
     }
 
-    fn settings() -> &'static [ext_php_rs::zend::IniEntryDef] {
-        host::SETTINGS.as_slice()
-    }
-
-    fn check_settings() {
-        reuse::check_settings();
-    }
-
     fn begin_request() {
         reuse::begin_request();
     }
 
     fn end_request() {
         reuse::end_request();
-        orphans::end_request();
         crate::host::end_request();
     }
 

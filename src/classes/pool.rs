@@ -7,7 +7,7 @@ use super::{host, totals};
 use crate::compat::{custom_wait, overrides, protected};
 use crate::connection::Connection;
 use crate::logging::Logger;
-use crate::options::{Options, POOL_OPTIONS};
+use crate::options::POOL_OPTIONS;
 use crate::peers::NULL_LOGGER;
 use crate::pool::borrower::Borrower;
 use crate::pool::forks::enter;
@@ -113,7 +113,7 @@ impl Native for PoolData {
         let books = self.into_books();
         totals::add_freed_pool(&books);
         if let Some((member, connections)) = books.close() {
-            request::delist(id);
+            gating::leave_host(id);
             orphans::adopt(member, connections);
         }
     }
@@ -155,11 +155,8 @@ fn construct(pool: &Pool, args: &Args) -> Outcome {
 /// Production hides deprecations, so the first logger hears what was wrong with the options too.
 fn set_logger(pool: &Pool, logger: &Object) -> Outcome {
     pool.set(&LOGGER, logger)?;
-    let options = pool.stored(&OPTIONS).and_then(|options| options.into_object()?.into_native());
-    let Some((logger, options)): Option<(_, Options)> = Logger::of(logger.into()).zip(options) else {
-        return Ok(());
-    };
-    options.take_complaints().into_iter().try_for_each(|complaint| logger.warning(complaint))
+    let Some((logger, options)) = Logger::of(logger.into()).zip(pool.stored_options()) else { return Ok(()) };
+    options.take_complaints().into_iter().try_for_each(|complaint| logger.warning(complaint, None))
 }
 
 struct StackOwner(Pool);

@@ -4,10 +4,7 @@ use crate::connection::Connection;
 use crate::peers::{CHANNEL, EVENT_LOOP};
 use crate::runtime::revolt::REVOLT_SCHEDULER;
 use crate::stack;
-use crate::stack::members::{
-    COUNT, FIBER_CONSTRUCT, PHP_CONSTRUCT, POP, PUSH, STACK_INTERFACE, START_TIMER, STOP_TIMER, SWOOLE_CONSTRUCT,
-    TIMER_SUPPORTED_INTERFACE, WAITING_COUNT,
-};
+use crate::stack::members::*;
 use crate::stack::{
     FIBER_PROPERTIES, FIBER_SCHEDULER, Flavour, NativeStack, PHP_PROPERTIES, PHP_SPL_STACK, SINGLE_PROPERTIES,
     SWOOLE_CHANNEL, SWOOLE_MAX_SIZE, SWOOLE_PROPERTIES, StackData,
@@ -15,6 +12,9 @@ use crate::stack::{
 use crate::zend::declare::*;
 use crate::zend::{Args, Native, Outcome, own_handlers};
 
+const MAKING_PHP: Method = method!(PHP_CONSTRUCT, construct_php);
+const MAKING_SWOOLE: Method = method!(SWOOLE_CONSTRUCT, construct_swoole);
+const MAKING_FIBER: Method = method!(FIBER_CONSTRUCT, construct_fiber);
 const PUSHING: Method =
     method!(PUSH, |this: &NativeStack, args| stack::push(enter(this), Connection::new(args.object(0).clone())));
 const POPPING: Method = method!(POP, |this: &NativeStack, args| stack::pop_for_userland(enter(this), args.number(0)));
@@ -34,7 +34,7 @@ pub static SINGLE_STACK: Class = Class {
 pub static PHP_STACK: Class = Class {
     interfaces: &[&STACK_INTERFACE],
     properties: declared(PHP_PROPERTIES),
-    methods: &[method!(PHP_CONSTRUCT, construct_php), PUSHING, POPPING, COUNTING, COUNTING_WAITERS],
+    methods: &[MAKING_PHP, PUSHING, POPPING, COUNTING, COUNTING_WAITERS],
     storage: storage::<StackData>(),
     ..class(Kind::Concrete, c"Windwalker\\Pool\\Stack\\PhpStack")
 };
@@ -42,15 +42,7 @@ pub static PHP_STACK: Class = Class {
 pub static SWOOLE_STACK: Class = Class {
     interfaces: &[&STACK_INTERFACE, &TIMER_SUPPORTED_INTERFACE],
     properties: declared(SWOOLE_PROPERTIES),
-    methods: &[
-        method!(SWOOLE_CONSTRUCT, construct_swoole),
-        PUSHING,
-        POPPING,
-        COUNTING,
-        COUNTING_WAITERS,
-        STARTING,
-        STOPPING,
-    ],
+    methods: &[MAKING_SWOOLE, PUSHING, POPPING, COUNTING, COUNTING_WAITERS, STARTING, STOPPING],
     storage: storage::<StackData>(),
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\SwooleStack")
 };
@@ -58,15 +50,7 @@ pub static SWOOLE_STACK: Class = Class {
 pub static FIBER_STACK: Class = Class {
     interfaces: &[&STACK_INTERFACE, &TIMER_SUPPORTED_INTERFACE],
     properties: declared(FIBER_PROPERTIES),
-    methods: &[
-        method!(FIBER_CONSTRUCT, construct_fiber),
-        PUSHING,
-        POPPING,
-        COUNTING,
-        COUNTING_WAITERS,
-        STARTING,
-        STOPPING,
-    ],
+    methods: &[MAKING_FIBER, PUSHING, POPPING, COUNTING, COUNTING_WAITERS, STARTING, STOPPING],
     storage: storage::<StackData>(),
     ..class(Kind::Transient, c"Windwalker\\Pool\\Stack\\FiberStack")
 };

@@ -7,10 +7,7 @@ use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Ledger, Phase, Slots};
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::{Steps, steps, store};
-use crate::pool::members::{
-    CLEAR_EXPIRED_AND_POP, CONNECTION_POOL_BY_NAME, COUNT, CREATE, CREATE_AND_POP, CREATE_CONNECTION, DROP_CONNECTION,
-    GET_CONNECTION, IS_REACH_MAX_USES, POP, POP_PREPROCESS, TOTAL_COUNT,
-};
+use crate::pool::members::*;
 use crate::pool::object::{Pool, TOTAL};
 use crate::pool::parked::Reentry;
 use crate::pool::{borrowing, building, closing, lending, releasing, settling, waking};

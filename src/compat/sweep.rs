@@ -5,7 +5,7 @@
 
 use super::state::{self, counts};
 use crate::connection::Connection;
-use crate::engine::{Key, Phase, Slot, Slots};
+use crate::engine::{Key, Phase, Slots};
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
@@ -55,7 +55,7 @@ fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connectio
         let Some(connection) = store().pop(pool, &mut Borrower::housekeeper(), None)? else { break };
         match ownership::of(pool, &connection)? {
             Ownership::Ours(key) if is_staying(pool, key) => {
-                kept.push((pool.books().slot(key, Slot::stamp), connection))
+                kept.push((pool.books().slot(key, |slot| slot.stamp), connection))
             }
             Ownership::Stray | Ownership::Foreign => kept.push((None, connection)),
             Ownership::Ours(_) | Ownership::Dropped => store().forget_stale(pool),
@@ -70,5 +70,5 @@ fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connectio
 
 /// A lent connection in the stack was pushed there by a subclass.
 fn is_staying(pool: &Pool, key: Key) -> bool {
-    pool.books().slot(key, |slot| slot.is_stacked() || slot.phase() == Phase::Lent) == Some(true)
+    pool.books().slot(key, |slot| slot.is_stacked || slot.phase == Phase::Lent) == Some(true)
 }

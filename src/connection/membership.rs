@@ -45,39 +45,30 @@ impl Connection {
         self.class().name().as_bytes() == PLACEHOLDER_NAME.to_bytes()
     }
 
-    pub fn membership(&self) -> Membership {
+    /// `None` for a connection written from scratch that has never been in a pool.
+    fn with_membership<R>(&self, work: impl FnOnce(&Cell<Membership>) -> R) -> Option<R> {
         match self.native() {
-            Some(stock) => stock.data().membership.get(),
-            None => self.tracker().map_or(Membership::None, |tracker| tracker.data().membership.get()),
+            Some(stock) => Some(work(&stock.data().membership)),
+            None => Some(work(&request::attachment(self)?.as_object()?.as_native::<Tracker>()?.data().membership)),
         }
+    }
+
+    pub fn membership(&self) -> Membership {
+        self.with_membership(Cell::get).unwrap_or_default()
     }
 
     /// For a native connection, or one that has been in a pool.
     pub fn disown(&self) {
-        match self.native() {
-            Some(stock) => stock.data().membership.set(Membership::Disowned),
-            None => self.tracker().iter().for_each(|tracker| tracker.data().membership.set(Membership::Disowned)),
-        }
+        self.with_membership(|membership| membership.set(Membership::Disowned));
     }
 
     /// Can fail only for a connection that has never had one.
     pub fn set_membership(&self, membership: Membership) -> Outcome {
-        if let Some(stock) = self.native() {
-            stock.data().membership.set(membership);
+        if self.with_membership(|known| known.set(membership)).is_some() {
             return Ok(());
         }
-        let tracker = self.tracker().map_or_else(|| self.attach_tracker(), Ok)?;
-        tracker.data().membership.set(membership);
-        Ok(())
-    }
-
-    fn tracker(&self) -> Option<Instance<Tracker>> {
-        request::attachment(self)?.into_object()?.into_native()
-    }
-
-    fn attach_tracker(&self) -> Outcome<Instance<Tracker>> {
         let tracker = Instance::<Tracker>::allocate(&TRACKER)?;
         tracker.data().connection.set(self.id());
-        request::attach(self, (&tracker).into()).map(|()| tracker)
+        request::attach(self, (&tracker).into()).map(|()| tracker.data().membership.set(membership))
     }
 }

@@ -180,5 +180,7 @@ pub trait Session {
     }
 
     /// `None` unless it speaks SQL.
-    fn transactions(&self) -> Option<&dyn Transactional>;
+    fn transactions(&self) -> Option<&dyn Transactional> {
+        None
+    }
 }

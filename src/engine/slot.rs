@@ -2,7 +2,7 @@
 
 use super::{Key, Reason};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumCount)]
 pub enum Phase {
     /// Set aside for a build that has not begun. Takes up room, but is not in the total yet.
     Reserved,
@@ -26,10 +26,6 @@ pub enum Phase {
     Lost,
 }
 
-impl Phase {
-    pub(super) const COUNT: usize = Self::Lost as usize + 1;
-}
-
 /// One borrow of one connection. Later borrows sort after earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Loan {
@@ -37,18 +33,19 @@ pub struct Loan {
     pub key: Key,
 }
 
+/// Outside the ledger it can only be read.
 pub struct Slot<D> {
-    pub(super) phase: Phase,
+    pub phase: Phase,
     /// The permit that rests on this slot, or zero.
     pub(super) claimed_by: u32,
     /// The stack holds its connection. Always true when idle, and never when lent.
-    pub(super) is_stacked: bool,
+    pub is_stacked: bool,
     /// Set once the connection must be dropped at the next chance.
-    pub(super) drop_reason: Option<Reason>,
+    pub drop_reason: Option<Reason>,
     /// This loan has been counted as a leak.
-    pub(super) is_leak_counted: bool,
+    pub is_leak_counted: bool,
     /// Rises with every loan and return: it tells loans apart, and orders the idle.
-    pub(super) stamp: u64,
+    pub stamp: u64,
     /// Whatever the caller keeps about the connection.
     pub details: D,
 }
@@ -58,27 +55,7 @@ impl<D> Slot<D> {
         Self { phase, claimed_by: 0, is_stacked: false, drop_reason: None, is_leak_counted: false, stamp: 0, details }
     }
 
-    pub fn phase(&self) -> Phase {
-        self.phase
-    }
-
-    pub fn drop_reason(&self) -> Option<Reason> {
-        self.drop_reason
-    }
-
-    pub fn stamp(&self) -> u64 {
-        self.stamp
-    }
-
-    pub fn is_stacked(&self) -> bool {
-        self.is_stacked
-    }
-
     pub fn is_borrowed(&self) -> bool {
         matches!(self.phase, Phase::Lent | Phase::Leaked)
-    }
-
-    pub fn is_leak_counted(&self) -> bool {
-        self.is_leak_counted
     }
 }

@@ -67,7 +67,7 @@ impl Round {
     /// Sleeps until there may be more to do.
     pub fn wait(&self, bell: Option<&Bell>) {
         let sockets = self.sockets.iter().map(|socket| socket.as_fd());
-        wait_for_input(&sockets.chain(bell.map(Bell::as_fd)).collect::<Vec<_>>(), self.next);
+        wait_for_input(&sockets.chain(bell.map(|bell| bell.as_fd())).collect::<Vec<_>>(), self.next);
     }
 }
 

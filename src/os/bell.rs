@@ -1,11 +1,12 @@
 //! A socket by which any process of the host can wake one thread. A ring carries one byte, and gets no answer.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use super::socket::{Socket, receive_now};
 
+#[derive(derive_more::Deref)]
 pub struct Bell(Socket);
 
 /// Such a name is no file, so a killed process leaves nothing behind.
@@ -36,11 +37,5 @@ impl Bell {
         let mut byte = [0];
         let next = || (receive_now(self.as_fd(), &mut byte) == Some(1)).then_some(byte[0]);
         std::iter::from_fn(next).take(1024).collect()
-    }
-}
-
-impl AsFd for Bell {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
     }
 }

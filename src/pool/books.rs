@@ -57,7 +57,7 @@ impl Books {
     }
 
     pub fn phase(&self, key: Key) -> Option<Phase> {
-        self.slot(key, Slot::phase)
+        self.slot(key, |slot| slot.phase)
     }
 
     /// Every slot's key, as of now. Slots may come and go during a walk over them.
@@ -68,7 +68,7 @@ impl Books {
     /// The same, with the one that was lent or returned longest ago first.
     pub fn keys_by_age(&self) -> Vec<Key> {
         let mut keys = self.keys();
-        keys.sort_by_cached_key(|key| self.slot(*key, Slot::stamp));
+        keys.sort_by_cached_key(|key| self.slot(*key, |slot| slot.stamp));
         keys
     }
 
@@ -86,7 +86,7 @@ impl Books {
     }
 
     pub fn is_stacked(&self, key: Key) -> bool {
-        self.slot(key, Slot::is_stacked) == Some(true)
+        self.slot(key, |slot| slot.is_stacked) == Some(true)
     }
 
     /// Each is looked at only when its turn comes, because what is done with one may change the rest.
@@ -100,7 +100,7 @@ impl Books {
     }
 
     pub fn drop_reason(&self, key: Key) -> Option<Reason> {
-        self.slot(key, Slot::drop_reason)?
+        self.slot(key, |slot| slot.drop_reason)?
     }
 
     /// The connection's `getId()`.

@@ -1,5 +1,8 @@
 //! Tells the gatekeeper the pool's live options.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use super::object::Pool;
 use crate::engine::host::MAX_LIMIT;
 use crate::engine::{Breaker, Gates, Nanos, Probe, deadline_after};
@@ -8,7 +11,11 @@ use crate::host::{Rules, Sizes, Stay};
 use crate::options::{BREAKER_THRESHOLD, DRIVER_TIMEOUT, HOST_MAX_SIZE, HOST_WIDE, MAX_SIZE, MIN_SIZE, OUTAGE_GRACE};
 use crate::stack;
 use crate::zend::declare::VALUE_ERROR;
-use crate::zend::{Outcome, request};
+use crate::zend::{ObjectId, Outcome, request};
+
+/// It keeps none of them alive.
+#[derive(Default)]
+struct HostWidePools(RefCell<BTreeSet<ObjectId>>);
 
 pub fn join_host(pool: &Pool, folder_setting: impl FnOnce() -> Vec<u8>) -> Outcome {
     let options = pool.options()?;
@@ -23,8 +30,13 @@ pub fn join_host(pool: &Pool, folder_setting: impl FnOnce() -> Vec<u8>) -> Outco
     pool.gates()
         .join(name.as_bytes(), folder_setting(), Stay::Request)
         .map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
-    request::enlist(pool.id());
+    request::local::<HostWidePools>().0.borrow_mut().insert(pool.id());
     refresh(pool)
+}
+
+/// For a pool that is freed.
+pub fn leave_host(pool: ObjectId) {
+    request::local::<HostWidePools>().0.borrow_mut().remove(&pool);
 }
 
 /// Makes sure of the host's file, and publishes the options there.
@@ -81,5 +93,6 @@ pub fn watch_host(pool: &Pool) -> Outcome {
 
 /// The request's pools that share anything with their host.
 pub fn host_wide_pools() -> impl Iterator<Item = Pool> {
-    request::enlisted().into_iter().filter_map(|id| id.object()?.into_native())
+    let ids = request::local::<HostWidePools>().0.borrow().clone();
+    ids.into_iter().filter_map(|id| id.object()?.into_native())
 }

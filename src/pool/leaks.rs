@@ -1,14 +1,14 @@
 //! The pool's side of a leak: warning of a long borrow, and reclaiming a destroyed connection's slot.
 
 use super::borrower::Borrower;
-use super::object::{OPTIONS, Pool};
+use super::object::Pool;
 use super::site::BorrowSite;
 use super::{closing, orphans, waking};
 use crate::connection::{Connection, Membership};
-use crate::engine::{Key, Ledger, Reason, Slot, Slots, Verdict, is_idle_too_long};
+use crate::engine::{Key, Ledger, Reason, Slots, Verdict, is_idle_too_long};
 use crate::enums::State;
 use crate::logging::local_time;
-use crate::options::{LEAK_TIMEOUT, Options, RECLAIM_LEAKS};
+use crate::options::{LEAK_TIMEOUT, RECLAIM_LEAKS};
 use crate::stack::{self, NativeStack, Stack};
 use crate::zend::clock::Moment;
 use crate::zend::{Array, Callback, Object, ObjectId, Outcome, Text, call_function, finally, for_all, request, warn};
@@ -24,7 +24,7 @@ pub fn leak_message(serial: i64, pool: Option<&Object>) -> Outcome<(Text, Text)>
 pub fn warn_if_overdue(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let timeout = pool.options()?.int(&LEAK_TIMEOUT)?;
     let unreported =
-        || pool.books().loan_at(key).filter(|_| pool.books().slot(key, Slot::is_leak_counted) == Some(false));
+        || pool.books().loan_at(key).filter(|_| pool.books().slot(key, |slot| slot.is_leak_counted) == Some(false));
     let Some(loan) = unreported().filter(|_| timeout > 0) else {
         return Ok(());
     };
@@ -45,8 +45,7 @@ pub fn reclaims_leaks(pool: &Pool) -> Outcome<bool> {
 
 /// Runs no userland code, so an object handler may ask. It is also true if reading the option would run any.
 pub fn may_reclaim_leaks(pool: &Pool) -> bool {
-    let options: Option<Options> = pool.stored(&OPTIONS).and_then(|value| value.into_object()?.into_native());
-    options.and_then(|options| options.stored(&RECLAIM_LEAKS)?.as_bool()) != Some(false)
+    pool.stored_options().and_then(|options| options.stored(&RECLAIM_LEAKS)?.as_bool()) != Some(false)
 }
 
 /// For a borrowed connection whose destructor has just run.
@@ -102,5 +101,5 @@ fn report_freed(pool: &Pool, serial: i64, site: &BorrowSite) -> Outcome {
     };
     let context =
         [("connection_id", serial.into()), ("pool", pool_type.into()), ("borrowed_at", site.to_list().into())];
-    logger.warning_with(message.to_string(), Array::of(context))
+    logger.warning(message.to_string(), Some(Array::of(context).into()))
 }

@@ -129,7 +129,7 @@ pub fn fall_back(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Outcom
 fn can_wait_for_borrowed(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
     // It may have passed on what it borrowed itself, but it must not wait for ever on that chance.
     let (task, has_time_out) = (Some(current_task()), settling::patience_of(pool, borrower)?.deadline != NEVER);
-    let is_anothers = |slot: &Slot<Details>| match slot.phase() {
+    let is_anothers = |slot: &Slot<Details>| match slot.phase {
         Phase::Lent => slot.details.borrower != task || (has_time_out && slot.details.holder != task),
         phase => matches!(phase, Phase::Checking | Phase::Held),
     };

@@ -25,7 +25,7 @@ use crate::stack::members::A_STACK;
 use crate::zend::declare::Access::{Protected, ProtectedSet};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
 use crate::zend::declare::*;
-use crate::zend::{Array, Instance, Object, Outcome, WeakMap, request, traces};
+use crate::zend::{Array, Instance, Object, Outcome, Value, WeakMap, request, traces};
 
 members!(PROPERTIES: PropertyOf<PoolData> {
     STACK = property(Protected, c"stack", A_STACK.or(NULL), Null);
@@ -198,6 +198,11 @@ impl Pool {
         self.native(&OPTIONS)
     }
 
+    /// The options, if they can be had without running any code.
+    pub fn stored_options(&self) -> Option<Options> {
+        self.stored(&OPTIONS)?.into_object()?.into_native()
+    }
+
     pub fn optional_stack(&self) -> Outcome<Option<Stack>> {
         let stack = self.optional_object(&STACK)?.map(Stack::new);
         if let Some(native) = stack.as_ref().and_then(Stack::with_queue) {
@@ -244,12 +249,9 @@ impl Pool {
 
     /// For what the pool has no other way to tell.
     pub fn warn(&self, message: String, context: Option<Array>) -> Outcome {
-        match (self.logger()?, context) {
-            (Some(logger), Some(context)) => logger.warning_with(message, context),
-            (Some(logger), None) => logger.warning(message),
-            (None, _) => {
-                self.has_no_logger().map(|is_unheard| is_unheard.then(|| error_log::write(&message))).map(drop)
-            }
+        match self.logger()? {
+            Some(logger) => logger.warning(message, context.map(Value::from)),
+            None => self.has_no_logger().map(|is_unheard| _ = is_unheard.then(|| error_log::write(&message))),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::host::{HOLDERS_IN_A_WARNING, describe_holders};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::stack::Stack;
 use crate::zend::clock::Moment;
-use crate::zend::{Array, Outcome, Text};
+use crate::zend::{Array, Outcome, Text, Value};
 
 fn holder(pool: &Pool, key: Key, now: Moment) -> Array {
     let (serial, since) = pool.books().slot(key, |slot| (slot.details.serial, slot.details.since)).unwrap_or_default();
@@ -61,12 +61,14 @@ pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
     );
     let mut processes = Array::default();
     holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
+    let details = [("limit", limit.into()), ("name", name.into()), ("processes", processes.into())];
+    pool.warn(message, Some(after_counts(pool, details)))
+}
+
+/// The context of a time-out's warning.
+fn after_counts<const N: usize>(pool: &Pool, details: [(&str, Value); N]) -> Array {
     let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.slots(|slots| slots.count(Phase::Idle)));
-    let counts = [("idle", idle), ("borrowed", borrowed), ("busy", busy), ("limit", limit)];
-    let mut context = Array::of(counts.map(|(key, count)| (key, count.into())));
-    context.insert(&Text::new("name"), name.into());
-    context.insert(&Text::new("processes"), processes.into());
-    pool.warn(message, Some(context))
+    Array::of([("idle", idle.into()), ("borrowed", borrowed.into()), ("busy", busy.into())].into_iter().chain(details))
 }
 
 pub fn log_timeout(pool: &Pool) -> Outcome {
@@ -80,9 +82,6 @@ pub fn log_timeout(pool: &Pool) -> Outcome {
         message = format!("{message} Held longest at {}", sites.join("; "));
     }
     let holders: Array = keys.into_iter().map(|key| holder(pool, key, now)).collect();
-    let Reading { idle, borrowed, busy, .. } = counts_of(pool, pool.slots(|slots| slots.count(Phase::Idle)));
-    let context =
-        [("idle", idle.into()), ("borrowed", borrowed.into()), ("busy", busy.into()), ("holders", holders.into())];
     drop(sites);
-    logger.warning_with(message, Array::of(context))
+    logger.warning(message, Some(after_counts(pool, [("holders", holders.into())]).into()))
 }

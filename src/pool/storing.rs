@@ -1,13 +1,13 @@
 //! Making a connection idle.
 
 use super::hooks::store;
-use super::object::{OPTIONS, Pool};
+use super::object::Pool;
 use super::{closing, waking};
 use crate::connection::Connection;
 use crate::engine::{Key, Phase, Reason, deadline_after};
-use crate::options::{IDLE_TIMEOUT, Options};
+use crate::options::IDLE_TIMEOUT;
 use crate::os::clock;
-use crate::zend::{Object, Outcome, Thrown};
+use crate::zend::{Outcome, Thrown};
 
 /// Makes idle a connection that the pool is holding, or evicts it if it was marked meanwhile.
 pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
@@ -24,8 +24,7 @@ pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 
 /// The process may now block for long, and its place must not be kept from others meanwhile. Runs no PHP code.
 fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
-    let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored(&OPTIONS)) else { return };
-    let Some(options): Option<Options> = options.into_object().and_then(Object::into_native) else { return };
+    let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored_options()) else { return };
     // Code on a SingleStack counts on its session.
     if pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
         let idle_timeout = options.stored(&IDLE_TIMEOUT).and_then(|value| value.as_number()).unwrap_or_default();

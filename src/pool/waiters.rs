@@ -76,7 +76,7 @@ impl Waiters {
     /// that can still come free ends the search, and that is nearly always the first.
     pub fn is_deadlocked(&self, ledger: &Ledger<Details>) -> bool {
         let (waiting, task, mut is_own) = (self.waiting_holders.borrow(), current_task(), false);
-        let is_stuck = ledger.slots().iter().all(|(_, slot)| match (slot.phase(), slot.details.holder) {
+        let is_stuck = ledger.slots().iter().all(|(_, slot)| match (slot.phase, slot.details.holder) {
             (Phase::Lent, Some(holder)) => {
                 is_own |= holder == task;
                 waiting.contains(&holder)

@@ -36,7 +36,7 @@ pub fn take_back(client: ClientId) -> Option<Returned> {
     let (server, key, session, is_shared) = with_servers(|servers| {
         let (server, key) = find(worker::own(servers), client)?;
         server.change(|ledger| ledger.at(key).take_back());
-        let (must_yield, marked) = (server.gates.must_yield(false), server.ledger().slots().get(key)?.drop_reason());
+        let (must_yield, marked) = (server.gates.must_yield(false), server.ledger().slots().get(key)?.drop_reason);
         let details = server.details(key)?;
         let is_shared = details.children != fork::children();
         let fault = marked

@@ -72,11 +72,7 @@ impl Server {
     }
 
     pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = (Key, &Details)> {
-        self.ledger
-            .slots()
-            .iter()
-            .filter(move |(_, slot)| slot.phase() == phase)
-            .map(|(key, slot)| (key, &slot.details))
+        self.ledger.slots().iter().filter(move |(_, slot)| slot.phase == phase).map(|(key, slot)| (key, &slot.details))
     }
 
     pub fn keys_in(&self, phase: Phase) -> Vec<Key> {

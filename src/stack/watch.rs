@@ -1,11 +1,12 @@
 //! A timer with which a pool notices that other workers wait. It never keeps the event loop alive.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use super::object::{Flavour, NativeStack};
 use super::{swoole, tasks};
 use crate::exceptions::report_uncaught;
+use crate::os::fork;
 use crate::peers::EVENT;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::REPEAT;
@@ -13,6 +14,17 @@ use crate::zend::declare::STD_CLASS;
 use crate::zend::{Callback, ObjectId, Outcome, Value, for_all, frames, request};
 
 const INTERVAL: f64 = 0.04;
+
+/// The stacks that watch on Swoole, with one timer for them all.
+#[derive(Default)]
+struct Watchers {
+    has_timer: fork::Flag,
+    due: RefCell<BTreeSet<ObjectId>>,
+    /// Those that will be due again if the event loop goes on.
+    resting: RefCell<BTreeSet<ObjectId>>,
+    /// The callback that wakes those has run since the timer was set, and is still in place.
+    is_called_each_turn: Cell<bool>,
+}
 
 /// Outside a coroutine there may never be a loop, as in the process that starts a server.
 pub fn may_never_watch(stack: &NativeStack) -> Outcome<bool> {
@@ -57,7 +69,7 @@ fn watch_on_scheduler(stack: &NativeStack) -> Outcome {
 /// Swoole cannot unreference a timer. So after each one the loop is left to decide whether it has work, and only its
 /// next turn sets another. All stacks share the timer, because each would be work that keeps the others going.
 fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
-    let (watchers, can_remove) = (request::watchers(), !swoole::is_open_swoole(stack));
+    let (watchers, can_remove) = (request::local::<Watchers>(), !swoole::is_open_swoole(stack));
     watchers.due.borrow_mut().insert(stack.id());
     if watchers.has_timer.set(true) {
         return Ok(());
@@ -70,7 +82,7 @@ fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
 }
 
 fn look_on_swoole(can_remove: bool) -> Outcome {
-    let watchers = request::watchers();
+    let watchers = request::local::<Watchers>();
     watchers.has_timer.set(false);
     let holders: Vec<_> = take_stacks(&watchers.due)
         .filter(|stack| stack.data().watch.is_running.set(false))
@@ -91,7 +103,7 @@ fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {
 }
 
 /// A stack may be gone, and its id another's.
-fn take_stacks(list: &RefCell<BTreeSet<ObjectId>>) -> impl Iterator<Item = NativeStack> {
+fn take_stacks(list: &RefCell<BTreeSet<ObjectId>>) -> impl Iterator<Item = NativeStack> + use<> {
     let stacks = list.take().into_iter().filter_map(|id| id.object()?.into_native());
     stacks.filter(|stack: &NativeStack| stack.flavour() == Flavour::Swoole)
 }
@@ -106,12 +118,12 @@ fn watch_again(can_remove: bool) -> Outcome {
         before_each_turn(Value::NULL)?;
     }
     let resumed = resume_watches();
-    request::watchers().is_called_each_turn.set(!can_remove);
+    request::local::<Watchers>().is_called_each_turn.set(!can_remove);
     resumed
 }
 
 /// Those that rest when an event loop ends are not told of the next.
 pub fn resume_watches() -> Outcome {
     let resume = |stack: NativeStack| if stack.is_watching() { Ok(()) } else { start_watch_in_loop(&stack) };
-    for_all(take_stacks(&request::watchers().resting), resume)
+    for_all(take_stacks(&request::local::<Watchers>().resting), resume)
 }

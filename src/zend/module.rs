@@ -18,19 +18,14 @@ use super::text::copy_of;
 use super::{CALLBACK, Text, register, request, strict, sys};
 
 pub trait Extension {
-    fn start();
+    /// Runs before any class is registered. The php.ini settings that it registers are removed at shutdown.
+    fn start(module_number: c_int);
 
     /// Each class comes after those that it extends or implements.
     fn classes() -> impl Iterator<Item = &'static Class>;
 
     /// The rows of its table in `phpinfo()`.
     fn info() -> Vec<(String, String)>;
-
-    /// Its php.ini settings.
-    fn settings() -> &'static [IniEntryDef];
-
-    /// Runs once the settings have their values from php.ini.
-    fn check_settings();
 
     fn begin_request();
 
@@ -78,9 +73,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
         crate::os::clock::follow_time_namespace();
-        E::start();
-        IniEntryDef::register(E::settings(), number);
-        E::check_settings();
+        E::start(number);
         for class in
             BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())
         {

@@ -1,15 +1,16 @@
 //! State that lasts one request, in one thread.
 
+use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 
 use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
-use super::{ClassRef, Object, ObjectId, Outcome, Value, WeakMap, per_process, sys};
-use crate::os::fork;
+use super::{ClassRef, Object, Outcome, Value, WeakMap, per_process, sys};
 
 #[derive(Default)]
 pub(super) struct State {
@@ -19,9 +20,8 @@ pub(super) struct State {
     pub last_reading: LastReading,
     pub memo: Memo,
     serials: RefCell<BTreeMap<ClassRef, i64>>,
-    enlisted: RefCell<BTreeSet<ObjectId>>,
+    locals: RefCell<BTreeMap<TypeId, Rc<dyn Any>>>,
     pub is_searching_for_cycle: Cell<bool>,
-    watchers: Watchers,
     kept: RefCell<Vec<Object>>,
     attachments: RefCell<Option<WeakMap>>,
     pub coroutine_body: RefCell<Option<Object>>,
@@ -29,17 +29,6 @@ pub(super) struct State {
     pub hides_notices: Cell<bool>,
     /// Why the last connect to PostgreSQL was not tried.
     pub refusal: RefCell<Option<std::ffi::CString>>,
-}
-
-/// The stacks that watch for other workers on Swoole, with one timer for them all.
-#[derive(Default)]
-pub struct Watchers {
-    pub has_timer: fork::Flag,
-    pub due: RefCell<BTreeSet<ObjectId>>,
-    /// Those that will be due again if the event loop goes on.
-    pub resting: RefCell<BTreeSet<ObjectId>>,
-    /// The callback that wakes those has run since the timer was set, and is still in place.
-    pub is_called_each_turn: Cell<bool>,
 }
 
 impl ModuleGlobal for State {}
@@ -69,21 +58,11 @@ pub fn next_serial(class: ClassRef) -> i64 {
     *serial
 }
 
-/// Adds an object to a list that keeps none alive.
-pub fn enlist(object: ObjectId) {
-    state().enlisted.borrow_mut().insert(object);
-}
-
-pub fn delist(object: ObjectId) {
-    state().enlisted.borrow_mut().remove(&object);
-}
-
-pub fn enlisted() -> Vec<ObjectId> {
-    state().enlisted.borrow().iter().copied().collect()
-}
-
-pub fn watchers() -> &'static Watchers {
-    &state().watchers
+/// The request's one value of this type. It is dropped when PHP's memory is gone, and `Send` keeps PHP's values out of it.
+pub fn local<T: Default + Send + 'static>() -> Rc<T> {
+    let mut locals = state().locals.borrow_mut();
+    let local = locals.entry(TypeId::of::<T>()).or_insert_with(|| Rc::<T>::default());
+    Rc::clone(local).downcast().expect("it is kept under its type")
 }
 
 /// Keeps an object from being destroyed before the request ends.
@@ -138,10 +117,7 @@ pub(super) fn reset() {
     state.memo.clear();
     state.serials.take();
     state.refusal.take();
-    state.enlisted.take();
-    state.watchers.has_timer.set(false);
-    state.watchers.due.take();
-    state.watchers.resting.take();
+    state.locals.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls.set(0);
 }

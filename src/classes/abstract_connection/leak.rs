@@ -72,7 +72,7 @@ fn draft_report(stock: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcome
     let record = logger.map(|logger| Ok((logger, Value::from(context(stock, serial, pool_type, &site)?))));
     let record = record.transpose()?;
     Ok(Some(move || match &record {
-        Some((logger, context)) => logger.warning_with(message.to_string(), context.clone()),
+        Some((logger, context)) => logger.warning(message.to_string(), Some(context.clone())),
         None => warn(site.appended_to(&message)),
     }))
 }

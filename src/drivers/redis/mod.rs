@@ -13,7 +13,6 @@ use options::Options;
 use snapshot::Snapshot;
 
 use super::errors::catch_failure;
-use super::transaction::Transactional;
 use super::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
 use crate::exceptions::{POOL_EXCEPTION, message_of};
 use crate::host::Ending;
@@ -274,9 +273,5 @@ impl Session for Redis {
         // phpredis 5 would first connect again.
         let is_open = self.setup.borrow().is_none() || self.setup().is_some();
         if is_open { handle.call_strictly(c"close", &[]).map(drop) } else { Ok(()) }
-    }
-
-    fn transactions(&self) -> Option<&dyn Transactional> {
-        None
     }
 }

@@ -13,7 +13,7 @@ pub struct Shortcut<'a, D> {
 impl<'a, D> Shortcut<'a, D> {
     #[inline(always)]
     pub(super) fn new(key: Key, entry: Entry<'a, D>, phase: Phase, borrows: &'a mut i64) -> Option<Self> {
-        let is_as_expected = entry.slot().phase() == phase && entry.slot().drop_reason().is_none();
+        let is_as_expected = entry.slot().phase == phase && entry.slot().drop_reason.is_none();
         is_as_expected.then_some(Self { key, entry, borrows })
     }
 

@@ -1,5 +1,6 @@
 //! The table of slots, with counts that always agree with it.
 
+use strum::EnumCount;
 use thunderdome::Arena;
 
 use crate::engine::{Key, Loan, Phase, Reason, Slot};
@@ -25,7 +26,7 @@ impl<D> Slots<D> {
     }
 
     pub fn phase(&self, key: Key) -> Option<Phase> {
-        self.get(key).map(Slot::phase)
+        self.get(key).map(|slot| slot.phase)
     }
 
     /// The slot's present loan.

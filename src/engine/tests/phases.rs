@@ -3,6 +3,7 @@
 use super::{Ledger, slot_in};
 use crate::engine::Phase::{self, *};
 use crate::engine::{Counters, Key, Permit, Reason};
+use strum::EnumCount;
 
 const PHASES: [Phase; Phase::COUNT] =
     [Reserved, Opening, Ready, Idle, Checking, Lent, Held, Overdue, Evicting, Closing, Leaked, Lost];
@@ -47,7 +48,7 @@ const TRANSITIONS: &[Transition] = &[
 
 /// Checks the counts against the slots themselves.
 fn checked_figures(ledger: &Ledger) -> (Vec<(Phase, bool)>, Counters, i64) {
-    let slots: Vec<_> = ledger.slots().iter().map(|(_, slot)| (slot.phase(), slot.is_stacked())).collect();
+    let slots: Vec<_> = ledger.slots().iter().map(|(_, slot)| (slot.phase, slot.is_stacked)).collect();
     for phase in PHASES {
         assert_eq!(
             ledger.slots().count(phase),

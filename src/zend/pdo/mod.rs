@@ -124,11 +124,6 @@ impl PdoWatch {
         arguments.map_or(0, |arguments| arguments.count_of(self.0.pdo))
     }
 
-    /// Whether some task is inside the driver, waiting for the server.
-    pub fn is_busy(&self) -> bool {
-        self.0.calls.get() > 0
-    }
-
     /// From now on the handle throws instead of running SQL.
     pub fn close(&self) {
         self.0.is_closed.set(true);

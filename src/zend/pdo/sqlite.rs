@@ -5,24 +5,20 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 
 use super::PdoWatch;
-use crate::os::symbols;
+use crate::os::symbols::functions;
 
-type SetRowId = unsafe extern "C" fn(*mut c_void, i64);
+functions!(Sqlite {
+    sqlite3_set_last_insert_rowid: fn(*mut c_void, i64);
+});
 
 impl PdoWatch {
     /// Does nothing where SQLite is linked in with its symbols hidden.
     pub fn forget_last_row_id(&self) {
-        static SET_ROW_ID: OnceLock<Option<SetRowId>> = OnceLock::new();
+        static FUNCTIONS: OnceLock<Option<Sqlite>> = OnceLock::new();
         let Some(database) = self.0.client_slot(c"sqlite") else { return };
-        // SAFETY: the function of this name has this signature, and the database is open.
-        unsafe {
-            let set = SET_ROW_ID.get_or_init(|| {
-                let found =
-                    symbols::find_beside(std::ptr::from_ref(self.0.driver).cast(), c"sqlite3_set_last_insert_rowid");
-                found.map(|found| std::mem::transmute::<*mut c_void, SetRowId>(found.as_ptr()))
-            });
-            set.iter().for_each(|set| set(database.read(), 0));
-        }
+        let functions = FUNCTIONS.get_or_init(|| Sqlite::beside(std::ptr::from_ref(self.0.driver).cast()));
+        // SAFETY: the database is open.
+        functions.iter().for_each(|sqlite| unsafe { (sqlite.sqlite3_set_last_insert_rowid)(database.read(), 0) });
     }
 
     /// Changes with each SQL function or collation that is added.

@@ -62,7 +62,8 @@ impl PdoWatch {
     pub fn abandon_statements(&self) {
         let statements = self.0.statements.borrow().clone();
         for statement in statements {
-            if !self.0.statements.borrow().contains(&statement) || self.0.handle().is_null() || self.is_busy() {
+            let is_in_driver = self.0.calls.get() > 0;
+            if !self.0.statements.borrow().contains(&statement) || self.0.handle().is_null() || is_in_driver {
                 continue;
             }
             // SAFETY: the statement is still in the set, so it is live, and so is its handle. The
