@@ -27,6 +27,6 @@ pub fn folder_setting() -> Vec<u8> {
 }
 
 fn stats() -> Outcome<Array> {
-    let readings = read_all(&folder_setting()).map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
+    let readings = read_all(&folder_setting()).map_err(|error| POOL_EXCEPTION.throw(error))?;
     readings.into_iter().map(|(name, reading)| Stats::of(Text::new(name), reading, Array::default())).collect()
 }

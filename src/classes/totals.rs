@@ -70,5 +70,5 @@ fn host_rows() -> Vec<(String, String)> {
         (name, format!("{figures}; {workers} workers, {} borrows, breaker {breaker}", counters.borrows))
     };
     host::read_all(&folder_setting())
-        .map_or_else(|trouble| vec![("Host pools".to_owned(), trouble)], |all| all.into_iter().map(row).collect())
+        .map_or_else(|error| vec![("Host pools".to_owned(), error)], |all| all.into_iter().map(row).collect())
 }

@@ -9,7 +9,7 @@ use crate::pool::borrower::Borrower;
 use crate::pool::hooks::{Steps, steps, store};
 use crate::pool::members::*;
 use crate::pool::object::{Pool, TOTAL};
-use crate::pool::parked::Reentry;
+use crate::pool::paused::Reentry;
 use crate::pool::{borrowing, building, closing, lending, releasing, settling, waking};
 use crate::stack::{self, NativeStack};
 use crate::zend::clock::Moment;
@@ -24,7 +24,7 @@ impl Steps for Overrides {
             return borrowing::get_connection_as(pool, borrower);
         }
         borrowing::inherit(pool, borrower);
-        pool.parked()
+        pool.paused()
             .during(borrower, Reentry::Borrow, || pool.call_for_object(&GET_CONNECTION, &[]))
             .map(Connection::new)
     }
@@ -38,7 +38,7 @@ impl Steps for Overrides {
         if is_stock {
             return lending::clear_expired_and_pop(pool, borrower);
         }
-        let found = pool.parked().during(borrower, Reentry::Step, || pool.call(&CLEAR_EXPIRED_AND_POP, &[]))?;
+        let found = pool.paused().during(borrower, Reentry::Step, || pool.call(&CLEAR_EXPIRED_AND_POP, &[]))?;
         found.into_object().map(|found| protected::confirm_loan(pool, borrower, Connection::new(found))).transpose()
     }
 
@@ -52,7 +52,7 @@ impl Steps for Overrides {
     fn create_connection(&self, pool: &Pool, borrower: &mut Borrower) -> Outcome {
         match pool.is_stock(&CREATE_CONNECTION) {
             true => building::create_connection(pool, borrower).map(drop),
-            false => pool.parked().during(borrower, Reentry::Step, || pool.run(&CREATE_CONNECTION, &[])),
+            false => pool.paused().during(borrower, Reentry::Step, || pool.run(&CREATE_CONNECTION, &[])),
         }
     }
 
@@ -204,6 +204,6 @@ fn borrow_through(
     method: &Signature,
     arguments: &[Value],
 ) -> Outcome<Connection> {
-    let connection = pool.parked().during(borrower, Reentry::Step, || pool.call_for_object(method, arguments))?;
+    let connection = pool.paused().during(borrower, Reentry::Step, || pool.call_for_object(method, arguments))?;
     protected::confirm_loan(pool, borrower, Connection::new(connection))
 }

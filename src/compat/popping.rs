@@ -7,7 +7,7 @@ use crate::exceptions::{POOL_EXCEPTION, WAIT_TIMEOUT_EXCEPTION};
 use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
-use crate::pool::parked::Reentry;
+use crate::pool::paused::Reentry;
 use crate::pool::{storing, waking};
 use crate::stack::Stack;
 use crate::zend::{Object, Outcome, catch, finally, rethrow};
@@ -49,9 +49,9 @@ pub fn pop_custom(pool: &Pool, borrower: &mut Borrower, stack: &Stack, timeout: 
     let collecting = &counts(pool).collecting;
     collecting.update(|count| count + i64::from(is_collecting));
     let mut pop = || stack.pop(timeout, &mut dropped);
-    // Parking lets `parent::pop()` or a nested borrow find this borrower, and here neither could use it.
-    let needs_no_parking = stack.native().is_none() && borrower.built.is_none() && pool.parked().is_empty();
-    let popped = if needs_no_parking { pop() } else { pool.parked().during(borrower, Reentry::Step, pop) };
+    // Pausing lets `parent::pop()` or a nested borrow find this borrower, and here neither could use it.
+    let needs_no_pause = stack.native().is_none() && borrower.built.is_none() && pool.paused().is_empty();
+    let popped = if needs_no_pause { pop() } else { pool.paused().during(borrower, Reentry::Step, pop) };
     collecting.update(|count| (count - i64::from(is_collecting)).max(0));
     counts(pool).pops.update(|pops| pops + 1);
     state::count_as(pool, borrower, was);

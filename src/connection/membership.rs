@@ -48,7 +48,7 @@ impl Connection {
     /// `None` for a connection written from scratch that has never been in a pool.
     fn with_membership<R>(&self, work: impl FnOnce(&Cell<Membership>) -> R) -> Option<R> {
         match self.native() {
-            Some(stock) => Some(work(&stock.data().membership)),
+            Some(native) => Some(work(&native.data().membership)),
             None => Some(work(&request::attachment(self)?.as_object()?.as_native::<Tracker>()?.data().membership)),
         }
     }

@@ -2,13 +2,13 @@
 
 #![deny(unsafe_code)]
 
-mod handle;
+mod calls;
 mod membership;
 mod ready_made;
 
 use std::cell::{Cell, OnceCell};
 
-pub use handle::Connection;
+pub use calls::Connection;
 pub use membership::{Membership, PLACEHOLDER_NAME, TRACKER, Tracker};
 pub use ready_made::ReadyMade;
 

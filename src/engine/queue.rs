@@ -26,7 +26,7 @@ struct Waiter<T> {
     want: Want,
     deadline: Nanos,
     /// Whether its task is suspended, and so has to be woken.
-    is_parked: bool,
+    is_suspended: bool,
     verdict: Option<Verdict>,
 }
 
@@ -56,7 +56,7 @@ impl<T> WaitQueue<T> {
 
     #[inline(always)]
     pub fn join(&mut self, task: T, want: Want, deadline: Nanos) -> Key {
-        let key = self.waiters.insert(Waiter { task, want, deadline, is_parked: false, verdict: None });
+        let key = self.waiters.insert(Waiter { task, want, deadline, is_suspended: false, verdict: None });
         if let Want::Permit { arrival } = want {
             self.line.insert(arrival, key);
         }
@@ -67,24 +67,24 @@ impl<T> WaitQueue<T> {
     }
 
     /// False if the waiter has its verdict already, and must not suspend.
-    pub fn park(&mut self, key: Key) -> bool {
+    pub fn note_suspended(&mut self, key: Key) -> bool {
         let undecided = self.waiters.get_mut(key).filter(|waiter| waiter.verdict.is_none());
-        undecided.map(|waiter| waiter.is_parked = true).is_some()
+        undecided.map(|waiter| waiter.is_suspended = true).is_some()
     }
 
     /// The waiter runs again. If the queue has decided nothing, it was woken from outside.
     #[inline]
-    pub fn unpark(&mut self, key: Key) {
+    pub fn note_resumed(&mut self, key: Key) {
         if let Some(waiter) = self.waiters.get_mut(key) {
-            waiter.is_parked = false;
+            waiter.is_suspended = false;
             if waiter.verdict.is_none() {
                 self.decide(key, Verdict::Cancelled);
             }
         }
     }
 
-    pub fn parked_task(&self, key: Key) -> Option<&T> {
-        self.waiters.get(key).filter(|waiter| waiter.is_parked).map(|waiter| &waiter.task)
+    pub fn suspended_task(&self, key: Key) -> Option<&T> {
+        self.waiters.get(key).filter(|waiter| waiter.is_suspended).map(|waiter| &waiter.task)
     }
 
     /// The first in line, and its time of arrival.
@@ -109,7 +109,7 @@ impl<T> WaitQueue<T> {
         if waiter.deadline != NEVER {
             self.deadlines.remove(waiter.deadline, key);
         }
-        waiter.is_parked
+        waiter.is_suspended
     }
 
     /// Takes its grant from a waiter that cannot be woken.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::folder::{self, Trouble, failed};
+use super::folder::{self, HostError, failed};
 use crate::engine::host::{Format, Memory, WORDS, has_format, stamp_format};
 use crate::os::locks::LockableFile;
 use crate::os::mapping::Mapping;
@@ -30,7 +30,7 @@ pub fn identity(found: &Metadata) -> (u64, u64) {
 
 impl SharedFile {
     /// This process must not have the file open already.
-    pub fn open(path: &Path, may_create: bool) -> Result<Self, Trouble> {
+    pub fn open(path: &Path, may_create: bool) -> Result<Self, HostError> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(may_create).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
         let file = options.open(path).map_err(|error| failed(path, &error))?;
@@ -57,13 +57,13 @@ impl SharedFile {
             .is_ok_and(|found| identity(&found) == self.identity && found.len() == self.length.load(Relaxed))
     }
 
-    fn format_on_disk(&self) -> Result<Format, Trouble> {
+    fn format_on_disk(&self) -> Result<Format, HostError> {
         let mut first_bytes = [0; 8];
         self.file().read_at(&mut first_bytes, 0).map_err(|error| failed(&self.path, &error))?;
         self.accept(Format::of(first_bytes))
     }
 
-    fn accept(&self, format: Format) -> Result<Format, Trouble> {
+    fn accept(&self, format: Format) -> Result<Format, HostError> {
         format.accepted().map_err(|fault| {
             let cure =
                 "Delete the file once no other release uses it, or set windwalker_pool.host_dir to another folder.";
@@ -73,7 +73,7 @@ impl SharedFile {
 
     /// Sets up a file that is new, truncated or wiped. Any number of processes may do so at once,
     /// because they all write the same.
-    pub fn prepare(self: &Arc<Self>, name: &[u8]) -> Result<(), Trouble> {
+    pub fn prepare(self: &Arc<Self>, name: &[u8]) -> Result<(), HostError> {
         self.format_on_disk()?;
         let write_name = || -> io::Result<()> {
             if self.name()? != name {
@@ -92,7 +92,7 @@ impl SharedFile {
         }
     }
 
-    pub fn no_room(&self) -> Trouble {
+    pub fn no_room(&self) -> HostError {
         failed(&self.path, &io::Error::other("it cannot be written, as when its file system is full"))
     }
 
@@ -105,7 +105,7 @@ impl SharedFile {
     }
 
     /// For reading it without joining. `None` if no pool has set it up yet.
-    pub fn checked_name(self: &Arc<Self>) -> Result<Option<Vec<u8>>, Trouble> {
+    pub fn checked_name(self: &Arc<Self>) -> Result<Option<Vec<u8>>, HostError> {
         let is_ours = self.format_on_disk()? == Format::Ours;
         let name = self.name().map_err(|error| failed(&self.path, &error))?;
         let is_named = self.path.file_name() == folder::file_for(Path::new(""), &name).file_name();

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::geteuid;
 
 /// Why the shared state cannot be used. It names the cure.
-pub type Trouble = String;
+pub type HostError = String;
 
 const CURE: &str = "or set windwalker_pool.host_dir to a private folder";
 const EXTENSION: &str = "pool";
@@ -18,7 +18,7 @@ pub const DEFAULT_PARENT: &str = "/dev/shm";
 const DEFAULT_PREFIX: &str = "windwalker_pool-";
 
 /// The default is in memory, and not under /tmp, of which systemd gives PHP-FPM a private one.
-pub fn locate(configured: &[u8]) -> Result<PathBuf, Trouble> {
+pub fn locate(configured: &[u8]) -> Result<PathBuf, HostError> {
     let folder = match configured.trim_ascii() {
         [] => PathBuf::from(format!("{DEFAULT_PARENT}/{DEFAULT_PREFIX}{}", geteuid())),
         // Without a final slash, which would follow a link.
@@ -46,14 +46,14 @@ pub fn is_pool_file(path: &Path) -> bool {
 }
 
 /// False if it does not exist.
-pub fn check(folder: &Path) -> Result<bool, Trouble> {
+pub fn check(folder: &Path) -> Result<bool, HostError> {
     match folder.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         found => check_private(folder, &found.map_err(|error| failed(folder, &error))?, true).map(|()| true),
     }
 }
 
-pub fn create(folder: &Path) -> Result<(), Trouble> {
+pub fn create(folder: &Path) -> Result<(), HostError> {
     if !check(folder)? {
         DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| failed(folder, &error))?;
         check(folder)?;
@@ -61,7 +61,7 @@ pub fn create(folder: &Path) -> Result<(), Trouble> {
     Ok(())
 }
 
-pub fn files(folder: &Path) -> Result<Vec<PathBuf>, Trouble> {
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>, HostError> {
     if !check(folder)? {
         return Ok(Vec::new());
     }
@@ -73,7 +73,7 @@ pub fn files(folder: &Path) -> Result<Vec<PathBuf>, Trouble> {
         .collect())
 }
 
-pub fn check_private(path: &Path, found: &Metadata, is_folder: bool) -> Result<(), Trouble> {
+pub fn check_private(path: &Path, found: &Metadata, is_folder: bool) -> Result<(), HostError> {
     let (fault, cure) = if found.is_symlink() || (found.is_file() && found.nlink() > 1) {
         ("is a link", "Remove it")
     } else if is_folder && !found.is_dir() {
@@ -90,6 +90,6 @@ pub fn check_private(path: &Path, found: &Metadata, is_folder: bool) -> Result<(
     Err(format!("The host's shared state at {} {fault}. {cure}, {CURE}.", path.display()))
 }
 
-pub fn failed(path: &Path, error: &io::Error) -> Trouble {
+pub fn failed(path: &Path, error: &io::Error) -> HostError {
     format!("The host's shared state at {} cannot be used: {error}. Mend that, {CURE}.", path.display())
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
-use super::folder::Trouble;
+use super::folder::HostError;
 use super::member::Member;
 use super::registry::{HostSeat, Stay};
 use super::spares::{Ending, Spares};
@@ -83,7 +83,7 @@ pub struct Gatekeeper {
 }
 
 impl Gatekeeper {
-    pub fn join(&self, name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<(), Trouble> {
+    pub fn join(&self, name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<(), HostError> {
         self.member.replace(Some(Box::new(Member::join(name, configured_folder, stay)?)));
         self.is_host_wide.set(true);
         Ok(())
@@ -123,8 +123,8 @@ impl Gatekeeper {
     }
 
     /// Why it could not join again.
-    pub fn trouble(&self) -> Option<Trouble> {
-        self.member.borrow().as_ref()?.trouble.clone()
+    pub fn host_error(&self) -> Option<HostError> {
+        self.member.borrow().as_ref()?.error.clone()
     }
 
     /// `arrival` is when the caller began to wait.
@@ -161,7 +161,7 @@ impl Gatekeeper {
     pub fn may_keep(&self, never_yields: bool) -> bool {
         !self.is_host_wide()
             || matches!(self.member.try_borrow_mut().as_deref(), Ok(Some(member))
-                if member.trouble.is_none() && (never_yields || !member.seat.may_anybody_wait()))
+                if member.error.is_none() && (never_yields || !member.seat.may_anybody_wait()))
     }
 
     /// Makes a change to the ledger and tells the host. The background thread stands still meanwhile.

@@ -2,7 +2,7 @@
 
 use nix::unistd::{Uid, geteuid};
 
-use super::folder::{self, Trouble};
+use super::folder::{self, HostError};
 use super::registry::{self, CHECK_EVERY, HostSeat, Stay};
 use crate::engine::host::Holdings;
 use crate::engine::{Counters, Nanos};
@@ -11,7 +11,7 @@ use crate::os::{clock, fork};
 pub struct Member {
     pub seat: HostSeat,
     /// Why it could not join again. It then builds nothing.
-    pub trouble: Option<Trouble>,
+    pub error: Option<HostError>,
     next_check: Nanos,
     /// False once the seat has been given up, and for a seat that is a parent's.
     is_seated: fork::Flag,
@@ -23,11 +23,11 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn join(name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<Self, Trouble> {
+    pub fn join(name: &[u8], configured_folder: Vec<u8>, stay: Stay) -> Result<Self, HostError> {
         clock::follow_time_namespace();
         let seat = registry::join(&folder::locate(&configured_folder)?, name, &Counters::default(), stay, false)?;
         let (next_check, is_seated, user) = (clock::monotonic() + CHECK_EVERY, fork::Flag::raised(), geteuid());
-        Ok(Self { seat, trouble: None, next_check, is_seated, configured_folder, user, name: name.into(), stay })
+        Ok(Self { seat, error: None, next_check, is_seated, configured_folder, user, name: name.into(), stay })
     }
 
     /// Has the next [`Self::rejoin_if_need_be`] move to the new user's host. This makes a system call.
@@ -64,9 +64,9 @@ impl Member {
                 .zip(self.own_seat())
                 .for_each(|(new, old)| new.publish_holdings(Holdings { slots: old.held(), ..Holdings::default() }));
             self.leave();
-            self.trouble = joined.map(|seat| (self.seat, self.is_seated) = (seat, fork::Flag::raised())).err();
+            self.error = joined.map(|seat| (self.seat, self.is_seated) = (seat, fork::Flag::raised())).err();
         }
-        if self.trouble.is_none() { self.next_check } else { 0 }
+        if self.error.is_none() { self.next_check } else { 0 }
     }
 
     fn leave(&mut self) {

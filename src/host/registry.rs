@@ -11,7 +11,7 @@ use std::thread::{self, ThreadId};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::file::{self, MAX_NAME_BYTES, SharedFile};
-use super::folder::{self, Trouble};
+use super::folder::{self, HostError};
 use crate::engine::host::{self, MAX_RECORDS, NoRecord, Seat, has_format};
 use crate::engine::{Counters, Nanos, Reading, SECOND};
 use crate::os::{clock, fork};
@@ -70,7 +70,7 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 impl Registry {
     /// The entry for whatever file the path leads to now, which may be open under another path.
-    fn open(&mut self, path: &Path, may_create: bool) -> Result<Option<&mut Entry>, Trouble> {
+    fn open(&mut self, path: &Path, may_create: bool) -> Result<Option<&mut Entry>, HostError> {
         let found = path.symlink_metadata().ok();
         found.iter().try_for_each(|found| folder::check_private(path, found, false))?;
         let identity = found.as_ref().map(file::identity);
@@ -103,7 +103,7 @@ impl Registry {
         }
     }
 
-    fn ready(&mut self, folder: &Path, name: &[u8], now: Nanos, must_check: bool) -> Result<&mut Entry, Trouble> {
+    fn ready(&mut self, folder: &Path, name: &[u8], now: Nanos, must_check: bool) -> Result<&mut Entry, HostError> {
         let path = folder::file_for(folder, name);
         let is_fresh =
             |entry: &Entry| entry.checked_at.is_some_and(|time| now - time < CHECK_EVERY) && has_format(&entry.file);
@@ -157,7 +157,7 @@ pub fn join(
     counters: &Counters,
     stay: Stay,
     must_check: bool,
-) -> Result<HostSeat, Trouble> {
+) -> Result<HostSeat, HostError> {
     if name.len() > MAX_NAME_BYTES {
         return Err(format!("The name of a host-wide pool can have at most {MAX_NAME_BYTES} bytes."));
     }
@@ -246,7 +246,7 @@ pub fn end_process() {
 }
 
 /// In order of name.
-pub fn read_all(configured: &[u8]) -> Result<Vec<(Vec<u8>, Reading)>, Trouble> {
+pub fn read_all(configured: &[u8]) -> Result<Vec<(Vec<u8>, Reading)>, HostError> {
     let mut readings = Vec::new();
     for path in folder::files(&folder::locate(configured)?)? {
         let Some(file) = registry().open(&path, false)?.map(|entry| Arc::clone(&entry.file)) else { continue };

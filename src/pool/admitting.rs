@@ -25,8 +25,8 @@ pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<
         }
         Step::Wait(obstacle) => {
             borrower.obstacle = obstacle;
-            if let Some(trouble) = pool.gates().trouble().filter(|_| obstacle == Obstacle::NoPlace) {
-                return Err(POOL_EXCEPTION.throw(trouble));
+            if let Some(error) = pool.gates().host_error().filter(|_| obstacle == Obstacle::NoPlace) {
+                return Err(POOL_EXCEPTION.throw(error));
             }
         }
         Step::Refuse(refusal) => return Err(settling::refuse_borrower(pool, borrower, refusal)),

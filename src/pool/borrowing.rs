@@ -5,7 +5,7 @@ use super::holding::LONGEST_HOLD;
 use super::holds::Hold;
 use super::hooks::steps;
 use super::object::Pool;
-use super::parked::Reentry;
+use super::paused::Reentry;
 use super::waiting::Waited;
 use super::{admitting, holding, housekeeping, lending, report, settling, waiting, waking, warm};
 use crate::connection::Connection;
@@ -40,9 +40,9 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
         |borrower: &Borrower| borrower.lent.as_ref().is_some_and(|(_, loan)| pool.books().is_current(*loan));
     let take_steps = |borrower: &mut Borrower| get_connection_as(pool, borrower);
     let is_own =
-        |parked: &Borrower, reentry| borrower.wait.is_none() && reentry == Reentry::Borrow && !is_served(parked);
-    match pool.parked().unpark(is_own) {
-        Some(parked) => pool.parked().resume(parked, take_steps),
+        |paused: &Borrower, reentry| borrower.wait.is_none() && reentry == Reentry::Borrow && !is_served(paused);
+    match pool.paused().unpause(is_own) {
+        Some(paused) => pool.paused().resume(paused, take_steps),
         None => settling::serve_borrower(pool, borrower, take_steps),
     }
 }
@@ -65,12 +65,12 @@ pub fn get_connection_as(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connec
 /// A borrow from inside another would queue behind itself, so it gets the outer one's permit. The outer one keeps
 /// a permit for which a slot is reserved, because it is about to build there.
 pub fn inherit(pool: &Pool, borrower: &mut Borrower) {
-    if let Some(mut outer) = pool.parked().unpark(|_, _| borrower.permit.is_empty()) {
+    if let Some(mut outer) = pool.paused().unpause(|_, _| borrower.permit.is_empty()) {
         if pool.ledger(|ledger| ledger.reservation(&outer.0.permit)).is_none() {
             std::mem::swap(&mut borrower.permit, &mut outer.0.permit);
             std::mem::swap(&mut borrower.built, &mut outer.0.built);
         }
-        let _none = pool.parked().park(outer);
+        let _none = pool.paused().pause(outer);
     }
 }
 
@@ -164,7 +164,7 @@ fn borrow_held(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connectio
             lent => return Ok(lent),
         },
         None => {
-            pool.with_parked(borrower, || holding::end_longest_hold(pool, if can_wait { LONGEST_HOLD } else { 0 }))?
+            pool.with_paused(borrower, || holding::end_longest_hold(pool, if can_wait { LONGEST_HOLD } else { 0 }))?
         }
     };
     if has_changed {

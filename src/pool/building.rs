@@ -1,8 +1,8 @@
 //! Building one connection, and connecting it.
 
+use super::any_pool::call_set_pool;
 use super::borrower::{Borrower, Built};
-use super::driver_call::Ending;
-use super::handle::call_set_pool;
+use super::driver_call::CallEnd;
 use super::hooks::{steps, store};
 use super::members::CONNECTION_POOL_BY_NAME;
 use super::object::{BUILDER, Pool};
@@ -34,11 +34,11 @@ pub fn create_connection(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connec
             finish_build(pool, nobody, key, opened, outcome).map(drop)
         })
     };
-    let ending = driver_call::run(pool, &opened, limit, move |pool, opened| open(pool, key, connects, opened), late);
+    let end = driver_call::run(pool, &opened, limit, move |pool, opened| open(pool, key, connects, opened), late);
     began.into_iter().for_each(|began| pool.gates().begin_turn(began));
-    match ending {
-        Ending::InTime(outcome) => finish_build(pool, borrower, key, &opened, outcome),
-        Ending::Left { waited, due } => Err(give_up_on_build(pool, borrower, key, waited, due)),
+    match end {
+        CallEnd::InTime(outcome) => finish_build(pool, borrower, key, &opened, outcome),
+        CallEnd::Left { waited, due } => Err(give_up_on_build(pool, borrower, key, waited, due)),
     }
 }
 
@@ -144,7 +144,7 @@ fn finish_build(
         finally(introduced, || if is_for_caller { keep_for(pool, borrower, connection, key) } else { Ok(()) })?;
     judge_build(pool, borrower, is_for_caller)?;
     if let Some(logger) = pool.logger()?.filter(|_| !is_for_caller || borrower.builds <= BUILDS_LOGGED_PER_BORROW) {
-        pool.with_parked(borrower, || logger.info(format!("Connection created: {serial}")))?;
+        pool.with_paused(borrower, || logger.info(format!("Connection created: {serial}")))?;
     }
     if is_stillborn && connection.membership() != Membership::Disowned {
         settling::refuse_if_shut_down(pool, borrower)?;
@@ -202,9 +202,9 @@ pub fn connect_in_hand(pool: &Pool, borrower: &mut Borrower, connection: &Connec
     }
     let late = move |pool: &Pool, left: &Connection, outcome, _| end_left_connect(pool, left, key, outcome);
     match driver_call::run(pool, connection, limit, move |pool, it| connect(pool, it, key), late) {
-        Ending::InTime(Ok(())) => outage::prove_build(pool, borrower).map_err(evict).map(|()| true),
-        Ending::InTime(Err(thrown)) => Err(fail_connect(pool, borrower, thrown, connection, key)),
-        Ending::Left { waited, due } => {
+        CallEnd::InTime(Ok(())) => outage::prove_build(pool, borrower).map_err(evict).map(|()| true),
+        CallEnd::InTime(Err(thrown)) => Err(fail_connect(pool, borrower, thrown, connection, key)),
+        CallEnd::Left { waited, due } => {
             pool.change(|ledger| ledger.at(key).leave_overdue(Some(Reason::ConnectFailed)));
             Err(give_up_on_build(pool, borrower, key, waited, due))
         }
@@ -213,7 +213,7 @@ pub fn connect_in_hand(pool: &Pool, borrower: &mut Borrower, connection: &Connec
 
 fn fail_connect(pool: &Pool, borrower: &mut Borrower, thrown: Thrown, connection: &Connection, key: Key) -> Thrown {
     outage::fail_build(pool, borrower, thrown, true, |borrower| {
-        pool.with_parked(borrower, || closing::evict(pool, connection, key, Reason::ConnectFailed))
+        pool.with_paused(borrower, || closing::evict(pool, connection, key, Reason::ConnectFailed))
     })
 }
 

@@ -1,8 +1,8 @@
 //! Dropping one connection. When the pool itself decides to, that is an eviction.
 
+use super::any_pool::call_set_pool;
 use super::details::Doubt;
-use super::driver_call::Ending;
-use super::handle::call_set_pool;
+use super::driver_call::CallEnd;
 use super::hooks::{steps, store};
 use super::object::Pool;
 use super::{driver_call, waking};
@@ -28,9 +28,9 @@ pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     }
     let late = move |pool: &Pool, left: &Connection, outcome, _| finish_close(pool, left, key, outcome);
     finally(unstacked, || {
-        match driver_call::run(pool, connection, pool.parked().deadline_of_task(), |_, it| it.disconnect(), late) {
-            Ending::InTime(outcome) => finish_close(pool, connection, key, outcome),
-            Ending::Left { waited, .. } => finally(waited, || waking::serve(pool)),
+        match driver_call::run(pool, connection, pool.paused().deadline_of_task(), |_, it| it.disconnect(), late) {
+            CallEnd::InTime(outcome) => finish_close(pool, connection, key, outcome),
+            CallEnd::Left { waited, .. } => finally(waited, || waking::serve(pool)),
         }
     })
 }

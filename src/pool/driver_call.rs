@@ -15,7 +15,7 @@ use crate::runtime::coroutine::was_cancelled;
 use crate::stack::{self, NativeStack};
 use crate::zend::{Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
 
-pub enum Ending<T> {
+pub enum CallEnd<T> {
     InTime(Outcome<T>),
     /// The call goes on without its caller, who may have been cancelled. It is overdue from `due` on.
     Left {
@@ -44,11 +44,11 @@ pub fn run<S: Clone + 'static, T: 'static>(
     limit: Nanos,
     work: impl Fn(&Pool, &S) -> Outcome<T> + 'static,
     late: impl Fn(&Pool, &S, Outcome<T>, bool) -> Outcome + 'static,
-) -> Ending<T> {
+) -> CallEnd<T> {
     let (queue, task, due) = match background(pool, limit) {
         Ok(Some(found)) => found,
-        Ok(None) => return Ending::InTime(work(pool, subject)),
-        Err(thrown) => return Ending::InTime(Err(thrown.after(|| work(pool, subject).map(drop)))),
+        Ok(None) => return CallEnd::InTime(work(pool, subject)),
+        Err(thrown) => return CallEnd::InTime(Err(thrown.after(|| work(pool, subject).map(drop)))),
     };
     let call =
         Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
@@ -69,7 +69,7 @@ pub fn run<S: Clone + 'static, T: 'static>(
     let waited = match own_task.and_then(|own_task| stack::spawn(&queue, own_task.not_in_child())) {
         Ok(false) => {
             let done = job.take().map(|(subject, work)| work(pool, &subject));
-            return Ending::InTime(done.unwrap_or_else(|| Err(refuse(Refusal::Cancelled))));
+            return CallEnd::InTime(done.unwrap_or_else(|| Err(refuse(Refusal::Cancelled))));
         }
         Ok(true) if call.has_ended.get() => Ok(Verdict::Granted),
         Ok(true) => stack::wait(&queue, &task, Want::Signal, due.min(limit), |waiter| {
@@ -82,7 +82,7 @@ pub fn run<S: Clone + 'static, T: 'static>(
         waited.and_then(|verdict| if verdict == Verdict::Cancelled { Err(refuse(Refusal::Cancelled)) } else { Ok(()) });
     if !call.has_ended.get() {
         call.is_left.set(true);
-        return Ending::Left { waited, due };
+        return CallEnd::Left { waited, due };
     }
     call.hand_over(waited)
 }
@@ -123,8 +123,8 @@ impl<T> Call<T> {
         Ok(())
     }
 
-    fn hand_over(&self, waited: Outcome) -> Ending<T> {
-        Ending::InTime(waited.and_then(|()| match self.result.take() {
+    fn hand_over(&self, waited: Outcome) -> CallEnd<T> {
+        CallEnd::InTime(waited.and_then(|()| match self.result.take() {
             Some(result) => result.map_err(rethrow),
             None => Err(refuse(Refusal::Cancelled)),
         }))

@@ -27,9 +27,7 @@ pub fn join_host(pool: &Pool, folder_setting: impl FnOnce() -> Vec<u8>) -> Outco
         return Err(VALUE_ERROR
             .throw("Pool option name must not be empty with hostWide or hostMaxSize: pools of one name act as one"));
     }
-    pool.gates()
-        .join(name.as_bytes(), folder_setting(), Stay::Request)
-        .map_err(|trouble| POOL_EXCEPTION.throw(trouble))?;
+    pool.gates().join(name.as_bytes(), folder_setting(), Stay::Request).map_err(|error| POOL_EXCEPTION.throw(error))?;
     request::local::<HostWidePools>().0.borrow_mut().insert(pool.id());
     refresh(pool)
 }

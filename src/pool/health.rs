@@ -2,7 +2,7 @@
 
 use super::borrower::Borrower;
 use super::details::Doubt;
-use super::driver_call::Ending;
+use super::driver_call::CallEnd;
 use super::object::Pool;
 use super::{closing, driver_call, settling, storing, waking};
 use crate::connection::Connection;
@@ -31,7 +31,7 @@ pub fn find_fault(pool: &Pool, borrower: &mut Borrower, connection: &Connection,
             match settling::limit_of(pool, borrower).and_then(|limit| check(pool, connection, key, limit, wants_ping)) {
                 Ok(is_alive) => Ok((is_alive == Some(false)).then_some(Reason::PingFailed)),
                 Err(thrown) => Err(pool
-                    .with_parked(borrower, || closing::evict_after(pool, thrown, connection, key, Reason::PingFailed))),
+                    .with_paused(borrower, || closing::evict_after(pool, thrown, connection, key, Reason::PingFailed))),
             }
         }
         (expiry, _) => Ok(expiry),
@@ -120,8 +120,8 @@ pub fn examine(
         }
     };
     match driver_call::run(pool, connection, limit, move |_, it| test(it), late) {
-        Ending::InTime(is_alive) => is_alive.map(Some),
-        Ending::Left { waited, due } => {
+        CallEnd::InTime(is_alive) => is_alive.map(Some),
+        CallEnd::Left { waited, due } => {
             let reason = (waited.is_ok() && due <= limit).then_some(Reason::PingFailed);
             pool.change(|ledger| ledger.at(key).leave_overdue(reason));
             waited.map(|()| None)

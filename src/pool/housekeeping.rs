@@ -109,7 +109,7 @@ pub fn do_chores(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     let checks_expiry = chores.begin_expiry_check(Moment::now().monotonic);
     settling::limit_of_borrow(pool, borrower)?;
     chores.finish();
-    let done = pool.with_parked(borrower, || {
+    let done = pool.with_paused(borrower, || {
         take_back_unreported(pool)?;
         if checks_expiry { hooks::in_one_batch(pool, || close_expired_surplus(pool)) } else { Ok(()) }
     });

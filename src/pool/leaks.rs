@@ -90,7 +90,7 @@ pub fn reclaim_leaked(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
     let leaked = pool.change(Ledger::reclaim_leaked);
     let unreported = leaked.iter().filter(|details| details.is_from_scratch && !request::is_tearing_down());
     let report = || for_all(unreported, |details| report_freed(pool, details.serial, &details.site));
-    finally(waking::slot_freed(pool), || pool.with_parked(borrower, report)).map(|()| true)
+    finally(waking::slot_freed(pool), || pool.with_paused(borrower, report)).map(|()| true)
 }
 
 /// A connection written from scratch has no destructor of ours to report it.

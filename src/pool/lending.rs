@@ -122,7 +122,7 @@ pub fn fall_back(pool: &Pool, borrower: &mut Borrower, thrown: Thrown) -> Outcom
         return Err(rethrow(error));
     }
     borrower.obstacle = Obstacle::Outage;
-    pool.with_parked(borrower, || building::log_failed_build(pool, &error)).map(|()| lent)
+    pool.with_paused(borrower, || building::log_failed_build(pool, &error)).map(|()| lent)
 }
 
 /// The server may only be full. The breaker then spaces out the caller's further attempts.

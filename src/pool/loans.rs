@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
+use super::any_pool::AnyPool;
 use super::borrower::{Borrower, Patience};
 use super::details::LoanEnd;
-use super::handle::AnyPool;
 use super::hooks::steps;
 use super::members::{ABSTRACT_POOL_BY_NAME, DROP_CONNECTION, GET_CONNECTION};
 use super::object::Pool;

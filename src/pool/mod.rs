@@ -5,6 +5,7 @@
 #![deny(unsafe_code)]
 
 pub mod admitting;
+pub mod any_pool;
 pub mod books;
 pub mod borrower;
 pub mod borrowing;
@@ -17,7 +18,6 @@ mod failures;
 mod filling;
 pub mod forks;
 pub mod gating;
-pub mod handle;
 pub mod health;
 pub mod holding;
 mod holds;
@@ -32,7 +32,7 @@ pub mod object;
 pub mod orphans;
 pub mod outage;
 pub mod ownership;
-pub mod parked;
+pub mod paused;
 pub mod releasing;
 pub mod report;
 pub mod resetting;

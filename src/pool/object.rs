@@ -10,7 +10,7 @@ use super::details::Details;
 use super::failures::Failures;
 use super::holds::Holds;
 use super::members::A_LOGGER;
-use super::parked::{Parked, Reentry};
+use super::paused::{Paused, Reentry};
 use super::waiters::Waiters;
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Ledger, NEVER, Slots};
@@ -44,7 +44,7 @@ pub struct PoolData {
     holds: Holds,
     failures: Failures,
     chores: Chores,
-    parked: Parked,
+    paused: Paused,
     /// State that `compat` owns. It is untyped, because this folder does not know that one.
     notes: OnceCell<Box<dyn Any>>,
     /// False in a forked child until `books()` has reset them.
@@ -126,8 +126,8 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub fn parked(&self) -> &Parked {
-        &self.data().parked
+    pub fn paused(&self) -> &Paused {
+        &self.data().paused
     }
 
     pub fn notes(&self) -> &OnceCell<Box<dyn Any>> {
@@ -135,8 +135,8 @@ impl Pool {
     }
 
     /// Runs userland code that is no step of the borrow, but may borrow too.
-    pub fn with_parked<T>(&self, borrower: &mut Borrower, call: impl FnOnce() -> T) -> T {
-        self.parked().during(borrower, Reentry::Unrelated, call)
+    pub fn with_paused<T>(&self, borrower: &mut Borrower, call: impl FnOnce() -> T) -> T {
+        self.paused().during(borrower, Reentry::Unrelated, call)
     }
 
     /// What a child inherited is the parent's to use and to close.

@@ -30,7 +30,7 @@ pub fn fail_build(
         _ => Ok(false),
     };
     let thrown = error.map_or_else(|thrown| thrown, rethrow).after(|| free_slot(borrower));
-    let logged = || if has_opened? { pool.with_parked(borrower, || log_opening(pool)) } else { Ok(()) };
+    let logged = || if has_opened? { pool.with_paused(borrower, || log_opening(pool)) } else { Ok(()) };
     // The task may have been cancelled meanwhile, and then that is the exception under way.
     let under_way = catch(thrown.after(logged));
     borrower.has_failed_build = is_failure && under_way.as_ref().is_ok_and(|error| !error.wraps_end_of_task());
@@ -78,7 +78,7 @@ pub fn prove_build(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     let max_size = pool.options()?.int(&MAX_SIZE)?;
     let is_full = pool.gates().is_host_wide() || pool.ledger(|ledger| ledger.occupied() >= max_size);
     let has_last_slot = borrower.will_connect && is_full;
-    pool.with_parked(borrower, || close_breaker(pool, has_last_slot))
+    pool.with_paused(borrower, || close_breaker(pool, has_last_slot))
 }
 
 /// After a build that worked, or `retireAll()`. A logger that borrows would wait for a caller that

@@ -1,7 +1,7 @@
 //! Whose a connection is, when one is handed to the pool or comes out of its stack.
 
+use super::any_pool::call_set_pool;
 use super::closing;
-use super::handle::call_set_pool;
 use super::hooks::steps;
 use super::object::Pool;
 use crate::connection::{Connection, Membership, RESETTABLE_INTERFACE};

@@ -1,6 +1,6 @@
 //! `release()`: a connection comes back, to be stored or evicted.
 
-use super::handle::AnyPool;
+use super::any_pool::AnyPool;
 use super::hooks::{steps, store};
 use super::members::RELEASE;
 use super::object::Pool;
@@ -32,18 +32,18 @@ pub fn release_connection(connection: &NativeConnection, force: impl FnOnce() ->
 }
 
 #[inline(never)]
-fn release_to_own_pool(stock: &NativeConnection, force: bool) -> Outcome {
-    let Some(pool) = stock.referent(&POOL)? else {
-        return match stock.data().membership.get() {
+fn release_to_own_pool(native: &NativeConnection, force: bool) -> Outcome {
+    let Some(pool) = native.referent(&POOL)? else {
+        return match native.data().membership.get() {
             Membership::Dropped | Membership::Disowned => Ok(()),
             _ => Err(refuse(Refusal::NoPool)),
         };
     };
     let is_due = force
-        || stock.is_case(&STATE, State::Active)?
-        || (stock.is_case(&STATE, State::Abandoned)? && Pool::lender_of(stock).is_some());
+        || native.is_case(&STATE, State::Active)?
+        || (native.is_case(&STATE, State::Abandoned)? && Pool::lender_of(native).is_some());
     match pool.filter(|_| is_due) {
-        Some(pool) => release_to(AnyPool::of(&pool), Connection::of(stock), Wake::Later),
+        Some(pool) => release_to(AnyPool::of(&pool), Connection::of(native), Wake::Later),
         None => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 //! Cleaning a connection that a borrower has returned.
 
 use super::details::{Doubt, LoanEnd};
-use super::driver_call::Ending;
+use super::driver_call::CallEnd;
 use super::object::Pool;
 use super::{closing, driver_call, health};
 use crate::connection::{Connection, PING};
@@ -68,12 +68,12 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         finally(outcome.map(drop), || closing::evict(pool, left, key, Reason::ResetFailed))
     };
     let report = match driver_call::run(pool, connection, NEVER, work, late) {
-        Ending::InTime(Ok(_)) if connection.is_in(State::Abandoned)? => return Ok(Some(Reason::Abandoned)),
-        Ending::InTime(Ok(report)) => report,
-        Ending::InTime(Err(thrown)) => {
+        CallEnd::InTime(Ok(_)) if connection.is_in(State::Abandoned)? => return Ok(Some(Reason::Abandoned)),
+        CallEnd::InTime(Ok(report)) => report,
+        CallEnd::InTime(Err(thrown)) => {
             return blame(thrown, Reason::ResetFailed, "Error while resetting connection");
         }
-        Ending::Left { waited, .. } => {
+        CallEnd::Left { waited, .. } => {
             pool.change(|ledger| ledger.at(key).leave_overdue(Some(Reason::ResetFailed)));
             return waited.map(|()| Some(Reason::ResetFailed));
         }

@@ -3,7 +3,7 @@
 use super::borrower::{Borrower, Built, Patience};
 use super::hooks::store;
 use super::object::Pool;
-use super::parked::Reentry;
+use super::paused::Reentry;
 use super::{closing, driver_call, gating, report, storing, waking};
 use crate::connection::Connection;
 use crate::engine::{Key, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
@@ -31,8 +31,8 @@ pub fn serve_borrower<T>(
 /// Runs a step that userland called. If that was an override on its way to `parent::`, this is the
 /// borrower that went in there. Otherwise it is a new one, which ends here.
 pub fn as_step<T>(pool: &Pool, step: impl FnOnce(&mut Borrower) -> Outcome<T>) -> Outcome<T> {
-    match pool.parked().unpark(|_, reentry| reentry != Reentry::Unrelated) {
-        Some(parked) => pool.parked().resume(parked, step),
+    match pool.paused().unpause(|_, reentry| reentry != Reentry::Unrelated) {
+        Some(paused) => pool.paused().resume(paused, step),
         None => serve_borrower(pool, Borrower::default(), step),
     }
 }
@@ -139,7 +139,7 @@ pub fn time_out_if_due(pool: &Pool, borrower: &mut Borrower, patience: Patience)
 /// Evicts a connection that the borrower had claimed. The borrower keeps its permit.
 pub fn pass_over(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key, reason: Reason) -> Outcome {
     let limited = limit_of(pool, borrower).map(drop);
-    finally(limited, || pool.with_parked(borrower, || closing::evict_and_log(pool, connection, key, reason)))?;
+    finally(limited, || pool.with_paused(borrower, || closing::evict_and_log(pool, connection, key, reason)))?;
     move_on(pool, borrower)
 }
 

@@ -69,7 +69,7 @@ pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {
         finally(stopped, || {
             let is_bounded = driver_call::has_timeout(pool)?;
             let mut closer = Borrower { patience: is_bounded.then_some(patience), ..Borrower::default() };
-            pool.with_parked(&mut closer, || {
+            pool.with_paused(&mut closer, || {
                 finally(evict_idle(pool, Reason::Shutdown), || holding::evict_held(pool, Reason::Shutdown))
             })
         })?;

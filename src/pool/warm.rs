@@ -34,7 +34,7 @@ fn if_free_to_take<R>(
     mut take: impl FnMut(IdleList, &mut Ledger<Details>, &Plain<OptionsData>, Moment) -> Option<R>,
 ) -> Option<R> {
     let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
-    need!(IS_ON, pool.is_in_own_fork(), pool.parked().is_empty());
+    need!(IS_ON, pool.is_in_own_fork(), pool.paused().is_empty());
     let now = Moment::now();
     need!(now.monotonic < pool.chores().due(), pool.gates().is_trusted(now.monotonic));
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
@@ -178,12 +178,12 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
 #[inline(always)]
 fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
     let plain = pool.plain::<PoolData, 1>([&POP])?;
-    need!(IS_ON, pool.is_in_own_fork(), pool.parked().is_empty(), pool.holds().is_empty());
+    need!(IS_ON, pool.is_in_own_fork(), pool.paused().is_empty(), pool.holds().is_empty());
     need!(pool.gates().is_calm(), !pool.failures().has_left_builds(), pool.waiters().sleepers() == 0);
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
     let queue = stack.as_native().filter(|queue: &&NativeStack| queue.is_stock_queue())?;
     let max_size = options.plain::<OptionsData, 0>([])?.int(&o::MAX_SIZE)?;
-    let demand = Demand { max_size, supply: queue.line_len(), ahead: queue.granted(), ..Demand::default() };
+    let demand = Demand { max_size, supply: queue.list_len(), ahead: queue.granted(), ..Demand::default() };
     need!(!pool.books_as_they_are().is_shut_down());
     Some((queue.clone(), demand, options))
 }

@@ -52,8 +52,8 @@ pub fn limits_for(driver: Driver) -> Option<Limits> {
 /// Without a `login`, the session counts towards the limit and is never parked.
 pub fn connect(name: &str, login: Option<Login>, limits: Limits, driver: &mut impl Connect) -> Connected {
     worker::free_dropped_streams();
-    if let Err(trouble) = enter(name, limits) {
-        error_log::write(&format!("Sessions are not reused. {trouble}"));
+    if let Err(error) = enter(name, limits) {
+        error_log::write(&format!("Sessions are not reused. {error}"));
         return Connected::LeftAlone;
     }
     let mut call = Call { name, login, limits, arrival: clock::monotonic(), waited: None };
@@ -78,7 +78,7 @@ fn enter(name: &str, limits: Limits) -> Result<(), String> {
         let server = worker::own(servers).find(|server| server.name == name).expect("it has been added");
         server.limits = limits;
         server.refresh();
-        server.gates.trouble().map_or(Ok(()), Err).inspect(|()| server.callers += 1)
+        server.gates.host_error().map_or(Ok(()), Err).inspect(|()| server.callers += 1)
     })
 }
 
@@ -232,7 +232,7 @@ fn look_for_place(
     server.finish_closing(&mut round);
     if let Some(key) = server.begin_opening(Some(arrival)) {
         return Break(Ok(key));
-    } else if server.gates.trouble().is_some() {
+    } else if server.gates.host_error().is_some() {
         return Break(Err(NoPlace::HostLost));
     } else if round.now >= deadline {
         return Break(Err(NoPlace::TimedOut));

@@ -10,7 +10,7 @@ mod login;
 #[cfg(all(pdo, mysqlnd))]
 mod mysql;
 #[cfg(all(pdo, mysqlnd))]
-mod mysql_line;
+mod mysql_pipeline;
 mod parking;
 #[cfg(pdo)]
 mod postgres;

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use super::connecting::{self, Connect, Connected};
 use super::login::{Login, server_name};
-use super::mysql_line::Line;
+use super::mysql_pipeline::Pipeline;
 use super::parking;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Driver;
 use crate::drivers::mysql::seen::{is_safe_to_reset, may_prepare_xa, outlasts_reset, says_read_only};
-use crate::drivers::mysql::setup::{Setup, Verdict};
+use crate::drivers::mysql::setup::{ResetResult, Setup};
 use crate::drivers::mysql::sql;
 use crate::drivers::mysql::wire::{self, Reply};
 use crate::engine::{MILLISECOND, Nanos, SECOND};
@@ -53,7 +53,7 @@ pub fn install() -> Result<(), String> {
 
 struct Mysql {
     /// `None` while a handle has it.
-    line: Option<Line>,
+    pipeline: Option<Pipeline>,
     greeting: Greeting,
     setup: Setup,
     allows_several_statements: bool,
@@ -76,14 +76,14 @@ fn says_it_is_read_only(replies: &[Reply]) -> Option<bool> {
 }
 
 /// The response waits for this, so a server that is slow to answer loses the session.
-fn is_outside_prepared_xa(line: &mut Line) -> bool {
-    let replies = line.exchange(&[wire::query(sql::ROLL_BACK)], clock::monotonic() + 100 * MILLISECOND);
+fn is_outside_prepared_xa(pipeline: &mut Pipeline) -> bool {
+    let replies = pipeline.exchange(&[wire::query(sql::ROLL_BACK)], clock::monotonic() + 100 * MILLISECOND);
     replies.is_ok_and(|replies| is_safe_to_reset(&replies[0]))
 }
 
 impl Hooks for Mysql {
     fn forget(client: ClientId) {
-        parking::take_back(client).into_iter().for_each(|returned| returned.note_closed(None));
+        parking::take_back(client).into_iter().for_each(|released| released.note_closed(None));
     }
 
     fn connect(handshake: &mut Handshake) -> bool {
@@ -102,21 +102,21 @@ impl Hooks for Mysql {
     }
 
     fn close(mut closing: Closing) {
-        let Some(mut returned) = parking::take_back(closing.id()) else { return };
-        if let Some(session) = returned.session::<Self>()
+        let Some(mut released) = parking::take_back(closing.id()) else { return };
+        if let Some(session) = released.session::<Self>()
             && session.greeting.thread_id == closing.thread_id()
             && let Some(stream) = closing.take_stream()
         {
-            let line = session.line.insert(Line::new(stream));
+            let pipeline = session.pipeline.insert(Pipeline::new(stream));
             let is_in_transaction = closing.server_status() & wire::IN_TRANSACTION != 0;
             let must_ask = std::mem::take(&mut session.may_be_in_xa) && is_in_transaction;
-            if (!must_ask || is_outside_prepared_xa(line)) && session.ask(Question::Reset) {
-                return returned.park();
+            if (!must_ask || is_outside_prepared_xa(pipeline)) && session.ask(Question::Reset) {
+                return released.park();
             }
         }
         let socket = closing.copy_socket();
         drop(closing);
-        returned.note_closed(socket);
+        released.note_closed(socket);
     }
 
     fn note_change_of_user(client: ClientId) {
@@ -150,20 +150,20 @@ impl Call<'_> {
         let greeting = self.handshake.greeting();
         let Some(stream) = self.handshake.take_stream() else { return Ok(None) };
         stream.close_on_exec();
-        let line = RefCell::new(Line::new(stream));
+        let pipeline = RefCell::new(Pipeline::new(stream));
         let deadline = clock::monotonic() + LONGEST_SILENCE;
         let is_read_only = RefCell::new(None);
         let setup = Setup::learn(false, |commands| {
-            let mut replies = line.borrow_mut().exchange(&[commands, &[wire::query(PING)]].concat(), deadline)?;
+            let mut replies = pipeline.borrow_mut().exchange(&[commands, &[wire::query(PING)]].concat(), deadline)?;
             is_read_only.replace(says_it_is_read_only(&replies.split_off(commands.len())));
             Ok(replies)
         })?;
-        self.handshake.adopt(line.into_inner().stream, &greeting);
+        self.handshake.adopt(pipeline.into_inner().stream, &greeting);
         let (allows_several_statements, is_read_only) =
             (self.handshake.allows_several_statements(), is_read_only.take());
-        let (line, question, needs_login, may_be_in_xa) = Default::default();
+        let (pipeline, question, needs_login, may_be_in_xa) = Default::default();
         let session = |setup| Mysql {
-            line,
+            pipeline,
             greeting,
             setup,
             allows_several_statements,
@@ -198,9 +198,9 @@ impl Connect for Call<'_> {
     fn adopt(&mut self, session: &mut dyn Session) -> Option<ClientId> {
         let session: &mut Mysql = (session as &mut dyn Any).downcast_mut()?;
         if session.needs_login {
-            self.handshake.adopt(session.line.take()?.stream, &session.greeting);
+            self.handshake.adopt(session.pipeline.take()?.stream, &session.greeting);
             let is_logged_in = self.handshake.log_in_again(LONGEST_SILENCE / SECOND);
-            session.line = self.handshake.take_stream().map(Line::new);
+            session.pipeline = self.handshake.take_stream().map(Pipeline::new);
             let is_reset = is_logged_in
                 && session.ask(Question::Reset)
                 && session.answer(clock::monotonic() + LONGEST_SILENCE) == Answer::Good;
@@ -209,7 +209,7 @@ impl Connect for Call<'_> {
                 return None;
             }
         }
-        self.handshake.adopt(session.line.take()?.stream, &session.greeting);
+        self.handshake.adopt(session.pipeline.take()?.stream, &session.greeting);
         self.is_connected = true;
         Some(self.handshake.id())
     }
@@ -225,17 +225,17 @@ impl Mysql {
             }
         };
         self.question = Some(question);
-        self.line.as_mut().is_some_and(|line| line.send(&commands))
+        self.pipeline.as_mut().is_some_and(|pipeline| pipeline.send(&commands))
     }
 
     fn is_good(&mut self, question: Question, replies: &[Reply]) -> bool {
         match (question, replies) {
             (Question::Ping, _) => says_it_is_read_only(replies) == self.is_read_only,
             (Question::Reset, [reset @ .., Ok(last)]) if last.is_end_mark => {
-                let verdict = self.setup.judge(reset);
+                let result = self.setup.judge(reset);
                 self.greeting.server_status = last.status;
-                self.needs_login = matches!(verdict, Verdict::InDatabase);
-                !matches!(verdict, Verdict::Failed(_))
+                self.needs_login = matches!(result, ResetResult::InDatabase);
+                !matches!(result, ResetResult::Failed(_))
             }
             (Question::Reset, _) => false,
         }
@@ -244,7 +244,7 @@ impl Mysql {
 
 impl Session for Mysql {
     fn answer(&mut self, deadline: Nanos) -> Answer {
-        match self.line.as_mut().map_or(Err(Answer::Bad), |line| line.replies(deadline)) {
+        match self.pipeline.as_mut().map_or(Err(Answer::Bad), |pipeline| pipeline.replies(deadline)) {
             Ok(replies) if self.question.take().is_none_or(|question| self.is_good(question, &replies)) => Answer::Good,
             replies => replies.err().unwrap_or(Answer::Bad),
         }
@@ -260,8 +260,8 @@ impl Session for Mysql {
     }
 
     fn say_goodbye(self: Box<Self>) -> Option<Socket> {
-        let mut line = self.line?;
-        line.send(&[wire::quit()]);
-        line.stream.copy_socket()
+        let mut pipeline = self.pipeline?;
+        pipeline.send(&[wire::quit()]);
+        pipeline.stream.copy_socket()
     }
 }

@@ -15,7 +15,7 @@ use crate::zend::ClientId;
 const MOST_PARKED: usize = 8;
 
 /// A session whose handle has let go of it.
-pub struct Returned {
+pub struct Released {
     server: String,
     key: Key,
     /// Or else why it is not to be parked.
@@ -32,7 +32,7 @@ fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId)
 }
 
 /// `None` for a connection that was left alone.
-pub fn take_back(client: ClientId) -> Option<Returned> {
+pub fn take_back(client: ClientId) -> Option<Released> {
     let (server, key, session, is_shared) = with_servers(|servers| {
         let (server, key) = find(worker::own(servers), client)?;
         server.change(|ledger| ledger.at(key).take_back());
@@ -46,7 +46,7 @@ pub fn take_back(client: ClientId) -> Option<Returned> {
             details.session.take().filter(|_| !is_shared && !is_limited_pool_at_work()).ok_or(Reason::Requested);
         Some((server.name.clone(), key, fault.map_or(session, Err), is_shared))
     })?;
-    Some(Returned {
+    Some(Released {
         server,
         key,
         is_shared,
@@ -54,7 +54,7 @@ pub fn take_back(client: ClientId) -> Option<Returned> {
     })
 }
 
-impl Returned {
+impl Released {
     /// `None` if it is not to be parked.
     pub fn session<S: Session>(&mut self) -> Option<&mut S> {
         (&mut **self.session.as_mut().ok()? as &mut dyn Any).downcast_mut()

@@ -69,13 +69,13 @@ impl Hooks for Postgres {
     }
 
     fn finish(connection: OwnedConnection) {
-        let Some(mut returned) = parking::take_back(connection.id()) else { return };
+        let Some(mut released) = parking::take_back(connection.id()) else { return };
         let mut connection = Detached::new(connection);
-        if let Some(session) = returned.session::<Self>().filter(|_| connection.with(send_reset)) {
+        if let Some(session) = released.session::<Self>().filter(|_| connection.with(send_reset)) {
             (session.connection, session.is_asked) = (Some(connection), true);
-            return returned.park();
+            return released.park();
         }
-        returned.note_closed(close(connection));
+        released.note_closed(close(connection));
     }
 
     fn note_sql(client: ClientId, sql: &[u8]) {

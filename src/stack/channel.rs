@@ -1,7 +1,7 @@
 //! A subclass of `SwooleStack` can see `$channel`, so its idle connections are kept in a real one.
 //!
 //! Swoole's push and pop are fatal outside a coroutine, a push blocks when the channel is full, and
-//! it runs a consumer inside the call. So a connection stays in the stack's line until it can go in.
+//! it runs a consumer inside the call. So a connection stays in the stack's list until it can go in.
 //! Any call can also end in a task switch or a signal handler's exception, after it has taken effect.
 
 use super::object::{Backing, NativeStack, SWOOLE_CHANNEL};
@@ -34,17 +34,17 @@ pub fn len_with_channel(stack: &NativeStack, channel: &Object) -> Outcome<i64> {
 
 pub fn take_from_channel(stack: &NativeStack, channel: &Object) -> Outcome<Option<Connection>> {
     let can_pop = !channel.is_destructed() && coroutine::is_in_coroutine()?;
-    let (in_line, length) = steadily(stack, || Ok((unpromised(stack, channel)?, measure(stack, channel)?)))?;
-    if stack.data().is_lifo.get() && can_pop && in_line + length > 0 {
-        return take_last(stack, channel, if in_line > 0 { 0 } else { length });
+    let (in_list, length) = steadily(stack, || Ok((unpromised(stack, channel)?, measure(stack, channel)?)))?;
+    if stack.data().is_lifo.get() && can_pop && in_list + length > 0 {
+        return take_last(stack, channel, if in_list > 0 { 0 } else { length });
     }
     if length > 0 && can_pop {
         return pop_channel(stack, channel, length);
     }
-    if (length > 0 && evacuate(stack, channel, length)?) || in_line > 0 { stack.take() } else { Ok(None) }
+    if (length > 0 && evacuate(stack, channel, length)?) || in_list > 0 { stack.take() } else { Ok(None) }
 }
 
-/// A channel gives up only its oldest, so `length` connections go round by way of the line.
+/// A channel gives up only its oldest, so `length` connections go round by way of the list.
 fn take_last(stack: &NativeStack, channel: &Object, length: i64) -> Outcome<Option<Connection>> {
     for _ in 0..length {
         let left = measure(stack, channel)?;
@@ -71,7 +71,7 @@ fn pop_channel(stack: &NativeStack, channel: &Object, length: i64) -> Outcome<Op
 
 /// Asks again until no other task has moved a connection meanwhile.
 fn steadily<T>(stack: &NativeStack, ask: impl Fn() -> Outcome<T>) -> Outcome<T> {
-    let state = || (stack.data().channel.moves.get(), stack.line_len());
+    let state = || (stack.data().channel.moves.get(), stack.list_len());
     loop {
         let before = state();
         let answer = ask()?;
@@ -90,12 +90,12 @@ fn mirrored(stack: &NativeStack) -> i64 {
 }
 
 fn put_first(stack: &NativeStack, connection: Connection) {
-    stack.data().line.borrow_mut().push_front(connection);
+    stack.data().list.borrow_mut().push_front(connection);
 }
 
-/// Connections in the line, beyond those that the channel's consumers are about to get.
+/// Connections in the list, beyond those that the channel's consumers are about to get.
 fn unpromised(stack: &NativeStack, channel: &Object) -> Outcome<i64> {
-    Ok(if stack.line_len() == 0 { 0 } else { (-consumers(channel)? + stack.line_len()).max(0) })
+    Ok(if stack.list_len() == 0 { 0 } else { (-consumers(channel)? + stack.list_len()).max(0) })
 }
 
 /// The channel's length. The mirror lets go of whatever has left it.
@@ -109,14 +109,14 @@ fn measure(stack: &NativeStack, channel: &Object) -> Outcome<i64> {
     Ok(length)
 }
 
-/// Moves connections from the line into the channel while that is safe.
+/// Moves connections from the list into the channel while that is safe.
 pub fn feed(stack: &NativeStack, channel: &Object) -> Outcome {
     feed_consumers(stack, channel, false)
 }
 
 fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outcome {
     let mirror = &stack.data().channel.mirror;
-    while stack.line_len() > 0 && !channel.is_destructed() {
+    while stack.list_len() > 0 && !channel.is_destructed() {
         let (is_awaited, has_room) = steadily(stack, || {
             let has_room =
                 coroutine::is_in_coroutine()? && channel.call_named(c"isfull", &[])?.as_bool() == Some(false);
@@ -125,7 +125,7 @@ fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outc
         if is_awaited && !may_wake {
             return hand_off_later(stack);
         }
-        let Some(connection) = has_room.then(|| stack.data().line.borrow_mut().pop_front()).flatten() else {
+        let Some(connection) = has_room.then(|| stack.data().list.borrow_mut().pop_front()).flatten() else {
             break;
         };
         mirror.borrow_mut().extend((!is_awaited).then(|| connection.clone()));

@@ -3,8 +3,8 @@
 #![deny(unsafe_code)]
 
 mod alarm;
+mod calls;
 mod channel;
-mod handle;
 mod interface;
 pub mod members;
 mod object;
@@ -19,7 +19,7 @@ mod warm;
 mod watch;
 
 pub use alarm::look_again;
-pub use handle::{Stack, whole_seconds};
+pub use calls::{Stack, whole_seconds};
 pub use interface::{pop_for_userland, push, waiting_count};
 pub use object::{
     FIBER_PROPERTIES, FIBER_SCHEDULER, FIND_OWNER, Flavour, NativeStack, Owner, PHP_PROPERTIES, PHP_SPL_STACK,

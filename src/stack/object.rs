@@ -54,7 +54,7 @@ pub struct StackData {
     /// The pool's `lifo` option, as of its last borrow on the general path.
     pub(super) is_lifo: Cell<bool>,
     /// Idle connections, oldest first, that no PHP object holds.
-    pub(super) line: RefCell<VecDeque<Connection>>,
+    pub(super) list: RefCell<VecDeque<Connection>>,
     /// Of each waiter, the task that wakes it.
     pub(super) queue: RefCell<WaitQueue<Value>>,
     /// False while the queue has a parent process's waiters.
@@ -70,12 +70,12 @@ pub struct StackData {
     pub(super) channel: ChannelState,
 }
 
-traces!(StackData { line, channel });
+traces!(StackData { list, channel });
 
 pub type NativeStack = Instance<StackData>;
 
 pub(super) enum Backing {
-    /// The line, or a `SingleStack`'s property.
+    /// The list, or a `SingleStack`'s property.
     Own,
     Spl(Object),
     Channel(Object),
@@ -156,7 +156,7 @@ impl NativeStack {
     /// For a stock stack: whether all its connections are promised to waiters.
     #[inline(always)]
     pub fn is_exhausted(&self) -> bool {
-        self.line_len() == self.granted()
+        self.list_len() == self.granted()
     }
 
     /// When the first in line began to wait.
@@ -164,8 +164,8 @@ impl NativeStack {
         self.data().queue.borrow().first().map(|(arrival, _)| arrival)
     }
 
-    pub(super) fn parked_task(&self, waiter: Key) -> Option<Value> {
-        self.data().queue.borrow().parked_task(waiter).cloned()
+    pub(super) fn suspended_task(&self, waiter: Key) -> Option<Value> {
+        self.data().queue.borrow().suspended_task(waiter).cloned()
     }
 
     #[inline(always)]
@@ -213,19 +213,19 @@ impl NativeStack {
     pub fn is_bare(&self) -> bool {
         match self.flavour() {
             Flavour::Single => self.stored(&SINGLE_CONNECTION).is_some_and(|held| held.is_null()),
-            flavour => flavour == Flavour::Php && self.line_len() == 0,
+            flavour => flavour == Flavour::Php && self.list_len() == 0,
         }
     }
 
-    pub fn line_len(&self) -> i64 {
-        self.data().line.borrow().len() as i64
+    pub fn list_len(&self) -> i64 {
+        self.data().list.borrow().len() as i64
     }
 
     pub(super) fn put(&self, connection: Connection) -> Outcome {
         if self.flavour() == Flavour::Single {
             return self.set(&SINGLE_CONNECTION, connection);
         }
-        self.data().line.borrow_mut().push_back(connection);
+        self.data().list.borrow_mut().push_back(connection);
         Ok(())
     }
 
@@ -236,9 +236,9 @@ impl NativeStack {
                 held => Connection::returned_by("SingleStack::pop", held).map(Some),
             },
             Flavour::Swoole | Flavour::Fiber if !self.data().is_lifo.get() => {
-                Ok(self.data().line.borrow_mut().pop_front())
+                Ok(self.data().list.borrow_mut().pop_front())
             }
-            _ => Ok(self.data().line.borrow_mut().pop_back()),
+            _ => Ok(self.data().list.borrow_mut().pop_back()),
         }
     }
 
@@ -246,7 +246,7 @@ impl NativeStack {
     pub fn contains(&self, connection: &Connection) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),
-            _ => Ok(self.data().line.borrow().iter().rev().any(|other| **other == **connection)),
+            _ => Ok(self.data().list.borrow().iter().rev().any(|other| **other == **connection)),
         }
     }
 
@@ -255,8 +255,8 @@ impl NativeStack {
         if self.flavour() == Flavour::Single && self.contains(connection)? {
             return self.set(&SINGLE_CONNECTION, Value::NULL);
         }
-        let index = self.data().line.borrow().iter().position(|other| **other == **connection);
-        let _removed = index.and_then(|index| self.data().line.borrow_mut().remove(index));
+        let index = self.data().list.borrow().iter().position(|other| **other == **connection);
+        let _removed = index.and_then(|index| self.data().list.borrow_mut().remove(index));
         Ok(())
     }
 }

@@ -30,7 +30,7 @@ pub fn count(stack: &NativeStack) -> Outcome<i64> {
 pub fn len(stack: &NativeStack) -> Outcome<i64> {
     match stack.backing()? {
         Backing::Own if stack.flavour() == Flavour::Single => Ok((!stack.is_null(&SINGLE_CONNECTION)?).into()),
-        Backing::Own => Ok(stack.line_len()),
+        Backing::Own => Ok(stack.list_len()),
         Backing::Spl(stack) => Ok(stack.call_named(c"count", &[])?.as_int().unwrap_or_default()),
         Backing::Channel(channel) => channel::len_with_channel(stack, &channel),
     }
@@ -43,7 +43,7 @@ pub fn move_into_spl_stack(stack: &NativeStack) -> Outcome {
     let backing = SPL_STACK.construct(&[])?;
     stack.set(&PHP_SPL_STACK, &backing)?;
     stack.set_wholly_stock(false);
-    for connection in stack.data().line.take() {
+    for connection in stack.data().list.take() {
         backing.call_named(c"push", &[connection.into()])?;
     }
     Ok(())

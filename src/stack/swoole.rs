@@ -79,7 +79,7 @@ pub fn resume_at_once(stack: &NativeStack, waiter: Key) -> Outcome {
 
 #[inline(always)]
 fn resume_now(stack: &NativeStack, waiter: Key) -> Outcome {
-    let Some(id) = stack.data().queue.borrow().parked_task(waiter).and_then(Value::as_int) else { return Ok(()) };
+    let Some(id) = stack.data().queue.borrow().suspended_task(waiter).and_then(Value::as_int) else { return Ok(()) };
     let is_resuming = &stack.data().swoole.is_resuming;
     let was_resuming = is_resuming.replace(true);
     let resumed = resume(id);

@@ -29,23 +29,23 @@ pub fn wait(
         }
         alarm::set_alarm(stack)
     });
-    let parked = match prepared {
-        Ok(()) => park(stack, task, waiter),
+    let resumed = match prepared {
+        Ok(()) => suspend(stack, task, waiter),
         Err(thrown) => Err(thrown),
     };
-    queue.borrow_mut().unpark(waiter);
-    let parked = finally(parked, || timer.map_or(Ok(()), |timer| tasks::cancel(stack, timer)));
-    let parked = finally(parked, || alarm::stop_if_unused(stack));
+    queue.borrow_mut().note_resumed(waiter);
+    let resumed = finally(resumed, || timer.map_or(Ok(()), |timer| tasks::cancel(stack, timer)));
+    let resumed = finally(resumed, || alarm::stop_if_unused(stack));
     let left = queue.borrow_mut().leave(waiter);
-    let is_undisturbed = parked?;
+    let is_undisturbed = resumed?;
     Ok(left.filter(|_| is_undisturbed).map_or(Verdict::Cancelled, |(verdict, _)| verdict))
 }
 
 /// False if the task was cancelled.
 #[inline(always)]
-fn park(stack: &NativeStack, task: &Value, waiter: Key) -> Outcome<bool> {
+fn suspend(stack: &NativeStack, task: &Value, waiter: Key) -> Outcome<bool> {
     let scheduler = (stack.flavour() == Flavour::Fiber).then(|| stack.scheduler()).transpose()?;
-    if !stack.data().queue.borrow_mut().park(waiter) {
+    if !stack.data().queue.borrow_mut().note_suspended(waiter) {
         return Ok(true);
     }
     match scheduler {

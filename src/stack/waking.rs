@@ -26,7 +26,7 @@ fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool>
 }
 
 fn resume_fiber(stack: &NativeStack, waiter: Key) -> Outcome<bool> {
-    let resume = || stack.parked_task(waiter).map_or(Ok(()), |task| stack.scheduler()?.run(&RESUME, &[task]));
+    let resume = || stack.suspended_task(waiter).map_or(Ok(()), |task| stack.scheduler()?.run(&RESUME, &[task]));
     let Err(thrown) = resume() else { return Ok(true) };
     let error = catch(thrown)?;
     if error.is_a(&ERROR) {

@@ -19,13 +19,13 @@ impl IdleList<'_> {
     #[inline(always)]
     pub fn with<R>(stack: &Object, mut work: impl FnMut(IdleList) -> Option<R>) -> Option<R> {
         need!(let Some(native) = stack.as_native::<StackData>());
-        let StackData { stock_flavour, line, .. } = native.data();
+        let StackData { stock_flavour, list, .. } = native.data();
         if stock_flavour.get() == Some(Flavour::Php) {
-            need!(let Ok(line) = line.try_borrow_mut());
-            work(IdleList::Php(line))
+            need!(let Ok(list) = list.try_borrow_mut());
+            work(IdleList::Php(list))
         } else if matches!(stock_flavour.get(), Some(Flavour::Swoole | Flavour::Fiber)) {
-            need!(let Ok(line) = line.try_borrow_mut());
-            work(IdleList::Queued(line, native))
+            need!(let Ok(list) = list.try_borrow_mut());
+            work(IdleList::Queued(list, native))
         } else {
             need!(native.is_wholly_stock());
             work(IdleList::Single(stack.plain([])?))
@@ -48,7 +48,7 @@ impl IdleList<'_> {
     pub fn len(&self) -> i64 {
         match self {
             Self::Single(stack) => (!stack.holds_null(&SINGLE_CONNECTION)).into(),
-            Self::Php(line) | Self::Queued(line, _) => line.len() as i64,
+            Self::Php(list) | Self::Queued(list, _) => list.len() as i64,
         }
     }
 
@@ -64,13 +64,13 @@ impl IdleList<'_> {
                 let verdict = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
                 Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), verdict))
             }
-            Self::Queued(line, _) if !lifo()? => {
-                let verdict = judge(line.front()?)?;
-                Some((line.pop_front()?, verdict))
+            Self::Queued(list, _) if !lifo()? => {
+                let verdict = judge(list.front()?)?;
+                Some((list.pop_front()?, verdict))
             }
-            Self::Php(line) | Self::Queued(line, _) => {
-                let verdict = judge(line.back()?)?;
-                Some((line.pop_back()?, verdict))
+            Self::Php(list) | Self::Queued(list, _) => {
+                let verdict = judge(list.back()?)?;
+                Some((list.pop_back()?, verdict))
             }
         }
     }
@@ -79,7 +79,7 @@ impl IdleList<'_> {
     pub fn put(&mut self, connection: &Connection) {
         match self {
             Self::Single(stack) => stack.put_object(&SINGLE_CONNECTION, connection),
-            Self::Php(line) | Self::Queued(line, _) => line.push_back(connection.clone()),
+            Self::Php(list) | Self::Queued(list, _) => list.push_back(connection.clone()),
         }
     }
 }

@@ -66,7 +66,7 @@ pub use error::{
 };
 pub use handlers::Handlers;
 pub(crate) use native::own_handlers;
-pub use native::{Handle, Instance, Native};
+pub use native::{AnyOf, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
 pub use plain::{Pinned, Plain};

@@ -146,15 +146,15 @@ impl<T: Native> Instance<T> {
 #[derive(Deref, Into)]
 #[into(Object, Value)]
 #[repr(transparent)]
-pub struct Handle<T>(#[deref] Object, #[into(skip)] PhantomData<T>);
+pub struct AnyOf<T>(#[deref] Object, #[into(skip)] PhantomData<T>);
 
-impl<T: Native> Handle<T> {
+impl<T: Native> AnyOf<T> {
     pub fn new(object: Object) -> Self {
         Self(object, PhantomData)
     }
 
     pub fn of(object: &Object) -> &Self {
-        // SAFETY: `Handle` is a transparent `Object`, and promises nothing more.
+        // SAFETY: `AnyOf` is a transparent `Object`, and promises nothing more.
         unsafe { &*std::ptr::from_ref(object).cast() }
     }
 
@@ -191,4 +191,4 @@ macro_rules! object_wrappers {
     )*};
 }
 
-object_wrappers!(Instance<T>, Handle<T>);
+object_wrappers!(Instance<T>, AnyOf<T>);

@@ -4,7 +4,7 @@ use crate::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membersh
 use crate::drivers::errors::forgive;
 use crate::enums::State;
 use crate::logging::{Logger, local_time};
-use crate::pool::handle::AnyPool;
+use crate::pool::any_pool::AnyPool;
 use crate::pool::leaks::{self, leak_message, may_reclaim_leaks, reclaims_leaks};
 use crate::pool::object::Pool;
 use crate::pool::site::BorrowSite;
@@ -13,63 +13,63 @@ use crate::zend::declare::STD_CLASS;
 use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};
 
 /// A lease that is garbage along with its connection still ends the loan.
-fn is_leased(stock: &NativeConnection) -> bool {
-    Pool::lender_of(stock).is_some_and(|(pool, key)| pool.books().is_leased(key))
+fn is_leased(native: &NativeConnection) -> bool {
+    Pool::lender_of(native).is_some_and(|(pool, key)| pool.books().is_leased(key))
 }
 
-pub fn report_if_leaked(stock: &NativeConnection) -> Outcome {
-    let is_leaked = stock.is_case(&STATE, State::Active)? && !is_leased(stock) && !stock.is_null(&POOL)?;
-    if is_leaked && !will_be_reclaimed(stock)? {
-        draft_report(stock)?.map_or(Ok(()), unless_script_has_ended)
+pub fn report_if_leaked(native: &NativeConnection) -> Outcome {
+    let is_leaked = native.is_case(&STATE, State::Active)? && !is_leased(native) && !native.is_null(&POOL)?;
+    if is_leaked && !will_be_reclaimed(native)? {
+        draft_report(native)?.map_or(Ok(()), unless_script_has_ended)
     } else {
         Ok(())
     }
 }
 
-fn will_be_reclaimed(stock: &NativeConnection) -> Outcome<bool> {
-    Pool::lender_of(stock).map_or(Ok(false), |(pool, _)| Ok(may_reclaim_leaks(&pool) && reclaims_leaks(&pool)?))
+fn will_be_reclaimed(native: &NativeConnection) -> Outcome<bool> {
+    Pool::lender_of(native).map_or(Ok(false), |(pool, _)| Ok(may_reclaim_leaks(&pool) && reclaims_leaks(&pool)?))
 }
 
 /// Runs after the destructor, which a subclass may have replaced.
-pub fn reclaim_if_leaked(stock: &NativeConnection) {
-    if Pool::lender_of(stock).is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books().is_leased(key)) {
-        Callback::run_as_destructor(stock, |stock| without_suspending(stock, reclaim));
+pub fn reclaim_if_leaked(native: &NativeConnection) {
+    if Pool::lender_of(native).is_some_and(|(pool, key)| may_reclaim_leaks(&pool) && !pool.books().is_leased(key)) {
+        Callback::run_as_destructor(native, |native| without_suspending(native, reclaim));
     }
 }
 
 /// The report is made last, because a logger that borrows may need the slot.
-fn reclaim(stock: &NativeConnection) -> Outcome {
-    if !will_be_reclaimed(stock)? {
+fn reclaim(native: &NativeConnection) -> Outcome {
+    if !will_be_reclaimed(native)? {
         return Ok(());
     }
     let mut report = None;
-    let drafted = draft_report(stock).map(|draft| report = draft);
-    let reclaim = |(pool, key)| leaks::reclaim(&pool, Connection::of(stock), key);
-    let reclaimed = finally(drafted, || Pool::lender_of(stock).map_or(Ok(()), reclaim));
+    let drafted = draft_report(native).map(|draft| report = draft);
+    let reclaim = |(pool, key)| leaks::reclaim(&pool, Connection::of(native), key);
+    let reclaimed = finally(drafted, || Pool::lender_of(native).map_or(Ok(()), reclaim));
     finally(reclaimed, || report.map_or(Ok(()), unless_script_has_ended))
 }
 
 /// What tells of the leak, if anybody is to hear of it.
-fn draft_report(stock: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcome + use<>>> {
-    if request::is_tearing_down() || stock.data().is_leak_reported.replace(true) {
+fn draft_report(native: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcome + use<>>> {
+    if request::is_tearing_down() || native.data().is_leak_reported.replace(true) {
         return Ok(None);
     }
-    let loan = Pool::lender_of(stock);
-    if matches!(stock.data().membership.get(), Membership::Disowned | Membership::Dropped) {
+    let loan = Pool::lender_of(native);
+    if matches!(native.data().membership.get(), Membership::Disowned | Membership::Dropped) {
         return Ok(None);
     }
     let site = loan.map(|(pool, key)| pool.books().borrow_site(key)).unwrap_or_default();
-    let pool = stock.referent(&POOL)?.flatten();
-    let logger = match (Logger::of(stock.get_or_null(&LOGGER)?), &pool) {
+    let pool = native.referent(&POOL)?.flatten();
+    let logger = match (Logger::of(native.get_or_null(&LOGGER)?), &pool) {
         (None, Some(pool)) => AnyPool::of(pool).logger()?,
         (own, _) => own,
     };
-    if logger.is_none() && !(stock.flag(&LEAK_WARNING)? && stock.flag(&LEAK_PROTECT)?) {
+    if logger.is_none() && !(native.flag(&LEAK_WARNING)? && native.flag(&LEAK_PROTECT)?) {
         return Ok(None);
     }
-    let serial = Connection::of(stock).serial()?;
+    let serial = Connection::of(native).serial()?;
     let (message, pool_type) = leak_message(serial, pool.as_ref())?;
-    let record = logger.map(|logger| Ok((logger, Value::from(context(stock, serial, pool_type, &site)?))));
+    let record = logger.map(|logger| Ok((logger, Value::from(context(native, serial, pool_type, &site)?))));
     let record = record.transpose()?;
     Ok(Some(move || match &record {
         Some((logger, context)) => logger.warning(message.to_string(), Some(context.clone())),
@@ -90,12 +90,12 @@ fn unless_script_has_ended(tell: impl Fn() -> Outcome + 'static) -> Outcome {
     forgive(call_function(c"register_shutdown_function", &[tell.into()]).map(drop)).map(drop)
 }
 
-fn context(stock: &NativeConnection, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
-    let connection = Connection::of(stock);
+fn context(native: &NativeConnection, serial: i64, pool_type: Text, site: &BorrowSite) -> Outcome<Array> {
+    let connection = Connection::of(native);
     let last_time = connection.last_time()?;
     Ok(Array::of([
         ("connection_id", serial.into()),
-        ("connection", stock.class().name().into()),
+        ("connection", native.class().name().into()),
         ("pool", pool_type.into()),
         ("last_time", last_time.into()),
         ("last_used_at", local_time(last_time)?.into()),

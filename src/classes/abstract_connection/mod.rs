@@ -4,7 +4,7 @@ mod leak;
 
 use crate::connection::*;
 use crate::enums::State;
-use crate::pool::handle::assign_pool;
+use crate::pool::any_pool::assign_pool;
 use crate::pool::{leaks, releasing};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, Kind, Signature, class, declared, method, storage};

@@ -4,7 +4,7 @@
 //! what the others did, and all three cost one round trip, `reset()` then only ends the transaction.
 
 use super::closing;
-use super::link::{Cleanliness, Link, Open, Setup, rules_of};
+use super::link::{Cleanliness, Link, Open, SetupStage, rules_of};
 use crate::connection::{NativeConnection, RESET};
 use crate::drivers::errors::unmasked;
 use crate::drivers::{Cleaned, Report, Reset, Scope};
@@ -114,7 +114,7 @@ fn reset_if_dirty(
     open.state.cleanliness.set(Cleanliness::Dirty);
     let setup = open.state.setup.get();
     let must_repeat = scope == Scope::Session
-        && setup == Setup::Known { has_on_connect: true }
+        && setup == SetupStage::Known { has_on_connect: true }
         && open.session().forgets_late_setup();
     let on_connect = rules.on_connect.as_ref().filter(|_| must_repeat);
     let may_return_early = may_return_early && on_connect.is_none() && !open.is_held;
@@ -122,7 +122,7 @@ fn reset_if_dirty(
     let mut report = Report { was_used: true, ..open.session().reset(&open.handle, reset).map_err(unmasked)? };
     // A subclass that counts nested transactions would stay inside one.
     let may_miscount = rules.resets_session && report.has_rolled_back && open.overrides_rollback();
-    if may_miscount || (scope == Scope::Session && setup == Setup::Unknown) {
+    if may_miscount || (scope == Scope::Session && setup == SetupStage::Unknown) {
         report.cleaned = Cleaned::Impossible;
     }
     // Even a session that is only partly clean has lost its role, and its holder can still use it.

@@ -32,25 +32,25 @@ pub struct Link {
 
 struct Current {
     handle: PerProcess,
-    state: Rc<State>,
+    state: Rc<SessionState>,
 }
 
 traces!(Link { open, current });
 traces!(Current { handle });
 
 /// What is known of one session.
-pub struct State {
+pub struct SessionState {
     pub session: Rc<dyn Session>,
     needs_coroutine: bool,
     /// If it needs a coroutine: the loan in which it was last asked for.
     last_loan: Cell<Option<Loan>>,
-    pub setup: Cell<Setup>,
+    pub setup: Cell<SetupStage>,
     pub cleanliness: Cell<Cleanliness>,
     /// It was held, or not wholly clean, when the pool last cleaned it.
     pub needs_second_look: Cell<bool>,
 }
 
-impl State {
+impl SessionState {
     pub fn is_in_reach(&self) -> Outcome<bool> {
         Ok(!self.needs_coroutine || is_in_coroutine()?)
     }
@@ -63,7 +63,7 @@ impl State {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setup {
+pub enum SetupStage {
     NotRun,
     Known {
         has_on_connect: bool,
@@ -83,7 +83,7 @@ pub enum Cleanliness {
 /// An open session, for the length of one call.
 pub struct Open {
     pub handle: Object,
-    pub state: Rc<State>,
+    pub state: Rc<SessionState>,
     /// Whether anything but the connection held the handle, or a statement of it, when the call began.
     pub is_held: bool,
 }
@@ -124,9 +124,10 @@ impl Link {
     }
 
     pub fn install(&self, this: &NativeConnection, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
-        let (setup, cleanliness) = (Cell::new(Setup::NotRun), Cell::new(Cleanliness::Dirty));
+        let (setup, cleanliness) = (Cell::new(SetupStage::NotRun), Cell::new(Cleanliness::Dirty));
         let (last_loan, needs_second_look) = (Cell::new(loan_of(this)), Cell::new(false));
-        let state = Rc::new(State { session, needs_coroutine, last_loan, setup, cleanliness, needs_second_look });
+        let state =
+            Rc::new(SessionState { session, needs_coroutine, last_loan, setup, cleanliness, needs_second_look });
         self.replace(this, Some(Current { handle: PerProcess::new(handle), state }));
     }
 
@@ -160,7 +161,7 @@ impl Link {
         Some(Open { handle: current.handle.get()?.clone(), state: Rc::clone(&current.state), is_held })
     }
 
-    pub fn state(&self) -> Option<Rc<State>> {
+    pub fn state(&self) -> Option<Rc<SessionState>> {
         self.current.borrow().as_ref().map(|current| Rc::clone(&current.state))
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::cleaning;
 use super::closing::disconnect;
-use super::link::{Cleanliness, Link, Open, Setup, rules_of};
+use super::link::{Cleanliness, Link, Open, SetupStage, rules_of};
 use super::{MYSQLI_CONNECTION, PDO_CONNECTION};
 use crate::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, NativeConnection, ReadyMade};
 use crate::drivers::errors::{forgive, unmasked, without_arguments};
@@ -65,7 +65,7 @@ pub fn connect_and_set_up(this: &NativeConnection) -> Outcome<Value> {
     }
     match connected {
         Ok(result) => set_up(this).map(|()| result),
-        failed if link.state().is_some_and(|it| it.setup.get() == Setup::NotRun) => {
+        failed if link.state().is_some_and(|it| it.setup.get() == SetupStage::NotRun) => {
             finally(failed, || disconnect(this))
         }
         failed => failed,
@@ -99,7 +99,7 @@ pub fn connect(this: &NativeConnection) -> Outcome<Object> {
         if let Some(state) = link.state() {
             state.cleanliness.set(Cleanliness::Dirty);
             if !this.is_stock(&CONNECT) && !state.session.is_in_memory() {
-                state.setup.set(Setup::Unknown);
+                state.setup.set(SetupStage::Unknown);
             }
         }
     }
@@ -142,14 +142,14 @@ fn adopt(this: &NativeConnection, opened: Value) -> Outcome<(Object, Rc<dyn Sess
 
 /// A session whose set-up fails is closed, because it may have more rights than it should.
 fn set_up(this: &NativeConnection) -> Outcome {
-    let Some(open) = Link::of(this).current(this).filter(|open| open.state.setup.get() == Setup::NotRun) else {
+    let Some(open) = Link::of(this).current(this).filter(|open| open.state.setup.get() == SetupStage::NotRun) else {
         return Ok(());
     };
     let run = |open: Open| {
         let rules = rules_of(this)?;
         let must_clean = rules.as_ref().is_some_and(|rules| rules.resets_session);
         let on_connect = rules.and_then(|rules| rules.on_connect);
-        open.state.setup.set(Setup::Known { has_on_connect: on_connect.is_some() });
+        open.state.setup.set(SetupStage::Known { has_on_connect: on_connect.is_some() });
         open.session().learn_setup(&open.handle, must_clean).map_err(unmasked)?;
         // `onConnect` may fork or reconnect, and then the session is no longer this call's.
         let is_current = || Link::of(this).current(this).is_some_and(|current| current.handle == open.handle);

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::seen::{Seen, is_safe_to_reset};
-use super::setup::{Setup, Verdict};
+use super::setup::{ResetResult, Setup};
 use super::wire::{self, Command, Reply, query};
 use super::{PdoTransactions, mysqli, sql};
 use crate::drivers::attributes::WatchedPdo;
@@ -115,10 +115,10 @@ impl Mysql {
     }
 
     fn conclude(&self, replies: &[Reply], may_log_in: bool) -> Outcome<Cleaned> {
-        let verdict = self.setup.borrow_mut().as_mut().map(|setup| setup.judge(replies));
-        match (verdict, self.commands()) {
-            (Some(Verdict::Clean), _) => Ok(Cleaned::Wholly),
-            (Some(Verdict::Failed(error)), _) => Err(refused(&error)),
+        let result = self.setup.borrow_mut().as_mut().map(|setup| setup.judge(replies));
+        match (result, self.commands()) {
+            (Some(ResetResult::Clean), _) => Ok(Cleaned::Wholly),
+            (Some(ResetResult::Failed(error)), _) => Err(refused(&error)),
             (_, Some(commands)) if may_log_in && self.link.log_in_again() => {
                 self.restore_client();
                 self.conclude(&self.exchange(&commands)?, false)
@@ -209,8 +209,8 @@ impl Session for Mysql {
             // A server without the reset command keeps its set-up, but every used session is replaced.
             let replies = self.exchange(&learnt.commands())?;
             match learnt.judge(&replies) {
-                Verdict::Failed(error) if replies[0].is_ok() => return Err(refused(&error)),
-                Verdict::Failed(_) => setup = None,
+                ResetResult::Failed(error) if replies[0].is_ok() => return Err(refused(&error)),
+                ResetResult::Failed(_) => setup = None,
                 _ => {}
             }
         }

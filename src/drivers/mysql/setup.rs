@@ -23,7 +23,7 @@ pub struct Setup {
     is_whole: bool,
 }
 
-pub enum Verdict {
+pub enum ResetResult {
     Clean,
     /// The session began in no database, and only a new login leaves one.
     InDatabase,
@@ -78,7 +78,7 @@ impl Setup {
     }
 
     /// `replies` are those to [`Self::commands`].
-    pub fn judge(&mut self, replies: &[Reply]) -> Verdict {
+    pub fn judge(&mut self, replies: &[Reply]) -> ResetResult {
         let (essential, variables) = replies.split_at(self.commands.len());
         let is_first_try = !std::mem::replace(&mut self.is_tried, true);
         if is_first_try {
@@ -87,9 +87,9 @@ impl Setup {
         }
         let is_in_database = |reply: &Reply| reply.as_ref().is_ok_and(|reply| reply.rows != [[None]]);
         match if is_first_try { essential } else { replies }.iter().find_map(|reply| reply.as_ref().err()) {
-            Some(error) => Verdict::Failed(error.clone()),
-            None if !self.has_database && is_in_database(&replies[1]) => Verdict::InDatabase,
-            None => Verdict::Clean,
+            Some(error) => ResetResult::Failed(error.clone()),
+            None if !self.has_database && is_in_database(&replies[1]) => ResetResult::InDatabase,
+            None => ResetResult::Clean,
         }
     }
 }

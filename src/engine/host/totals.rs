@@ -18,8 +18,8 @@ pub fn totals(memory: &impl Memory) -> Reading {
         if record.get(Field::Process) != 0 && record.is_alive() {
             processes.insert(record.get(Field::Process));
             limit = limit.max(record.get(Field::Limit));
-            let stock = record.word(Field::Use).load(SeqCst);
-            (one.idle, one.borrowed) = ((stock >> 32) as i64, (stock as u32).into());
+            let in_use = record.word(Field::Use).load(SeqCst);
+            (one.idle, one.borrowed) = ((in_use >> 32) as i64, (in_use as u32).into());
             one.total = record.get(Field::Total).max(one.idle + one.borrowed);
             one.busy = one.total - one.idle - one.borrowed;
             (one.max_size, one.min_size) = (record.get(Field::MaxSize), record.get(Field::MinSize));

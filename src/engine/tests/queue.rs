@@ -8,7 +8,7 @@ fn the_first_verdict_stands_and_a_key_dies_with_its_waiter() {
     let mut queue = WaitQueue::default();
     let key = queue.join("task", Want::Permit { arrival: 1 }, 10);
 
-    assert!(queue.park(key) && queue.decide(key, Verdict::Granted) && !queue.decide(key, Verdict::TimedOut));
+    assert!(queue.note_suspended(key) && queue.decide(key, Verdict::Granted) && !queue.decide(key, Verdict::TimedOut));
     assert_eq!((queue.waiting(), queue.granted(), queue.earliest_deadline()), (0, 1, None));
     assert_eq!(queue.leave(key), Some((Verdict::Granted, "task")));
 

@@ -6,13 +6,13 @@ use crate::engine::Nanos;
 use crate::zend::below::mysql::Stream;
 use crate::zend::mysqlnd::{packets_of, read_packet};
 
-pub struct Line {
+pub struct Pipeline {
     pub stream: Stream,
     received: Vec<u8>,
     unread_replies: usize,
 }
 
-impl Line {
+impl Pipeline {
     pub fn new(stream: Stream) -> Self {
         Self { stream, received: Vec::new(), unread_replies: 0 }
     }

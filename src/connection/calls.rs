@@ -3,9 +3,9 @@
 use super::*;
 use crate::enums::State;
 use crate::zend::clock::Moment;
-use crate::zend::{Enum, Handle, Object, Outcome, Plain, Value};
+use crate::zend::{AnyOf, Enum, Object, Outcome, Plain, Value};
 
-pub type Connection = Handle<ConnectionData>;
+pub type Connection = AnyOf<ConnectionData>;
 
 impl Connection {
     /// Checks a value that no PHP signature has vouched for.
@@ -20,7 +20,7 @@ impl Connection {
 
     /// The live pool that the connection says it has. One written from scratch does not say.
     pub fn assigned_pool(&self) -> Outcome<Option<Object>> {
-        self.native().map_or(Ok(None), |stock| Ok(stock.referent(&POOL)?.flatten()))
+        self.native().map_or(Ok(None), |native| Ok(native.referent(&POOL)?.flatten()))
     }
 
     pub fn is_connected(&self) -> Outcome<bool> {

@@ -6,9 +6,9 @@ use crate::connection::{self, Connection, ID, Membership, NativeConnection, POOL
 use crate::logging::Logger;
 use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::STD_CLASS;
-use crate::zend::{Handle, Object, Outcome, Text, Value, request};
+use crate::zend::{AnyOf, Object, Outcome, Text, Value, request};
 
-pub type AnyPool = Handle<PoolData>;
+pub type AnyPool = AnyOf<PoolData>;
 
 impl AnyPool {
     fn weak(&self) -> Outcome<Object> {
@@ -34,17 +34,17 @@ impl AnyPool {
 }
 
 /// `AbstractConnection::setPool()`.
-pub fn assign_pool(stock: &NativeConnection, pool: Option<&Object>) -> Outcome {
+pub fn assign_pool(native: &NativeConnection, pool: Option<&Object>) -> Outcome {
     let Some(pool) = pool.map(AnyPool::of) else {
-        return stock.set(&POOL, Value::NULL);
+        return native.set(&POOL, Value::NULL);
     };
     // Whoever gives a dropped connection a pool again means to use it again.
-    let membership = &stock.data().membership;
+    let membership = &native.data().membership;
     if !matches!(membership.get(), Membership::Member(..)) {
         membership.set(Membership::None);
     }
-    stock.set(&POOL, pool.weak()?)?;
-    stock.set(&ID, pool.serial()?)
+    native.set(&POOL, pool.weak()?)?;
+    native.set(&ID, pool.serial()?)
 }
 
 pub fn call_set_pool(connection: &Connection, pool: Option<&Object>) -> Outcome {

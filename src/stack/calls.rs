@@ -7,9 +7,9 @@ use crate::connection::Connection;
 use crate::peers::CHANNEL;
 use crate::runtime::coroutine;
 use crate::zend::frames::current_task;
-use crate::zend::{Handle, Object, Outcome, Value};
+use crate::zend::{AnyOf, Object, Outcome, Value};
 
-pub type Stack = Handle<StackData>;
+pub type Stack = AnyOf<StackData>;
 
 impl Stack {
     /// The stack, if userland has no hand in it, so that the pool may reach inside.
