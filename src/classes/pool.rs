@@ -55,7 +55,7 @@ pub static ABSTRACT_POOL: Class = Class {
             as_step(pool, |pool, it| protected::pop_preprocess(pool, it, connection(args)))
         }),
         method!(CREATE_AND_POP, |pool: &Pool, _| as_step(pool, borrowing::create_and_pop)),
-        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(enter(pool)?)),
+        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(pool)),
         method!(RELEASE, |pool: &Pool, args| releasing::release(pool, connection(args), Wake::Later)),
         method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
         method!(CLOSE, |pool: &Pool, _| shutdown::close(enter(pool)?)),

@@ -7,7 +7,7 @@ use super::hooks::steps;
 use super::object::Pool;
 use super::paused::Reentry;
 use super::waiting::Waited;
-use super::{admitting, holding, housekeeping, lending, report, settling, waiting, waking, warm};
+use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, waking, warm};
 use crate::connection::Connection;
 use crate::engine::{FirstSteps, Key, Obstacle, Step, refuse_waiter, take_first_steps};
 use crate::options::MAX_WAIT;
@@ -24,7 +24,7 @@ pub fn borrow(pool: &Pool) -> Outcome<Connection> {
 
 #[inline(never)]
 fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
-    let borrower = match waiting::wait_warm(pool)? {
+    let borrower = match waiting::wait_warm(forks::enter(pool)?)? {
         Some(Waited::Lent(connection, _)) => return Ok(connection),
         Some(Waited::Woken(borrower)) => *borrower,
         None => {

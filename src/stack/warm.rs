@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::object::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
 use crate::connection::Connection;
-use crate::zend::hint::need;
+use crate::zend::hint::{need, usually};
 use crate::zend::{Object, Plain};
 
 pub enum IdleList<'a> {
@@ -59,20 +59,20 @@ impl IdleList<'_> {
         lifo: impl Fn() -> Option<bool>,
         judge: impl FnOnce(&Object) -> Option<R>,
     ) -> Option<(Connection, R)> {
-        match self {
+        let (list, is_lifo) = match self {
             Self::Single(stack) => {
-                let verdict = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
-                Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), verdict))
+                let found = judge(&*stack.pin(&SINGLE_CONNECTION)?)?;
+                return Some((Connection::new(stack.take_object(&SINGLE_CONNECTION)?), found));
             }
-            Self::Queued(list, _) if !lifo()? => {
-                let verdict = judge(list.front()?)?;
-                Some((list.pop_front()?, verdict))
-            }
-            Self::Php(list) | Self::Queued(list, _) => {
-                let verdict = judge(list.back()?)?;
-                Some((list.pop_back()?, verdict))
-            }
-        }
+            Self::Php(list) => (list, true),
+            Self::Queued(list, _) => (list, lifo()?),
+        };
+        let next = usually(if is_lifo { list.pop_back() } else { list.pop_front() })?;
+        let Some(found) = usually(judge(&next)) else {
+            (if is_lifo { VecDeque::push_back } else { VecDeque::push_front })(list, next);
+            return None;
+        };
+        Some((next, found))
     }
 
     #[inline(always)]
