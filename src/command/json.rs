@@ -13,7 +13,7 @@ pub fn of(pools: &[Pool]) -> String {
 fn describe(pool: &Pool) -> Value {
     let (reading, counters) = (&pool.view.reading, &pool.view.reading.counters);
     let dropped = counters.dropped_by_name().filter(|(_, count)| *count > 0);
-    let processes = pool.view.holders.iter().map(|(process, places)| json!({"pid": process, "places": places}));
+    let processes = pool.view.processes.iter().map(|(process, places)| json!({"pid": process, "places": places}));
     json!({
         "name": pool.name,
         "user": pool.user,

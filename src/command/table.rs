@@ -35,7 +35,7 @@ pub fn of(pools: &[Pool], earlier: Option<(&[Pool], f64)>, columns: Option<usize
         };
         widths.iter().enumerate().map(pad).collect::<Vec<_>>().join(GAP)
     };
-    let lines = pools.iter().zip(&rows).flat_map(|(pool, row)| [Some(line(row)), holders(pool)]).flatten();
+    let lines = pools.iter().zip(&rows).flat_map(|(pool, row)| [Some(line(row)), processes(pool)]).flatten();
     let cut =
         |line: String| truncate_str(line.trim_end(), columns.map_or(usize::MAX, |it| it - 1), "…").into_owned() + "\n";
     [line(&heading)].into_iter().chain(lines).map(cut).collect()
@@ -71,8 +71,8 @@ fn cells(pool: &Pool, earlier: Option<(&[Pool], f64)>) -> [String; 9] {
     ]
 }
 
-fn holders(pool: &Pool) -> Option<String> {
-    let held: Vec<_> = pool.view.holders.iter().map(|(process, places)| format!("{process} has {places}")).collect();
+fn processes(pool: &Pool) -> Option<String> {
+    let held: Vec<_> = pool.view.processes.iter().map(|(process, places)| format!("{process} has {places}")).collect();
     (!held.is_empty()).then(|| format!("  processes: {}", held.join(", ")))
 }
 

@@ -175,7 +175,7 @@ impl Store for AnyStack {
         if !is_expected || !pool.change(|ledger| ledger.at(key).stack_ready(true)) {
             return Ok(());
         }
-        borrower.built.iter_mut().for_each(|built| built.held = None);
+        borrower.built.iter_mut().for_each(|built| built.connection = None);
         storing::push(pool, connection, key)
     }
 
@@ -186,7 +186,7 @@ impl Store for AnyStack {
             let stack = pool.stack()?;
             if let Some(stock) = stack.as_stock() {
                 pool.change(|ledger| ledger.at(key).stack_ready(false));
-                borrower.built = Some(Built { key, held: Some(connection.clone()) });
+                borrower.built = Some(Built { key, connection: Some(connection.clone()) });
                 return stock.remove(&connection).map(|()| None);
             }
             drop(connection);

@@ -3,7 +3,7 @@
 use super::state::{Popping, pass_seconds, patience_behind, progress};
 use super::{popping, protected, state};
 use crate::connection::Connection;
-use crate::engine::{Capacity, Phase, Refusal, Slots, Step, seconds_between};
+use crate::engine::{Admission, Capacity, Phase, Refusal, Slots, seconds_between};
 use crate::exceptions::{is_timeout, refuse};
 use crate::os::clock;
 use crate::pool::borrower::{Borrower, Patience};
@@ -106,7 +106,7 @@ pub fn stand_in_for_pop(pool: &Pool, borrower: &mut Borrower, timeout: Option<f6
         }
         let may_build =
             pool.ledger(|ledger| ledger.permits().has(&borrower.permit)) && !leaks::reclaim_leaked(pool, borrower)?;
-        if may_build && matches!(admitting::admit(pool, borrower, true)?, Step::Build(_)) {
+        if may_build && matches!(admitting::admit(pool, borrower, true)?, Admission::Build(_)) {
             progress(borrower).is_inside_stack = true;
             let built = steps().create_connection(pool, borrower);
             (progress(borrower).is_inside_stack, borrower.has_built) = (false, false);

@@ -143,7 +143,7 @@ impl Steps for Overrides {
             } else if has_thrown || counted.is_err() {
                 return finally(counted, || closing::disconnect(pool, connection, key));
             } else {
-                pool.change(|ledger| ledger.at(key).hand_over());
+                pool.change(|ledger| ledger.at(key).leave_to_subclass());
             }
             let removed = if was_stacked { store().remove(pool, connection) } else { Ok(()) };
             finally(removed, || waking::serve(pool))

@@ -3,7 +3,7 @@
 use super::{Capacity, Demand, Gates, Ledger, Obstacle, Permit, Probe, Refusal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Admission {
     /// Look for an idle connection, and ask again if there is none.
     Take,
     /// A slot is reserved.
@@ -19,33 +19,33 @@ pub fn admit<D: Default>(
     demand: &Demand,
     gates: &Gates,
     has_looked: bool,
-) -> Step {
+) -> Admission {
     if ledger.is_shut_down() {
-        return Step::Refuse(Refusal::ShutDown);
+        return Admission::Refuse(Refusal::ShutDown);
     }
     // Options can be changed one at a time, and maxSize always rules.
     let limit = if has_looked { demand.max_size } else { demand.min_size.min(demand.max_size) };
     let obstacle = match try_issue(ledger, permit, demand) {
         false => Obstacle::Full,
-        true if ledger.reservation(permit).is_some() => return Step::Build(None),
+        true if ledger.reservation(permit).is_some() => return Admission::Build(None),
         true => match try_reserve(ledger, permit, limit, gates) {
-            Ok(probe) => return Step::Build(probe),
+            Ok(probe) => return Admission::Build(probe),
             Err(obstacle) if has_looked => obstacle,
-            Err(_) => return Step::Take,
+            Err(_) => return Admission::Take,
         },
     };
-    Capacity(ledger).refusal(obstacle, demand, gates).map_or(Step::Wait(obstacle), Step::Refuse)
+    Capacity(ledger).refusal(obstacle, demand, gates).map_or(Admission::Wait(obstacle), Admission::Refuse)
 }
 
 /// Reserves a slot below `limit` for nobody in particular, if no borrower is counting on it.
-pub fn admit_spare<D: Default>(
+pub fn admit_filler<D: Default>(
     ledger: &mut Ledger<D>,
     permit: &mut Permit,
     demand: &Demand,
     gates: &Gates,
     limit: i64,
 ) -> Result<Option<Probe>, Obstacle> {
-    if ledger.is_shut_down() || !Capacity(ledger).has_spare(demand) {
+    if ledger.is_shut_down() || !Capacity(ledger).can_serve_another(demand) {
         return Err(Obstacle::Full);
     }
     try_reserve(ledger, permit, limit, gates)
@@ -66,7 +66,7 @@ fn try_reserve<D: Default>(
 pub fn try_issue<D>(ledger: &mut Ledger<D>, permit: &mut Permit, demand: &Demand) -> bool {
     // With nobody else about, a caller may look even if the counts say that it will find nothing.
     let is_alone = ledger.permits().count() == 0 && demand.ahead == 0;
-    let is_next = || is_alone || Capacity(ledger).has_spare(demand);
+    let is_next = || is_alone || Capacity(ledger).can_serve_another(demand);
     let may_go = ledger.permits().has(permit) || (demand.waiting.unwrap_or(0) == 0 && is_next());
     if may_go {
         ledger.issue(permit);

@@ -41,14 +41,14 @@ impl<D> Capacity<'_, D> {
     }
 
     /// How many more callers could be served now, given that many builds.
-    fn spare(&self, demand: &Demand, builds: i64) -> i64 {
+    fn servable(&self, demand: &Demand, builds: i64) -> i64 {
         let usable = self.0.slots().usable(demand.supply);
         builds.saturating_add(usable).saturating_sub(self.unserved_permits() + demand.ahead)
     }
 
     /// Whether anything is free that is not owed to callers who came earlier.
-    pub(super) fn has_spare(&self, demand: &Demand) -> bool {
-        self.spare(demand, self.room(demand.max_size)) > 0
+    pub(super) fn can_serve_another(&self, demand: &Demand) -> bool {
+        self.servable(demand, self.room(demand.max_size)) > 0
     }
 
     /// Whether [`super::admit`] would say `Take` to a caller with nobody ahead of it.
@@ -84,7 +84,7 @@ impl<D> Capacity<'_, D> {
     /// Whether the next waiter would build now, but for the host's limit.
     pub fn lacks_only_a_place(&self, demand: &Demand, gates: &Gates) -> bool {
         let builds = self.room(demand.max_size).min(gates.breaker_allows());
-        self.spare(demand, builds) > 0 && self.spare(demand, gates.allow(builds)) <= 0
+        self.servable(demand, builds) > 0 && self.servable(demand, gates.allow(builds)) <= 0
     }
 
     /// How many builds this many waiters would begin if the host had places for them.
@@ -101,7 +101,7 @@ impl<D> Capacity<'_, D> {
         {
             return i64::MAX;
         }
-        self.spare(demand, gates.allow(self.room(demand.max_size)))
+        self.servable(demand, gates.allow(self.room(demand.max_size)))
     }
 
     /// How many of the callers that wait inside a custom stack must be woken to go on by themselves.

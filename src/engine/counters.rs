@@ -55,10 +55,11 @@ impl Counters {
         Reason::VARIANTS.iter().copied().zip(self.dropped)
     }
 
-    /// All but the seconds, each with a number that the host's file depends on.
+    /// All but the seconds, each with its word among a record's counters in the host's file: see `docs/host-file.md`.
     pub fn counts_mut(&mut self) -> impl Iterator<Item = (usize, &mut i64)> {
         let Self { borrows, created, create_failures, waits, timeouts, rejected, leaks, connects, .. } = self;
         let plain = [borrows, created, create_failures, waits, timeouts, rejected, leaks, connects].into_iter();
+        const { assert!(24 + Reason::COUNT <= 42, "the words from 42 on are for connects") };
         let connects = (20..24).chain(42..).zip(&mut self.connect_buckets);
         plain.enumerate().chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped)).chain(connects)
     }

@@ -19,7 +19,7 @@ mod steps;
 mod tests;
 mod timeline;
 
-pub use admission::{Step, admit, admit_spare, refuse_waiter, try_issue};
+pub use admission::{Admission, admit, admit_filler, refuse_waiter, try_issue};
 pub use breaker::{Breaker, Failure, Probe};
 pub use capacity::{Capacity, Demand};
 pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};

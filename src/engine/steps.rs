@@ -1,6 +1,6 @@
 //! The order of a borrow's steps before it waits.
 
-use super::admission::Step;
+use super::admission::Admission;
 
 /// What a caller does at each step. `None` means that it was not served.
 pub trait FirstSteps {
@@ -8,7 +8,7 @@ pub trait FirstSteps {
     type Error;
 
     /// Asks [`super::admit`].
-    fn admit(&mut self, has_looked: bool) -> Result<Step, Self::Error>;
+    fn admit(&mut self, has_looked: bool) -> Result<Admission, Self::Error>;
 
     fn take_idle(&mut self) -> Result<Option<Self::Served>, Self::Error>;
 
@@ -21,9 +21,9 @@ pub trait FirstSteps {
 pub fn take_first_steps<C: FirstSteps>(caller: &mut C) -> Result<Option<C::Served>, C::Error> {
     // 1. Below minSize, build a new one. Or wait, if earlier callers are owed all that is free.
     match caller.admit(false)? {
-        Step::Build(_) => return caller.build(),
-        Step::Take => {}
-        Step::Wait(_) | Step::Refuse(_) => return caller.find_other_way(),
+        Admission::Build(_) => return caller.build(),
+        Admission::Take => {}
+        Admission::Wait(_) | Admission::Refuse(_) => return caller.find_other_way(),
     }
     // 2. Take an idle one, and evict the expired on the way.
     if let Some(served) = caller.take_idle()? {
@@ -31,7 +31,7 @@ pub fn take_first_steps<C: FirstSteps>(caller: &mut C) -> Result<Option<C::Serve
     }
     // 3. Below maxSize, build a new one.
     match caller.admit(true)? {
-        Step::Build(_) => caller.build(),
+        Admission::Build(_) => caller.build(),
         _ => caller.find_other_way(),
     }
 }

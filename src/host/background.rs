@@ -15,9 +15,9 @@ use crate::os::bell::Bell;
 use crate::os::socket::{Socket, receive_now, wait_for_input};
 use crate::os::{clock, fork, thread};
 
-/// How often a holder of idle sessions looks whether others wait. With [`PATIENCE`], that is well within 100 ms.
+/// How often a process with idle sessions looks whether others wait. With [`PATIENCE`], that is well within 100 ms.
 pub const LOOK_EVERY: Nanos = 40 * MILLISECOND;
-/// A shortfall that ends this soon has been met by another holder.
+/// A shortfall that ends this soon has been met by another process.
 const PATIENCE: Nanos = 20 * MILLISECOND;
 const LONGEST_GOODBYE: Nanos = SECOND;
 

@@ -23,7 +23,7 @@ const SHORTEST_TURN: Nanos = 100 * MILLISECOND;
 const LONGEST_NAP: Nanos = 20 * MILLISECOND;
 
 /// A time-out comes in bursts, so its warning names only a few.
-pub const HOLDERS_IN_A_WARNING: usize = 10;
+pub const MOST_NAMED_IN_A_WARNING: usize = 10;
 
 /// The options that the gates go by.
 #[derive(Clone, Copy, Default)]
@@ -50,12 +50,12 @@ pub struct Sizes {
     pub min: i64,
 }
 
-/// For a log. It takes what [`Gatekeeper::holders`] gives.
-pub fn describe_holders(holders: &[(i64, i64)]) -> String {
-    if holders.is_empty() {
+/// For a log. It takes what [`Gatekeeper::processes`] gives.
+pub fn describe_processes(processes: &[(i64, i64)]) -> String {
+    if processes.is_empty() {
         return "No process holds one now.".into();
     }
-    let described = holders.iter().take(HOLDERS_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
+    let described = processes.iter().take(MOST_NAMED_IN_A_WARNING).map(|(id, places)| format!("{id} has {places}"));
     format!("Of the processes, {}.", described.collect::<Vec<_>>().join(", "))
 }
 
@@ -260,8 +260,8 @@ impl Gatekeeper {
     }
 
     /// Process ids with their places, the most places first.
-    pub fn holders(&self) -> Vec<(i64, i64)> {
-        self.with_seat(|seat| viewing::holders(&seat.memory, &seat.memory.locks))
+    pub fn processes(&self) -> Vec<(i64, i64)> {
+        self.with_seat(|seat| viewing::processes(&seat.memory, &seat.memory.locks))
     }
 
     /// `own_places` is how many places the process holds, if it blocks while it waits for one more.

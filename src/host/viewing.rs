@@ -19,7 +19,7 @@ pub struct View {
     pub owner: u32,
     pub reading: Reading,
     /// Process ids with their places, the most places first.
-    pub holders: Vec<(i64, i64)>,
+    pub processes: Vec<(i64, i64)>,
 }
 
 /// A copy of the words that are in use.
@@ -70,18 +70,18 @@ pub fn view(path: &Path) -> io::Result<Option<View>> {
         name,
         owner,
         reading: host::totals(&snapshot),
-        holders: holders(&snapshot, &snapshot.locks),
+        processes: processes(&snapshot, &snapshot.locks),
     }))
 }
 
 /// Process ids with their places, the most places first.
-pub(super) fn holders(memory: &impl Memory, locks: &LockableFile) -> Vec<(i64, i64)> {
-    let mut holders = BTreeMap::<i64, i64>::new();
-    for (record, places) in host::holders(memory) {
+pub(super) fn processes(memory: &impl Memory, locks: &LockableFile) -> Vec<(i64, i64)> {
+    let mut processes = BTreeMap::<i64, i64>::new();
+    for (record, places) in host::places_by_record(memory) {
         let process = locks.owner_of(host::locks_of(record)[1]);
-        process.into_iter().for_each(|process| *holders.entry(process).or_default() += places);
+        process.into_iter().for_each(|process| *processes.entry(process).or_default() += places);
     }
-    let mut holders: Vec<_> = holders.into_iter().collect();
-    holders.sort_by_key(|(_, places)| -places);
-    holders
+    let mut processes: Vec<_> = processes.into_iter().collect();
+    processes.sort_by_key(|(_, places)| -places);
+    processes
 }

@@ -4,12 +4,12 @@ use super::borrower::Borrower;
 use super::hooks::steps;
 use super::object::Pool;
 use super::{gating, outage, settling, waking};
-use crate::engine::{self, Obstacle, Refusal, Step};
+use crate::engine::{self, Admission, Obstacle, Refusal};
 use crate::exceptions::{POOL_EXCEPTION, refuse};
 use crate::zend::Outcome;
 
 /// Asks the engine what the borrower does next, and throws a refusal.
-pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<Step> {
+pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<Admission> {
     pool.gates().notice_change_of_user();
     outage::count_overdue_builds(pool)?;
     steps().believe_total(pool)?;
@@ -18,18 +18,18 @@ pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<
         engine::admit(ledger, &mut borrower.permit, &demand, gates, has_looked)
     });
     match step {
-        Step::Take => {}
-        Step::Build(probe) => {
+        Admission::Take => {}
+        Admission::Build(probe) => {
             borrower.probe = probe.or(borrower.probe);
             settling::stop_sleeping(pool, borrower);
         }
-        Step::Wait(obstacle) => {
+        Admission::Wait(obstacle) => {
             borrower.obstacle = obstacle;
             if let Some(error) = pool.gates().host_error().filter(|_| obstacle == Obstacle::NoPlace) {
                 return Err(POOL_EXCEPTION.throw(error));
             }
         }
-        Step::Refuse(refusal) => return Err(settling::refuse_borrower(pool, borrower, refusal)),
+        Admission::Refuse(refusal) => return Err(settling::refuse_borrower(pool, borrower, refusal)),
     }
     Ok(step)
 }
@@ -37,7 +37,7 @@ pub fn admit(pool: &Pool, borrower: &mut Borrower, has_looked: bool) -> Outcome<
 /// A borrower that was about to build has lost its slot in the child, and others may have the room.
 pub fn admit_again_if_forked(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     if !pool.ledger(|ledger| ledger.permits().is_void(&borrower.permit))
-        || matches!(admit(pool, borrower, true)?, Step::Build(_))
+        || matches!(admit(pool, borrower, true)?, Admission::Build(_))
     {
         return Ok(());
     }

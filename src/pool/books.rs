@@ -1,4 +1,4 @@
-//! The ledger of one pool, and its gatekeeper, which hears of every change. Nothing here calls PHP.
+//! The ledger of one pool, and its gatekeeper, which tells the host of changes. Nothing here calls PHP.
 //!
 //! A closure that gets the ledger must neither call PHP nor drop a value.
 

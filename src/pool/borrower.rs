@@ -44,7 +44,7 @@ pub struct Borrower {
 pub struct Built {
     pub key: Key,
     /// `None` while the stack has it. Another caller may get it there, and must be able to leak it.
-    pub held: Option<Connection>,
+    pub connection: Option<Connection>,
 }
 
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use super::paused::Reentry;
 use super::waiting::Waited;
 use super::{admitting, forks, holding, housekeeping, lending, report, settling, waiting, waking, warm};
 use crate::connection::Connection;
-use crate::engine::{FirstSteps, Key, Obstacle, Step, refuse_waiter, take_first_steps};
+use crate::engine::{Admission, FirstSteps, Key, Obstacle, refuse_waiter, take_first_steps};
 use crate::options::MAX_WAIT;
 use crate::os::clock;
 use crate::runtime::task::TaskMark;
@@ -114,7 +114,7 @@ impl FirstSteps for Caller<'_> {
     type Served = Connection;
     type Error = Thrown;
 
-    fn admit(&mut self, has_looked: bool) -> Outcome<Step> {
+    fn admit(&mut self, has_looked: bool) -> Outcome<Admission> {
         admitting::admit(self.pool, self.borrower, has_looked)
     }
 
@@ -185,7 +185,7 @@ fn can_wait(stack: &Stack, task: &TaskMark) -> Outcome<bool> {
 }
 
 fn refuse_if_queue_is_full(pool: &Pool, borrower: &mut Borrower) -> Outcome {
-    // One that has been in the queue keeps its place there.
+    // One that has been in the queue keeps its turn there.
     let max_wait = if borrower.arrival().is_some() { 0 } else { pool.options()?.int(&MAX_WAIT)? };
     let stack = pool.stack()?;
     let refusal = refuse_waiter(

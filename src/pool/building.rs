@@ -185,7 +185,7 @@ fn keep_for(pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: 
         return Ok(());
     }
     // An override can build twice for one borrow.
-    settling::put_back_unused(pool, borrower.built.replace(Built { key, held: Some(connection.clone()) }))?;
+    settling::put_back_unused(pool, borrower.built.replace(Built { key, connection: Some(connection.clone()) }))?;
     store().show_built(pool, borrower, connection, key)
 }
 

@@ -8,7 +8,7 @@ use crate::zend::frames::{TaskId, current_task};
 /// What the pool keeps about a connection. Dropping it runs no PHP code.
 #[derive(Default)]
 pub struct Details {
-    /// Not a count, because a borrowed connection that its user forgets must be destroyed.
+    /// Not a reference, because a borrowed connection that its user forgets must be destroyed.
     pub connection: ObjectId,
     /// Its `getId()`, kept because a leaked connection cannot be asked.
     pub serial: i64,
@@ -26,7 +26,7 @@ pub struct Details {
     /// The task that last borrowed it, which may have passed it on.
     pub borrower: Option<TaskId>,
     /// The task whose `withConnection()` callback has it.
-    pub holder: Option<TaskId>,
+    pub callback: Option<TaskId>,
     pub site: BorrowSite,
 }
 
@@ -55,7 +55,7 @@ pub enum LoanEnd {
 impl Details {
     #[inline(always)]
     pub fn begin_loan(&mut self, now: Nanos) {
-        (self.since, self.borrower, self.holder, self.is_leased) = (now, Some(current_task()), None, false);
+        (self.since, self.borrower, self.callback, self.is_leased) = (now, Some(current_task()), None, false);
     }
 
     /// The fraction that `lifetimeJitter` takes off this connection's lifetime.

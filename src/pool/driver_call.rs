@@ -84,7 +84,7 @@ pub fn run<S: Clone + 'static, T: 'static>(
         call.is_left.set(true);
         return CallEnd::Left { waited, due };
     }
-    call.hand_over(waited)
+    call.take_result(waited)
 }
 
 /// The queue, the caller's task, and when the call is overdue. `None` where there is no time-out, or no way to wait.
@@ -123,7 +123,7 @@ impl<T> Call<T> {
         Ok(())
     }
 
-    fn hand_over(&self, waited: Outcome) -> CallEnd<T> {
+    fn take_result(&self, waited: Outcome) -> CallEnd<T> {
         CallEnd::InTime(waited.and_then(|()| match self.result.take() {
             Some(result) => result.map_err(rethrow),
             None => Err(refuse(Refusal::Cancelled)),

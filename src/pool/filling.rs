@@ -4,7 +4,7 @@ use super::borrower::Borrower;
 use super::hooks::steps;
 use super::object::Pool;
 use super::{building, gating, settling, waking};
-use crate::engine::{Ledger, Obstacle, admit_spare, fill_gap, stack_capacity};
+use crate::engine::{Ledger, Obstacle, admit_filler, fill_gap, stack_capacity};
 use crate::exceptions::{catch_error, refuse};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::zend::{Outcome, rethrow};
@@ -24,12 +24,12 @@ pub fn fill_to(pool: &Pool, size: i64) -> Outcome<bool> {
         let (mut nobody, rules, demand) = (Borrower::default(), gating::rules(pool)?, waking::demand(pool, &stack)?);
         match pool
             .books()
-            .decide(&rules, None, |ledger, gates| admit_spare(ledger, &mut nobody.permit, &demand, gates, target))
+            .decide(&rules, None, |ledger, gates| admit_filler(ledger, &mut nobody.permit, &demand, gates, target))
         {
             Ok(probe) => nobody.probe = probe,
             Err(obstacle) => return Ok(obstacle != Obstacle::Outage),
         }
-        if !settling::serve_borrower(pool, nobody, |nobody| build_spare(pool, nobody))? {
+        if !settling::serve_borrower(pool, nobody, |nobody| build_ahead(pool, nobody))? {
             return Ok(false);
         }
     }
@@ -37,7 +37,7 @@ pub fn fill_to(pool: &Pool, size: i64) -> Outcome<bool> {
 }
 
 /// False if it failed in an outage that the caller is not to feel.
-fn build_spare(pool: &Pool, nobody: &mut Borrower) -> Outcome<bool> {
+fn build_ahead(pool: &Pool, nobody: &mut Borrower) -> Outcome<bool> {
     let is_probe = nobody.probe.is_some();
     match steps().create_connection(pool, nobody) {
         Err(thrown) if nobody.has_failed_build => {

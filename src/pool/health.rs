@@ -77,13 +77,13 @@ pub fn expiry(
         return Ok(Some(Reason::Abandoned));
     }
     // The defaults of `pool()` spare a database in memory, which closing would destroy.
-    let is_spared = |limit, default| limit == default && pool.chores().is_ready_made() && connection.is_in_memory();
+    let is_exempt = |limit, default| limit == default && pool.chores().is_ready_made() && connection.is_in_memory();
     let (last_time, idle_timeout) = (connection.last_time()?, options.int(&IDLE_TIMEOUT)?);
-    if is_idle_too_long(now.unix, last_time, idle_timeout) && !is_spared(idle_timeout, DEFAULT_IDLE_TIMEOUT) {
+    if is_idle_too_long(now.unix, last_time, idle_timeout) && !is_exempt(idle_timeout, DEFAULT_IDLE_TIMEOUT) {
         return Ok(Some(Reason::IdleTimeout));
     }
     let lifetime = options.int(&MAX_LIFETIME)?;
-    if lifetime <= 0 || is_spared(lifetime, READY_MADE_LIFETIME) {
+    if lifetime <= 0 || is_exempt(lifetime, READY_MADE_LIFETIME) {
         return Ok(None);
     }
     let jitter = options.number(&LIFETIME_JITTER)?;

@@ -76,7 +76,7 @@ pub fn take_back_unheld_and_serve(pool: &Pool) -> Outcome {
 pub fn look_and_serve(pool: &Pool) -> Outcome {
     finally(take_back_unheld(pool).map(drop), || waking::serve(pool))?;
     let is_awaited = || pool.stored_stack().is_some_and(|stack| stack.with_queue().is_some_and(|it| it.waiting() > 0));
-    if is_awaited() { end_overdue_hold(pool).map(drop) } else { Ok(()) }
+    if is_awaited() { end_long_hold(pool).map(drop) } else { Ok(()) }
 }
 
 pub fn end_hold(pool: &Pool, key: Key) -> bool {
@@ -85,7 +85,7 @@ pub fn end_hold(pool: &Pool, key: Key) -> bool {
 }
 
 /// For when somebody needs a connection or its place. True if one has come free.
-pub fn end_overdue_hold(pool: &Pool) -> Outcome<bool> {
+pub fn end_long_hold(pool: &Pool) -> Outcome<bool> {
     Ok(!pool.holds().is_empty() && end_longest_hold(pool, LONGEST_HOLD)?)
 }
 
@@ -103,8 +103,8 @@ pub fn end_longest_hold(pool: &Pool, limit: Nanos) -> Outcome<bool> {
     }
     let Some((key, connection)) = longest() else { return Ok(false) };
     let (site, serial) = (pool.books().borrow_site(key), pool.books().serial(key));
-    let is_spared = connection.is_in_memory();
-    let (outcome, ended) = match is_spared {
+    let is_exempt = connection.is_in_memory();
+    let (outcome, ended) = match is_exempt {
         true => ("It is a database in memory, so others must wait for it.", Ok(())),
         false => (
             "Another caller needed it, so its session was ended.",
@@ -116,7 +116,7 @@ pub fn end_longest_hold(pool: &Pool, limit: Nanos) -> Outcome<bool> {
         format!("Connection {serial} was released, but its handle or a statement of it is still held. {outcome}");
     let context = Array::of([("connection_id", serial.into()), ("borrowed_at", site.to_list().into())]);
     finally(ended, || pool.warn(site.appended_to(message), Some(context)))?;
-    if is_spared { end_longest_hold(pool, limit) } else { Ok(true) }
+    if is_exempt { end_longest_hold(pool, limit) } else { Ok(true) }
 }
 
 pub fn evict_held(pool: &Pool, reason: Reason) -> Outcome {

@@ -66,8 +66,8 @@ impl Holds {
     /// The longest hold that began by that time, and has not been reported.
     pub fn longest(&self, began_by: Nanos) -> Option<(Key, Connection)> {
         let connections = self.connections.borrow();
-        let overdue = connections.iter().filter(|(_, hold)| hold.since <= began_by && !hold.is_reported);
-        overdue.min_by_key(|(_, hold)| hold.since).map(|(key, hold)| (*key, hold.connection.clone()))
+        let long = connections.iter().filter(|(_, hold)| hold.since <= began_by && !hold.is_reported);
+        long.min_by_key(|(_, hold)| hold.since).map(|(key, hold)| (*key, hold.connection.clone()))
     }
 
     pub fn mark_reported(&self, key: Key) {

@@ -80,7 +80,7 @@ fn make_rounds(pool: &Pool) -> Outcome {
     };
     let steps: [&dyn Fn() -> Outcome; 4] = [
         &|| yielding::yield_idle(pool),
-        &|| visit(Phase::Lent, leaks::warn_if_overdue),
+        &|| visit(Phase::Lent, leaks::warn_if_kept_long),
         &|| hooks::in_one_batch(pool, || visit(Phase::Idle, inspect)),
         &|| if pool.books().is_shut_down() { Ok(()) } else { filling::refill(pool) },
     ];

@@ -21,7 +21,7 @@ pub fn leak_message(serial: i64, pool: Option<&Object>) -> Outcome<(Text, Text)>
 }
 
 /// Warns once for each borrow that outlasts `leakTimeout`.
-pub fn warn_if_overdue(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+pub fn warn_if_kept_long(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let timeout = pool.options()?.int(&LEAK_TIMEOUT)?;
     let unreported =
         || pool.books().loan_at(key).filter(|_| pool.books().slot(key, |slot| slot.is_leak_counted) == Some(false));
@@ -29,8 +29,8 @@ pub fn warn_if_overdue(pool: &Pool, connection: &Connection, key: Key) -> Outcom
         return Ok(());
     };
     let last_time = connection.last_time()?;
-    let is_overdue = is_idle_too_long(Moment::now().unix, last_time, timeout) && connection.is_in(State::Active)?;
-    if !is_overdue || unreported() != Some(loan) {
+    let is_kept_long = is_idle_too_long(Moment::now().unix, last_time, timeout) && connection.is_in(State::Active)?;
+    if !is_kept_long || unreported() != Some(loan) {
         return Ok(());
     }
     pool.change(|ledger| ledger.at(key).count_leak());

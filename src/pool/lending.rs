@@ -30,7 +30,7 @@ pub fn lend_if_healthy(pool: &Pool, borrower: &mut Borrower, connection: Connect
         && pool.books().key_of(&connection) == Some(built.key)
         && pool.change(|ledger| ledger.at(built.key).stack_ready(false))
     {
-        built.held = Some(connection);
+        built.connection = Some(connection);
         return lend_built(pool, borrower);
     }
     let Some(key) = store().claim(pool, borrower, &connection)? else {
@@ -130,7 +130,7 @@ fn can_wait_for_borrowed(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> 
     // It may have passed on what it borrowed itself, but it must not wait for ever on that chance.
     let (task, has_time_out) = (Some(current_task()), settling::patience_of(pool, borrower)?.deadline != NEVER);
     let is_anothers = |slot: &Slot<Details>| match slot.phase {
-        Phase::Lent => slot.details.borrower != task || (has_time_out && slot.details.holder != task),
+        Phase::Lent => slot.details.borrower != task || (has_time_out && slot.details.callback != task),
         phase => matches!(phase, Phase::Checking | Phase::Held),
     };
     Ok(!borrower.never_waits

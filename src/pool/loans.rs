@@ -38,7 +38,7 @@ pub fn with_connection(pool: &Pool, callback: &Value, make_lease: MakeLease) -> 
 fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Value> {
     let (connection, loan) = borrow_connected(pool, Terms::default())?;
     let call = || callback.call_from(&ABSTRACT_POOL_BY_NAME, &[(&connection).into()]);
-    match (loan.map_or_else(call, |loan| as_holder(pool, loan.key, call)), loan) {
+    match (loan.map_or_else(call, |loan| as_callback(pool, loan.key, call)), loan) {
         // The callback may have released it, and somebody else may have it by now.
         (result, Some(loan)) if !pool.books().is_current(loan) => result,
         (Ok(value), _) => match value.as_object().filter(|object| object.is_unfinished_generator()) {
@@ -52,10 +52,10 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
 }
 
 /// Runs the callback that has this slot's connection.
-fn as_holder<T>(pool: &Pool, key: Key, callback: impl FnOnce() -> T) -> T {
+fn as_callback<T>(pool: &Pool, key: Key, callback: impl FnOnce() -> T) -> T {
     let task = current_task();
-    pool.books().details(key, |details| details.holder = Some(task));
-    pool.waiters().as_holder(task, callback)
+    pool.books().details(key, |details| details.callback = Some(task));
+    pool.waiters().as_callback(task, callback)
 }
 
 /// A generator's code has yet to run.
@@ -67,7 +67,7 @@ fn leave_loan_to(
     make_lease: MakeLease,
 ) -> Outcome {
     if let Some(loan) = loan {
-        pool.books().details(loan.key, |details| details.holder = None);
+        pool.books().details(loan.key, |details| details.callback = None);
     }
     let lease = make_lease(pool, connection, loan);
     evict_if_still_lent(pool, lease.map(|lease| generator.keep_while_generating(lease)), connection, loan)
@@ -123,12 +123,12 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
     borrow_and_connect(pool, terms, borrower)
 }
 
-/// A warm wait forgets its deadline, which may also have to bound a connect that follows.
+/// Whether the wait's deadline must bound a connect too. `Waited::Lent` does not carry it.
 fn may_need_deadline(pool: &Pool) -> Outcome<bool> {
     Ok(settling::bounds_whole_borrow(pool)? && !building::connects_by_itself(pool)?)
 }
 
-/// What the borrower has been lent already is not connected.
+/// If `borrower.lent` is set, that connection is known to be unconnected.
 #[inline(never)]
 fn borrow_and_connect(pool: &Pool, terms: Terms, borrower: Borrower) -> Outcome<(Connection, Option<Loan>)> {
     let never_waits = terms.timeout == Some(0.0);

@@ -4,7 +4,7 @@ use super::gating;
 use super::hooks::{steps, store};
 use super::object::Pool;
 use crate::engine::{Key, Ledger, Phase, Reading, Slot, Slots, seconds_between};
-use crate::host::{HOLDERS_IN_A_WARNING, describe_holders};
+use crate::host::{MOST_NAMED_IN_A_WARNING, describe_processes};
 use crate::options::{MAX_SIZE, MIN_SIZE};
 use crate::stack::Stack;
 use crate::zend::clock::Moment;
@@ -53,14 +53,14 @@ pub fn waiting_count(pool: &Pool, stack: &Stack) -> Outcome<i64> {
 
 /// The exception cannot say that the limit was the host's, or who is using that up.
 pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
-    let (name, limit, holders) = (pool.options()?.name()?, gating::rules(pool)?.host_limit, pool.gates().holders());
+    let (name, limit, places) = (pool.options()?.name()?, gating::rules(pool)?.host_limit, pool.gates().processes());
     let message = format!(
         "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. {}",
         name.to_string(),
-        describe_holders(&holders)
+        describe_processes(&places)
     );
     let mut processes = Array::default();
-    holders.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
+    places.into_iter().for_each(|(id, places)| processes.insert_at(id, places.into()));
     let details = [("limit", limit.into()), ("name", name.into()), ("processes", processes.into())];
     pool.warn(message, Some(after_counts(pool, details)))
 }
@@ -75,7 +75,7 @@ pub fn log_timeout(pool: &Pool) -> Outcome {
     let Some(logger) = pool.logger()? else {
         return Ok(());
     };
-    let (now, keys) = (Moment::now(), pool.change(|ledger| ledger.oldest_loans(HOLDERS_IN_A_WARNING)));
+    let (now, keys) = (Moment::now(), pool.change(|ledger| ledger.oldest_loans(MOST_NAMED_IN_A_WARNING)));
     let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", pool.slots(Slots::borrowed));
     let sites: Vec<_> = keys.iter().filter_map(|key| pool.books().borrow_site(*key).describe()).collect();
     if !sites.is_empty() {

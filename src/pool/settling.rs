@@ -75,7 +75,7 @@ pub fn limit_of_borrow(pool: &Pool, borrower: &mut Borrower) -> Outcome<Nanos> {
 /// The connection, if it is still kept for its borrower.
 pub fn still_ready(pool: &Pool, built: Option<&Built>) -> Option<(Connection, Key)> {
     let key = built.map(|built| built.key).filter(|key| pool.books().phase(*key) == Some(Phase::Ready))?;
-    Some((built?.held.clone().or_else(|| pool.books().connection_at(key))?, key))
+    Some((built?.connection.clone().or_else(|| pool.books().connection_at(key))?, key))
 }
 
 pub fn put_back_unused(pool: &Pool, built: Option<Built>) -> Outcome {

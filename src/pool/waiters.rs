@@ -13,9 +13,9 @@ pub struct Waiters {
     /// Callers of `shutdown()`, by their keys in the wait queue.
     draining: RefCell<Vec<Key>>,
     /// The task of each `withConnection()` callback that is running.
-    holders: RefCell<Vec<TaskId>>,
+    callbacks: RefCell<Vec<TaskId>>,
     /// Those of them that wait for another connection.
-    waiting_holders: RefCell<Vec<TaskId>>,
+    waiting_callbacks: RefCell<Vec<TaskId>>,
 }
 
 fn remove<T: PartialEq>(list: &RefCell<Vec<T>>, item: T) {
@@ -59,27 +59,27 @@ impl Waiters {
         self.draining.take()
     }
 
-    pub fn as_holder<T>(&self, task: TaskId, callback: impl FnOnce() -> T) -> T {
-        while_listed(&self.holders, task, callback)
+    pub fn as_callback<T>(&self, task: TaskId, callback: impl FnOnce() -> T) -> T {
+        while_listed(&self.callbacks, task, callback)
     }
 
-    pub fn is_holder_running(&self) -> bool {
-        let holders = self.holders.borrow();
-        !holders.is_empty() && holders.contains(&current_task())
+    pub fn is_in_callback(&self) -> bool {
+        let callbacks = self.callbacks.borrow();
+        !callbacks.is_empty() && callbacks.contains(&current_task())
     }
 
-    pub fn as_waiting_holder<T>(&self, wait: impl FnOnce() -> T) -> T {
-        while_listed(&self.waiting_holders, current_task(), wait)
+    pub fn as_waiting_callback<T>(&self, wait: impl FnOnce() -> T) -> T {
+        while_listed(&self.waiting_callbacks, current_task(), wait)
     }
 
     /// Whether every connection is with a callback that waits for another, this task's included. The first slot
     /// that can still come free ends the search, and that is nearly always the first.
     pub fn is_deadlocked(&self, ledger: &Ledger<Details>) -> bool {
-        let (waiting, task, mut is_own) = (self.waiting_holders.borrow(), current_task(), false);
-        let is_stuck = ledger.slots().iter().all(|(_, slot)| match (slot.phase, slot.details.holder) {
-            (Phase::Lent, Some(holder)) => {
-                is_own |= holder == task;
-                waiting.contains(&holder)
+        let (waiting, task, mut is_own) = (self.waiting_callbacks.borrow(), current_task(), false);
+        let is_stuck = ledger.slots().iter().all(|(_, slot)| match (slot.phase, slot.details.callback) {
+            (Phase::Lent, Some(callback)) => {
+                is_own |= callback == task;
+                waiting.contains(&callback)
             }
             (phase, _) => matches!(phase, Phase::Leaked | Phase::Lost),
         });

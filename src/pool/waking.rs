@@ -47,7 +47,7 @@ pub fn serve(pool: &Pool) -> Outcome {
 pub fn serve_as(pool: &Pool, wake: Wake) -> Outcome {
     let woken = match warm::waiters_to_wake(pool) {
         Some((_, ..=0)) => return Ok(()),
-        Some((queue, 1)) if wake == Wake::AtOnce => stack::hand_over(&queue),
+        Some((queue, 1)) if wake == Wake::AtOnce => stack::grant_first_at_once(&queue),
         Some((queue, 1)) => stack::grant_first(&queue).map(drop),
         _ if may_have_waiters(pool) => wake_waiters(pool),
         _ => return if pool.gates().is_host_wide() { watch_gates(pool) } else { Ok(()) },

@@ -34,13 +34,13 @@ pub fn yield_idle(pool: &Pool) -> Outcome {
         return Ok(());
     }
     if pool.slots(|slots| slots.count(Phase::Idle)) < shortfall {
-        holding::end_overdue_hold(pool)?;
+        holding::end_long_hold(pool)?;
     }
     let promised = pool.stack()?.with_queue().map_or(0, |queue| queue.granted());
-    let has_spare = || pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised;
-    let spare = pool.books().each_in(Phase::Idle).filter(|_| has_spare()).take(shortfall as usize);
+    let has_unpromised = || pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised;
+    let unpromised = pool.books().each_in(Phase::Idle).filter(|_| has_unpromised()).take(shortfall as usize);
     let evict = |(connection, key)| closing::evict_and_log(pool, &connection, key, Reason::Yielded);
-    hooks::in_one_batch(pool, || for_all_until_cancelled(spare, evict))
+    hooks::in_one_batch(pool, || for_all_until_cancelled(unpromised, evict))
 }
 
 /// While this caller blocks the process, the request's other pools would never get to.

@@ -11,7 +11,7 @@ use super::worker::{self, with_server, with_servers};
 use crate::engine::{Counters, Key, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, seconds_between};
 use crate::error_log;
 use crate::host::background::{self, Round};
-use crate::host::{Nap, delete_if_worthless, describe_holders, is_limited_pool_at_work};
+use crate::host::{Nap, delete_if_worthless, describe_processes, is_limited_pool_at_work};
 use crate::os::{self, clock, fork};
 use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::ClientId;
@@ -210,11 +210,11 @@ impl Call<'_> {
         let count =
             |it: &mut Counters| if matches!(cause, NoPlace::TimedOut) { it.timeouts += 1 } else { it.rejected += 1 };
         with_server(name, |server| server.change(|ledger| count(ledger.counters_mut())));
-        let holders = with_server(name, |server| server.gates.holders()).unwrap_or_default();
+        let processes = with_server(name, |server| server.gates.processes()).unwrap_or_default();
         let message = format!(
             "No place for a session to {name}: windwalker_pool.reuse.host_max_size is {host_max_size}, and {what}."
         );
-        error_log::write(&format!("{message} {}", describe_holders(&holders)));
+        error_log::write(&format!("{message} {}", describe_processes(&processes)));
         Connected::Refused(message)
     }
 }
@@ -244,8 +244,8 @@ fn look_for_place(
         Some(key) => server.close(key, Reason::Yielded),
         None if round.now >= began + *asked as Nanos * ASK_EVERY => {
             // A worker with a parked session then need not notice the wait by itself.
-            let holder = server.gates.with_seat(|seat| seat.process_to_ask(arrival, *asked, round.now));
-            holder.into_iter().for_each(background::ask_for_place);
+            let process = server.gates.with_seat(|seat| seat.process_to_ask(arrival, *asked, round.now));
+            process.into_iter().for_each(background::ask_for_place);
             *asked += 1;
         }
         None => {}

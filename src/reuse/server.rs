@@ -5,7 +5,7 @@ use std::thread::{self, ThreadId};
 use super::login::Login;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::Limits;
-use crate::engine::{Demand, Key, Ledger, NEVER, Nanos, Permit, Phase, Reason, SECOND, admit_spare};
+use crate::engine::{Demand, Key, Ledger, NEVER, Nanos, Permit, Phase, Reason, SECOND, admit_filler};
 use crate::host::background::{Goodbye, LOOK_EVERY, Round};
 use crate::host::{Gatekeeper, Rules, Sizes, Stay};
 use crate::os::socket::Socket;
@@ -84,7 +84,9 @@ impl Server {
         let (rules, mut permit) = (self.rules(), Permit::default());
         let demand = Demand { max_size: i64::MAX, ..Demand::default() };
         self.gates.publishing(&mut self.ledger, |ledger| {
-            self.gates.ask(&rules, arrival, |gates| admit_spare(ledger, &mut permit, &demand, gates, i64::MAX)).ok()?;
+            self.gates
+                .ask(&rules, arrival, |gates| admit_filler(ledger, &mut permit, &demand, gates, i64::MAX))
+                .ok()?;
             Some(ledger.begin_build(&mut permit))
         })
     }

@@ -29,6 +29,6 @@ pub use store::{count, len, move_into_spl_stack, try_pop};
 pub use tasks::{can_suspend_here, can_wait_here, current_task, is_in_task, spawn, spawn_when_possible};
 pub use timer::{start_timer, stop_timer};
 pub use waiting::wait;
-pub use waking::{grant_first, hand_over, serve_after_yield, wake};
+pub use waking::{grant_first, grant_first_at_once, serve_after_yield, wake};
 pub use warm::IdleList;
 pub use watch::{may_never_watch, resume_watches, start_watch, stop_watch};

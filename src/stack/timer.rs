@@ -1,6 +1,6 @@
 //! `startTimer()` and `stopTimer()`.
 //!
-//! Timer ids start again in each event loop, and maybe in a forked child, so a stale one would cancel
+//! Timer ids start again in each event loop, and maybe in a forked child, so an old one would cancel
 //! a stranger's timer. An id is used only while its timer is known to be alive.
 
 use std::cell::{OnceCell, RefCell};

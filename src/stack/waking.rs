@@ -50,7 +50,7 @@ pub fn grant_first(stack: &NativeStack) -> Outcome<bool> {
 
 /// As [`grant_first`], but on Swoole the waiter may run before this returns.
 #[inline(always)]
-pub fn hand_over(stack: &NativeStack) -> Outcome {
+pub fn grant_first_at_once(stack: &NativeStack) -> Outcome {
     let first = stack.data().queue.borrow().first();
     match first.filter(|_| stack.flavour() == Flavour::Swoole && swoole::may_resume_at_once(stack)) {
         Some((_, waiter)) if stack.decide(waiter, Verdict::Granted) => swoole::resume_at_once(stack, waiter),

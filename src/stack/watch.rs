@@ -58,8 +58,8 @@ pub fn stop_watch(stack: &NativeStack) -> Outcome {
 
 fn watch_on_scheduler(stack: &NativeStack) -> Outcome {
     let tick = stack.callback(|stack| {
-        let holder = stack.owner().filter(|owner| owner.holds_places());
-        report_uncaught(holder.map_or_else(|| stop_watch(stack), |owner| owner.yield_idle()))
+        let owner = stack.owner().filter(|owner| owner.holds_places());
+        report_uncaught(owner.map_or_else(|| stop_watch(stack), |owner| owner.yield_idle()))
     })?;
     let timer = stack.scheduler()?.call(&REPEAT, &[INTERVAL.into(), tick.not_in_child().into_closure()])?;
     let _inherited = stack.data().watch.timer.replace(Some(timer));
@@ -84,18 +84,18 @@ fn watch_once_on_swoole(stack: &NativeStack) -> Outcome {
 fn look_on_swoole(can_remove: bool) -> Outcome {
     let watchers = request::local::<Watchers>();
     watchers.has_timer.set(false);
-    let holders: Vec<_> = take_stacks(&watchers.due)
+    let owners: Vec<_> = take_stacks(&watchers.due)
         .filter(|stack| stack.data().watch.is_running.set(false))
         .filter_map(|stack| Some((stack.id(), stack.owner().filter(|owner| owner.holds_places())?)))
         .collect();
-    watchers.resting.borrow_mut().extend(holders.iter().map(|(id, _)| *id));
+    watchers.resting.borrow_mut().extend(owners.iter().map(|(id, _)| *id));
     // A timer also runs as it is thrown away along with its loop.
     let is_in_loop = coroutine::is_in_coroutine()? || !frames::began_in_destructor();
     // On OpenSwoole, replacing the callback is work, and would keep a worker going that cancels the timer in each turn.
-    if !holders.is_empty() && is_in_loop && !watchers.is_called_each_turn.get() {
+    if !owners.is_empty() && is_in_loop && !watchers.is_called_each_turn.get() {
         before_each_turn(own_task(move || watch_again(can_remove))?.into())?;
     }
-    for_all(holders, |(_, owner)| owner.yield_idle())
+    for_all(owners, |(_, owner)| owner.yield_idle())
 }
 
 fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {

@@ -164,7 +164,7 @@ pub fn breaker(memory: &impl Memory) -> Breaker<'_> {
 }
 
 /// The last word of a record, which is always zero.
-pub(super) fn spare_word_of(record: usize) -> usize {
+pub(super) fn last_word_of(record: usize) -> usize {
     (2 + record) * RECORD_WORDS - 1
 }
 

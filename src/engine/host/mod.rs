@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicU64;
 
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, WORDS, has_format, locks_of, stamp_format, words_in_use};
 pub use seat::{Holdings, NoRecord, Seat, occupy, uses_places, wipe};
-pub use totals::{holders, totals};
+pub use totals::{places_by_record, totals};
 #[cfg(test)]
 pub use {layout::VERSION, places::Pressure};
 

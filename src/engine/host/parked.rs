@@ -15,9 +15,9 @@ impl<M: Memory> Seat<M> {
 
     /// The processes of the other records that have idle sessions, the one that parked last first.
     pub fn processes_with_idle(&self) -> Vec<i64> {
-        let mut holders: Vec<_> = self.others().filter(|record| record.idle() > 0 && record.held() > 0).collect();
-        holders.sort_by_cached_key(|record| Reverse(record.get(Field::Parked)));
-        holders.iter().map(|record| record.get(Field::Process)).collect()
+        let mut records: Vec<_> = self.others().filter(|record| record.idle() > 0 && record.held() > 0).collect();
+        records.sort_by_cached_key(|record| Reverse(record.get(Field::Parked)));
+        records.iter().map(|record| record.get(Field::Process)).collect()
     }
 
     /// Each waiter in line, and each further attempt, gets the next one.

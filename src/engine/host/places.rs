@@ -8,7 +8,7 @@ use crate::engine::{MILLISECOND, Nanos, Places};
 
 /// A waiter that has not looked for this long is stopped or dead, and is passed over.
 const FRESH_FOR: Nanos = 300 * MILLISECOND;
-/// Asking whether a holder lives is a system call.
+/// Asking whether a process lives is a system call.
 const REAP_EVERY: Nanos = 100 * MILLISECOND;
 /// A pool that has its fair share lets those that have not go first, by this much.
 const HANDICAP: Nanos = 100 * MILLISECOND;
@@ -125,9 +125,9 @@ impl<M: Memory> Seat<M> {
         header(&self.memory, Header::IsAnybodyWaiting).load(Relaxed) != 0
     }
 
-    /// `spare` is how many places the pool could give up. A waiter with a lower limit counts only if that
+    /// `on_offer` is how many places the pool could give up. A waiter with a lower limit counts only if that
     /// would serve it, because the pool would otherwise only take them again.
-    pub fn pressure(&self, spare: i64, now: Nanos) -> Pressure {
+    pub fn pressure(&self, on_offer: i64, now: Nanos) -> Pressure {
         if !self.may_anybody_wait() {
             return Pressure::default();
         }
@@ -137,7 +137,7 @@ impl<M: Memory> Seat<M> {
             header(&self.memory, Header::IsAnybodyWaiting).store(0, SeqCst);
         }
         let held = self.held_by_all();
-        waiters.retain(|other| other.limit >= self.limit() || held.saturating_sub(spare) < other.limit);
+        waiters.retain(|other| other.limit >= self.limit() || held.saturating_sub(on_offer) < other.limit);
         let Some(limit) = waiters.iter().map(|other| other.limit.min(MAX_LIMIT)).min() else {
             return Pressure::default();
         };

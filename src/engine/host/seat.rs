@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::layout::{Field, Header, Record, as_count, breaker, has_format, header, locks_of, spare_word_of};
+use super::layout::{Field, Header, Record, as_count, breaker, has_format, header, last_word_of, locks_of};
 use super::{MAX_RECORDS, Memory};
 use crate::engine::{Breaker, Counters, Nanos};
 
@@ -25,7 +25,7 @@ pub fn occupy(memory: &impl Memory, start: usize) -> Result<usize, NoRecord> {
     let used = header(memory, Header::RecordsUsed).load(SeqCst);
     for index in (start..MAX_RECORDS).chain(0..start.min(MAX_RECORDS)) {
         // Touching a page that has no room would cut every pool of this process off from the file.
-        if index as u64 >= used && !memory.make_room_for(spare_word_of(index)) {
+        if index as u64 >= used && !memory.make_room_for(last_word_of(index)) {
             return Err(NoRecord::NoRoom);
         }
         let [owned, alive] = locks_of(index);

@@ -38,6 +38,6 @@ pub fn totals(memory: &impl Memory) -> Reading {
 }
 
 /// The records that hold places, and how many.
-pub fn holders(memory: &impl Memory) -> impl Iterator<Item = (usize, i64)> {
+pub fn places_by_record(memory: &impl Memory) -> impl Iterator<Item = (usize, i64)> {
     Record::all(memory).map(|record| (record.index, record.held())).filter(|(_, held)| *held > 0)
 }

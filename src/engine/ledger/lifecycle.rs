@@ -154,7 +154,7 @@ impl<'a, D> Lifecycle<'a, D> {
     }
 
     /// A subclass was asked to drop the connection and kept it: it is theirs now.
-    pub fn hand_over(mut self) {
+    pub fn leave_to_subclass(mut self) {
         self.when(&[Evicting], |it| it.set_claim(0).set_stacked(false).shift(Lent));
     }
 

@@ -1,7 +1,7 @@
 //! The slots, permits and counters of one pool, and the steps that change more than one of them.
 //!
 //! A caller moves a slot into a working phase, runs userland code, then settles the slot. That code
-//! may do anything in between, so every transition checks the phase, and a stale key changes nothing.
+//! may do anything in between, so every transition checks the phase, and a dead key changes nothing.
 
 mod claims;
 mod corrections;

@@ -2,7 +2,7 @@
 
 use super::{Ledger, ask_to_build, slot_in};
 use crate::engine::Phase::*;
-use crate::engine::{Counters, Obstacle, Permit, Reason, Step};
+use crate::engine::{Admission, Counters, Obstacle, Permit, Reason};
 
 /// As a subclass's `$this->totalCount += $change`.
 fn change_total(ledger: &mut Ledger, change: i64) {
@@ -12,7 +12,7 @@ fn change_total(ledger: &mut Ledger, change: i64) {
     ledger.reconcile(total + change);
 }
 
-fn admit(ledger: &mut Ledger, max_size: i64) -> Step {
+fn admit(ledger: &mut Ledger, max_size: i64) -> Admission {
     let mut permit = Permit::default();
     let step = ask_to_build(ledger, &mut permit, max_size);
     ledger.give_up(&mut permit);
@@ -27,7 +27,10 @@ fn what_a_subclass_adds_to_the_total_takes_up_room_once() {
     ledger.reconcile(3);
 
     assert_eq!((ledger.total(), ledger.slots().count_all()), (3, 1));
-    assert_eq!((admit(&mut ledger, 3), admit(&mut ledger, 4)), (Step::Wait(Obstacle::Full), Step::Build(None)));
+    assert_eq!(
+        (admit(&mut ledger, 3), admit(&mut ledger, 4)),
+        (Admission::Wait(Obstacle::Full), Admission::Build(None))
+    );
 }
 
 #[test]
@@ -40,7 +43,7 @@ fn no_total_that_userland_can_give_overflows() {
         ledger.believe_total(total);
 
         assert_eq!(ledger.total().signum(), total.signum());
-        assert_eq!(admit(&mut ledger, 5) == Step::Build(None), total < 0);
+        assert_eq!(admit(&mut ledger, 5) == Admission::Build(None), total < 0);
     }
 }
 
@@ -48,10 +51,10 @@ fn no_total_that_userland_can_give_overflows() {
 fn an_overridden_total_is_believed_until_it_is_asked_again() {
     let mut ledger = Ledger::default();
     ledger.believe_total(2);
-    assert_eq!((admit(&mut ledger, 2), ledger.total()), (Step::Wait(Obstacle::Full), 0));
+    assert_eq!((admit(&mut ledger, 2), ledger.total()), (Admission::Wait(Obstacle::Full), 0));
 
     ledger.believe_total(1);
-    assert_eq!(admit(&mut ledger, 2), Step::Build(None));
+    assert_eq!(admit(&mut ledger, 2), Admission::Build(None));
 }
 
 #[test]
@@ -102,7 +105,7 @@ fn a_vanished_connection_keeps_its_slot_until_it_is_reclaimed() {
     let earlier = slot_in(&mut ledger, Lost);
     let version = ledger.slots().version();
     let [leaked, later] = [Leaked, Lost].map(|phase| slot_in(&mut ledger, phase));
-    assert_eq!((admit(&mut ledger, 3), ledger.slots().borrowed()), (Step::Wait(Obstacle::Full), 1));
+    assert_eq!((admit(&mut ledger, 3), ledger.slots().borrowed()), (Admission::Wait(Obstacle::Full), 1));
 
     assert_eq!(ledger.reclaim_leaked().len(), 1);
     assert_eq!([earlier, leaked, later].map(|key| ledger.slots().phase(key)), [Some(Lost), None, Some(Lost)]);

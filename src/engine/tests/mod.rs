@@ -13,7 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-use super::{Demand, Gates, Key, Permit, Phase, Reason, Step, admit};
+use super::{Admission, Demand, Gates, Key, Permit, Phase, Reason, admit};
 
 type Ledger = super::Ledger<()>;
 
@@ -29,7 +29,7 @@ fn demand(ledger: &Ledger, max_size: i64) -> Demand {
 }
 
 /// For a caller that has found no idle connection.
-fn ask_to_build(ledger: &mut Ledger, permit: &mut Permit, max_size: i64) -> Step {
+fn ask_to_build(ledger: &mut Ledger, permit: &mut Permit, max_size: i64) -> Admission {
     admit(ledger, permit, &demand(ledger, max_size), &Gates::default(), true)
 }
 
@@ -38,7 +38,7 @@ fn slot_in(ledger: &mut Ledger, phase: Phase) -> Key {
     let mut permit = Permit::default();
     let key = match phase {
         Phase::Reserved => {
-            assert_eq!(ask_to_build(ledger, &mut permit, 100), Step::Build(None));
+            assert_eq!(ask_to_build(ledger, &mut permit, 100), Admission::Build(None));
             permit.claim().expect("a reservation")
         }
         Phase::Opening => ledger.begin_build(&mut permit),

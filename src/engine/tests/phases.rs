@@ -39,7 +39,7 @@ const TRANSITIONS: &[Transition] = &[
     ("evict", &[Opening, Ready, Idle, Checking, Lent, Held], Some(Evicting), |it, key| {
         Some(it.at(key).evict(Reason::Error))
     }),
-    ("hand_over", &[Evicting], Some(Lent), |it, key| silent(|| it.at(key).hand_over())),
+    ("leave_to_subclass", &[Evicting], Some(Lent), |it, key| silent(|| it.at(key).leave_to_subclass())),
     ("begin_close", &[Opening, Ready, Idle, Lent, Held, Evicting], Some(Closing), |it, key| {
         Some(it.at(key).begin_close())
     }),
@@ -78,15 +78,15 @@ fn a_transition_starts_only_from_its_own_phases() {
 }
 
 #[test]
-fn a_stale_key_does_not_reach_the_slot_that_took_its_place() {
+fn a_dead_key_does_not_reach_the_slot_that_took_its_place() {
     for (name, from, _, step) in TRANSITIONS {
         let mut ledger = Ledger::default();
-        let stale = slot_in(&mut ledger, Closing);
-        ledger.at(stale).finish_close();
+        let dead = slot_in(&mut ledger, Closing);
+        ledger.at(dead).finish_close();
         slot_in(&mut ledger, from[0]);
         let before = checked_figures(&ledger);
 
-        assert_ne!(step(&mut ledger, stale), Some(true), "{name}");
+        assert_ne!(step(&mut ledger, dead), Some(true), "{name}");
         assert_eq!(checked_figures(&ledger), before, "{name}");
     }
 }

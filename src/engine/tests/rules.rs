@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use super::{Ledger, for_seeds};
 use crate::engine::{
-    Capacity, Demand, FirstSteps, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Step, Verdict, WaitQueue,
-    Want, admit, take_first_steps,
+    Admission, Capacity, Demand, FirstSteps, Gates, Key, NEVER, Nanos, Permit, Phase, Reason, Returned, Verdict,
+    WaitQueue, Want, admit, take_first_steps,
 };
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -53,10 +53,10 @@ impl FirstSteps for (&mut World, &mut Permit) {
     type Served = Doing;
     type Error = Infallible;
 
-    fn admit(&mut self, has_looked: bool) -> Result<Step, Infallible> {
+    fn admit(&mut self, has_looked: bool) -> Result<Admission, Infallible> {
         let demand = self.0.demand();
         let step = admit(&mut self.0.ledger, self.1, &demand, &Gates::default(), has_looked);
-        assert!(!matches!((step, has_looked), (Step::Refuse(_), _) | (Step::Take, true)), "{step:?}");
+        assert!(!matches!((step, has_looked), (Admission::Refuse(_), _) | (Admission::Take, true)), "{step:?}");
         Ok(step)
     }
 
