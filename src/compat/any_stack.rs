@@ -207,14 +207,8 @@ impl Store for AnyStack {
         Ok(None)
     }
 
-    fn wait(
-        &self,
-        pool: &Pool,
-        borrower: &mut Borrower,
-        stack: &Stack,
-        patience: Patience,
-    ) -> Outcome<Option<Connection>> {
-        custom_wait::wait_in_stack(pool, borrower, stack, patience)
+    fn wait(&self, pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome<Option<Connection>> {
+        custom_wait::wait_in_stack(pool, borrower, patience)
     }
 
     fn waiters(&self, pool: &Pool) -> WaitersInStack {

@@ -10,15 +10,11 @@ use crate::pool::borrower::{Borrower, Patience};
 use crate::pool::hooks::steps;
 use crate::pool::object::Pool;
 use crate::pool::{admitting, leaks, lending, settling, waiting, waking};
-use crate::stack::{self, NativeStack, Stack, whole_seconds};
+use crate::stack::{self, NativeStack, whole_seconds};
 use crate::zend::{Object, Outcome, Thrown, catch, rethrow};
 
-pub fn wait_in_stack(
-    pool: &Pool,
-    borrower: &mut Borrower,
-    stack: &Stack,
-    patience: Patience,
-) -> Outcome<Option<Connection>> {
+pub fn wait_in_stack(pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome<Option<Connection>> {
+    let stack = &pool.stack()?;
     settling::give_up_permit(pool, borrower)?;
     settling::refuse_if_shut_down(pool, borrower)?;
     // A slot may have come free while userland ran, and no placeholder would tell of that.

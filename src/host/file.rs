@@ -1,6 +1,6 @@
 //! The file that the pools of one name share: the engine's words, and then the name.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -46,10 +46,6 @@ impl SharedFile {
         })
     }
 
-    fn file(&self) -> &File {
-        &self.locks.file
-    }
-
     /// Whether its path still leads to it, and it has not been cut short.
     pub fn is_in_place(&self) -> bool {
         self.path
@@ -59,7 +55,7 @@ impl SharedFile {
 
     fn format_on_disk(&self) -> Result<Format, HostError> {
         let mut first_bytes = [0; 8];
-        self.file().read_at(&mut first_bytes, 0).map_err(|error| failed(&self.path, &error))?;
+        self.locks.file.read_at(&mut first_bytes, 0).map_err(|error| failed(&self.path, &error))?;
         self.accept(Format::of(first_bytes))
     }
 
@@ -77,10 +73,10 @@ impl SharedFile {
         self.format_on_disk()?;
         let write_name = || -> io::Result<()> {
             if self.name()? != name {
-                self.file().write_all_at(name, NAME_AT)?;
-                self.file().set_len(NAME_AT + name.len() as u64)?;
+                self.locks.file.write_all_at(name, NAME_AT)?;
+                self.locks.file.set_len(NAME_AT + name.len() as u64)?;
             }
-            self.mapping.reattach(self.file())
+            self.mapping.reattach(&self.locks.file)
         };
         write_name().map_err(|error| failed(&self.path, &error))?;
         self.length.store(NAME_AT + name.len() as u64, Relaxed);
@@ -97,9 +93,9 @@ impl SharedFile {
     }
 
     fn name(&self) -> io::Result<Vec<u8>> {
-        let length = self.file().metadata()?.len().saturating_sub(NAME_AT).min(MAX_NAME_BYTES as u64 + 1);
+        let length = self.locks.file.metadata()?.len().saturating_sub(NAME_AT).min(MAX_NAME_BYTES as u64 + 1);
         let mut name = vec![0; length as usize];
-        let read = self.file().read_at(&mut name, NAME_AT)?;
+        let read = self.locks.file.read_at(&mut name, NAME_AT)?;
         name.truncate(read);
         Ok(name)
     }
@@ -110,7 +106,7 @@ impl SharedFile {
         let name = self.name().map_err(|error| failed(&self.path, &error))?;
         let is_named = self.path.file_name() == folder::file_for(Path::new(""), &name).file_name();
         if is_ours && is_named && !has_format(self) {
-            self.mapping.reattach(self.file()).map_err(|error| failed(&self.path, &error))?;
+            self.mapping.reattach(&self.locks.file).map_err(|error| failed(&self.path, &error))?;
         }
         Ok((is_ours && is_named).then_some(name))
     }
@@ -123,7 +119,7 @@ impl Memory for Arc<SharedFile> {
     }
 
     fn make_room_for(&self, index: usize) -> bool {
-        self.file().write_all_at(&[0; size_of::<u64>()], (index * size_of::<u64>()) as u64).is_ok()
+        self.locks.file.write_all_at(&[0; size_of::<u64>()], (index * size_of::<u64>()) as u64).is_ok()
     }
 
     fn try_lock(&self, byte: usize) -> bool {

@@ -99,13 +99,7 @@ pub trait Store: Sync {
     fn collect_built(&self, pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>>;
 
     /// Leaves the waiting to a stack that has no queue of ours, or a `pop()` of its own. One that cannot wait throws.
-    fn wait(
-        &self,
-        pool: &Pool,
-        borrower: &mut Borrower,
-        stack: &Stack,
-        patience: Patience,
-    ) -> Outcome<Option<Connection>>;
+    fn wait(&self, pool: &Pool, borrower: &mut Borrower, patience: Patience) -> Outcome<Option<Connection>>;
 
     /// The callers that wait there.
     fn waiters(&self, pool: &Pool) -> WaitersInStack;

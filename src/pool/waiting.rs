@@ -85,7 +85,7 @@ pub fn wait_for_change(pool: &Pool, borrower: &mut Borrower, patience: Patience)
     let queue = match stack.with_queue().filter(can_queue) {
         Some(queue) if !is_a_matter_of_time || task_of(pool, borrower, queue)?.is_some() => queue,
         _ if is_a_matter_of_time => return sleep_briefly(pool, borrower, bounded).map(|()| None),
-        _ => return store().wait(pool, borrower, &stack, patience),
+        _ => return store().wait(pool, borrower, patience),
     };
     if stack.with_stock_pop().is_some()
         && let Some(connection) = steps().lend_overlooked(pool, borrower, queue)?

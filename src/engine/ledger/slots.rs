@@ -7,7 +7,6 @@ use crate::engine::{Key, Loan, Phase, Reason, Slot};
 
 #[derive(Default)]
 struct Tally {
-    slots: u32,
     by_phase: [u32; Phase::COUNT],
     claimed: u32,
     stacked: u32,
@@ -39,7 +38,7 @@ impl<D> Slots<D> {
     }
 
     pub fn count_all(&self) -> i64 {
-        self.tally.slots.into()
+        self.table.len() as i64
     }
 
     pub fn count(&self, phase: Phase) -> i64 {
@@ -91,7 +90,6 @@ impl<D> Slots<D> {
     }
 
     pub(super) fn insert(&mut self, phase: Phase, details: D) -> Key {
-        self.tally.slots += 1;
         self.tally.by_phase[phase as usize] += 1;
         self.tally.last_stamp += 1;
         self.table.insert(Slot { stamp: self.tally.last_stamp, ..Slot::new(phase, details) })
@@ -100,7 +98,6 @@ impl<D> Slots<D> {
     pub(super) fn remove(&mut self, key: Key) -> Option<D> {
         self.entry(key)?.set_claim(0).set_stacked(false).note_change();
         let slot = self.table.remove(key)?;
-        self.tally.slots -= 1;
         self.tally.by_phase[slot.phase as usize] -= 1;
         Some(slot.details)
     }
