@@ -6,7 +6,7 @@
 use super::borrower::{Borrower, Patience, Wait};
 use super::hooks::{steps, store};
 use super::object::Pool;
-use super::{gating, leaks, settling, waking, warm, yielding};
+use super::{forks, gating, leaks, settling, waking, warm, yielding};
 use crate::connection::Connection;
 use crate::engine::{Capacity, Loan, NEVER, Nanos, Obstacle, Refusal, SECOND, Slots, Verdict, Want, seconds_between};
 use crate::exceptions::refuse;
@@ -53,8 +53,9 @@ pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
 
 #[cold]
 fn go_on_after(pool: &Pool, verdict: Outcome<Verdict>, mut borrower: Borrower) -> Outcome<Waited> {
-    match verdict.and_then(|verdict| accept(pool, &mut borrower, verdict)).and_then(|()| use_grant(pool, &mut borrower))
-    {
+    let accepted = verdict.and_then(|verdict| accept(pool, &mut borrower, verdict));
+    // The process may have forked between the grant and now.
+    match accepted.and_then(|()| use_grant(forks::enter(pool)?, &mut borrower)) {
         Ok(()) => Ok(Waited::Woken(Box::new(borrower))),
         Err(thrown) => settling::serve_borrower(pool, borrower, |_| Err(thrown)),
     }

@@ -20,21 +20,26 @@ impl Class {
     #[inline(always)]
     pub fn call_directly(&self, name: &'static CStr, argument: Option<i64>) -> Outcome<Value> {
         check()?;
-        let Some(function) = request::state().memo.get(self, name.as_ptr(), || self.find_internal(name)) else {
+        let (globals, mut result) = (sys::executor(), Value::NULL);
+        // SAFETY: the executor globals are this thread's.
+        let (top, end) = unsafe { ((*globals).vm_stack_top, (*globals).vm_stack_end) };
+        let found = request::state().memo.get(self, name.as_ptr(), || self.find_internal(name));
+        let Some(function) = found.filter(|_| end.addr() - top.addr() >= size_of::<Call>()) else {
             return self.call_named(name, argument.map(Value::from).as_slice());
         };
-        let (function, globals, mut result) = (function.as_ptr(), sys::executor(), Value::NULL);
         // SAFETY: the function is internal, static, and takes its arguments by value. The frame has all that the engine
-        // gives such a call, and is unlinked before it goes. A fatal error unlinks every frame.
+        // gives such a call, and is unlinked before it goes. A fatal error unlinks every frame. It stands on PHP's own
+        // stack, which has room, because Swoole may look at it even after the call.
         unsafe {
-            let mut call = Call(std::mem::zeroed(), Value::from(argument).into_raw());
+            let (function, call) = (function.as_ptr(), top.cast::<Call>());
+            let frame = call.cast::<zend_execute_data>();
+            call.write(Call(std::mem::zeroed(), Value::from(argument).into_raw()));
             let payload = sys::Payload { counted: (*function).common.scope.cast() };
-            call.0.This = Raw { payload, type_info: sys::ZEND_CALL_TOP_FUNCTION, extra: argument.is_some().into() };
-            (call.0.func, call.0.prev_execute_data) = (function, (*globals).current_execute_data);
-            let frame = (&raw mut call).cast();
-            (*globals).current_execute_data = frame;
+            (*frame).This = Raw { payload, type_info: sys::ZEND_CALL_TOP_FUNCTION, extra: argument.is_some().into() };
+            ((*frame).func, (*frame).prev_execute_data) = (function, (*globals).current_execute_data);
+            ((*globals).current_execute_data, (*globals).vm_stack_top) = (frame, call.add(1).cast());
             (*function).internal_function.handler.unwrap_unchecked()(frame, result.as_mut_ptr());
-            (*globals).current_execute_data = (*frame).prev_execute_data;
+            ((*globals).current_execute_data, (*globals).vm_stack_top) = ((*frame).prev_execute_data, top);
         }
         check().map(|()| result)
     }

@@ -78,6 +78,28 @@ final class ForkInsideTest extends TestCase
             PHP));
     }
 
+    public function testAWaiterThatWasWokenBeforeTheForkStartsTheChildsPoolAfresh(): void
+    {
+        self::assertPrints('1 tracked of 1; 1 tracked of 1; ', Process::code(<<<'PHP'
+            $loop = new WindwalkerPool\Tests\Support\ManualScheduler();
+            $pool = new class ([], new FiberStack($loop)) extends ConnectionPool {
+                public function describe(): string
+                {
+                    $total = $this->totalCount();
+
+                    return count($this->leakMap) . " tracked of $total; ";
+                }
+            };
+            $pool->setConnectionBuilder(fn () => new FakeConnection());
+            $held = $pool->getConnection();
+            $loop->spawn(fn () => $pool->withConnection(fn () => print $pool->describe()));
+            $loop->run();
+            $held->release();
+            pcntl_fork() && pcntl_wait($status);
+            $loop->run();
+            PHP, env: Process::UNFREED));
+    }
+
     public function testAStackWithoutAPoolForgetsThemToo(): void
     {
         self::assertPrints('0 waiting, 1 idle; 1 waiting, served, 0 idle; ', Process::code(<<<'PHP'
