@@ -56,6 +56,7 @@ pub struct Patience {
     pub is_only_to_look: bool,
 }
 
+#[derive(Default)]
 pub struct Wait {
     pub arrival: Nanos,
     /// What wakes the caller, once it has been in the queue.
@@ -77,13 +78,7 @@ impl Borrower {
     }
 
     pub fn begin_wait(&mut self) -> &mut Wait {
-        self.wait.get_or_insert_with(|| Wait {
-            arrival: clock::monotonic(),
-            task: None,
-            granted_at: None,
-            seconds: None,
-            is_sleeper: false,
-        })
+        self.wait.get_or_insert_with(|| Wait { arrival: clock::monotonic(), ..Wait::default() })
     }
 }
 

@@ -47,15 +47,14 @@ pub fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
         pool.change(|ledger| ledger.counters_mut().end_wait(seconds));
         return Ok(Some(Waited::Lent(connection, loan)));
     }
-    let wait = Wait { arrival, task: Some(task), granted_at: None, seconds: Some(seconds), is_sleeper: false };
+    let wait = Wait { arrival, task: Some(task), seconds: Some(seconds), ..Wait::default() };
     go_on_after(pool, verdict, Borrower { patience: Some(patience), wait: Some(wait), ..Borrower::default() }).map(Some)
 }
 
 #[cold]
 fn go_on_after(pool: &Pool, verdict: Outcome<Verdict>, mut borrower: Borrower) -> Outcome<Waited> {
     let accepted = verdict.and_then(|verdict| accept(pool, &mut borrower, verdict));
-    // The process may have forked between the grant and now.
-    match accepted.and_then(|()| use_grant(forks::enter(pool)?, &mut borrower)) {
+    match accepted.and_then(|()| use_grant(pool, &mut borrower)) {
         Ok(()) => Ok(Waited::Woken(Box::new(borrower))),
         Err(thrown) => settling::serve_borrower(pool, borrower, |_| Err(thrown)),
     }
@@ -102,9 +101,9 @@ pub fn wait_for_change(pool: &Pool, borrower: &mut Borrower, patience: Patience)
     use_grant(pool, borrower).map(|()| None)
 }
 
-/// The waiter may have been woken in order to reclaim a leaked slot.
+/// The waiter may have been woken in order to reclaim a leaked slot, and the process may have forked since.
 fn use_grant(pool: &Pool, borrower: &mut Borrower) -> Outcome {
-    pool.change(|ledger| ledger.issue(&mut borrower.permit));
+    forks::enter(pool)?.change(|ledger| ledger.issue(&mut borrower.permit));
     leaks::reclaim_leaked(pool, borrower).map(drop)
 }
 

@@ -45,7 +45,7 @@ pub fn serve(pool: &Pool) -> Outcome {
 }
 
 pub fn serve_as(pool: &Pool, wake: Wake) -> Outcome {
-    let woken = match warm::waiters_to_wake(pool) {
+    let woken = match warm::waiters_to_wake(pool, wake == Wake::AtOnce) {
         Some((_, ..=0)) => return Ok(()),
         Some((queue, 1)) if wake == Wake::AtOnce => stack::grant_first_at_once(&queue),
         Some((queue, 1)) => stack::grant_first(&queue).map(drop),

@@ -178,7 +178,7 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
 #[inline(always)]
 fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
     let plain = pool.plain::<PoolData, 1>([&POP])?;
-    need!(IS_ON, pool.is_in_own_fork(), pool.paused().is_empty(), pool.holds().is_empty());
+    need!(pool.is_in_own_fork(), pool.paused().is_empty(), pool.holds().is_empty());
     need!(pool.gates().is_calm(), !pool.failures().has_left_builds(), pool.waiters().sleepers() == 0);
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
     let queue = stack.as_native().filter(|queue: &&NativeStack| queue.is_stock_queue())?;
@@ -188,8 +188,10 @@ fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
     Some((queue.clone(), demand, options))
 }
 
+/// Only this runs a waiter at once, which programs can see, so that stays on in a build without the warm path.
 #[inline(always)]
-pub fn waiters_to_wake(pool: &Pool) -> Option<(NativeStack, i64)> {
+pub fn waiters_to_wake(pool: &Pool, is_at_once: bool) -> Option<(NativeStack, i64)> {
+    need!(IS_ON || is_at_once);
     let (queue, demand, _) = calm_queue(pool)?;
     let count = pool.books_as_they_are().read(|ledger| Capacity(ledger).waiters_to_wake(&demand, &Gates::default()));
     let count = count.min(queue.waiting());
@@ -204,7 +206,7 @@ pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
     let options = options.plain::<OptionsData, 0>([])?;
     let (max_wait, total) = (options.int(&o::MAX_WAIT)?, plain.int(&TOTAL)?);
     need!(
-        queue.is_exhausted(),
+        IS_ON && queue.is_exhausted(),
         max_wait <= 0 || queue.waiting() < max_wait,
         options.number(&o::WAIT_TIMEOUT).is_some()
     );

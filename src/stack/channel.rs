@@ -90,7 +90,7 @@ fn mirrored(stack: &NativeStack) -> i64 {
 }
 
 fn put_first(stack: &NativeStack, connection: Connection) {
-    stack.data().list.borrow_mut().push_front(connection);
+    stack.data().list.borrow_mut().push(connection, false);
 }
 
 /// Connections in the list, beyond those that the channel's consumers are about to get.
@@ -125,7 +125,7 @@ fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outc
         if is_awaited && !may_wake {
             return hand_off_later(stack);
         }
-        let Some(connection) = has_room.then(|| stack.data().list.borrow_mut().pop_front()).flatten() else {
+        let Some(connection) = has_room.then(|| stack.data().list.borrow_mut().pop(false)).flatten() else {
             break;
         };
         mirror.borrow_mut().extend((!is_awaited).then(|| connection.clone()));

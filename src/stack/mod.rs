@@ -6,6 +6,7 @@ mod alarm;
 mod calls;
 mod channel;
 mod interface;
+mod list;
 pub mod members;
 mod object;
 mod parts;

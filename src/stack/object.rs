@@ -1,10 +1,11 @@
 //! The PHP object. One kind of native data serves all four stacks.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::OnceLock;
 
+use super::list::List;
 use super::members::{A_SCHEDULER, AN_SPL_STACK, WAITING_COUNT};
 use super::parts::{Alarm, ChannelState, Resumer, StartedTimer, Watch};
 use crate::connection::Connection;
@@ -53,8 +54,8 @@ pub struct StackData {
     pub(super) stock_flavour: Cell<Option<Flavour>>,
     /// The pool's `lifo` option, as of its last borrow on the general path.
     pub(super) is_lifo: Cell<bool>,
-    /// Idle connections, oldest first, that no PHP object holds.
-    pub(super) list: RefCell<VecDeque<Connection>>,
+    /// Idle connections that no PHP object holds.
+    pub(super) list: RefCell<List>,
     /// Of each waiter, the task that wakes it.
     pub(super) queue: RefCell<WaitQueue<Value>>,
     /// False while the queue has a parent process's waiters.
@@ -218,14 +219,14 @@ impl NativeStack {
     }
 
     pub fn list_len(&self) -> i64 {
-        self.data().list.borrow().len() as i64
+        self.data().list.borrow().len()
     }
 
     pub(super) fn put(&self, connection: Connection) -> Outcome {
         if self.flavour() == Flavour::Single {
             return self.set(&SINGLE_CONNECTION, connection);
         }
-        self.data().list.borrow_mut().push_back(connection);
+        self.data().list.borrow_mut().push(connection, true);
         Ok(())
     }
 
@@ -235,10 +236,7 @@ impl NativeStack {
                 held if held.is_null() => Ok(None),
                 held => Connection::returned_by("SingleStack::pop", held).map(Some),
             },
-            Flavour::Swoole | Flavour::Fiber if !self.data().is_lifo.get() => {
-                Ok(self.data().list.borrow_mut().pop_front())
-            }
-            _ => Ok(self.data().list.borrow_mut().pop_back()),
+            flavour => Ok(self.data().list.borrow_mut().pop(flavour == Flavour::Php || self.data().is_lifo.get())),
         }
     }
 
@@ -246,17 +244,16 @@ impl NativeStack {
     pub fn contains(&self, connection: &Connection) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),
-            _ => Ok(self.data().list.borrow().iter().rev().any(|other| **other == **connection)),
+            _ => Ok(self.data().list.borrow().position(connection).is_some()),
         }
     }
 
-    /// For a stock stack. The search starts at the oldest, so many are best removed in that order.
+    /// For a stock stack.
     pub fn remove(&self, connection: &Connection) -> Outcome {
         if self.flavour() == Flavour::Single && self.contains(connection)? {
             return self.set(&SINGLE_CONNECTION, Value::NULL);
         }
-        let index = self.data().list.borrow().iter().position(|other| **other == **connection);
-        let _removed = index.and_then(|index| self.data().list.borrow_mut().remove(index));
+        let _removed = self.data().list.borrow_mut().remove(connection);
         Ok(())
     }
 }

@@ -43,7 +43,8 @@ pub fn move_into_spl_stack(stack: &NativeStack) -> Outcome {
     let backing = SPL_STACK.construct(&[])?;
     stack.set(&PHP_SPL_STACK, &backing)?;
     stack.set_wholly_stock(false);
-    for connection in stack.data().list.take() {
+    let mut list = stack.data().list.take();
+    while let Some(connection) = list.pop(false) {
         backing.call_named(c"push", &[connection.into()])?;
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! A stock stack as the warm path sees it. Nothing here runs PHP code.
 
 use std::cell::RefMut;
-use std::collections::VecDeque;
 
+use super::list::List;
 use super::object::{Flavour, NativeStack, SINGLE_CONNECTION, StackData};
 use crate::connection::Connection;
 use crate::zend::hint::{need, usually};
@@ -10,8 +10,8 @@ use crate::zend::{Object, Plain};
 
 pub enum IdleList<'a> {
     Single(&'a Plain<StackData>),
-    Php(RefMut<'a, VecDeque<Connection>>),
-    Queued(RefMut<'a, VecDeque<Connection>>, &'a NativeStack),
+    Php(RefMut<'a, List>),
+    Queued(RefMut<'a, List>, &'a NativeStack),
 }
 
 impl IdleList<'_> {
@@ -48,7 +48,7 @@ impl IdleList<'_> {
     pub fn len(&self) -> i64 {
         match self {
             Self::Single(stack) => (!stack.holds_null(&SINGLE_CONNECTION)).into(),
-            Self::Php(list) | Self::Queued(list, _) => list.len() as i64,
+            Self::Php(list) | Self::Queued(list, _) => list.len(),
         }
     }
 
@@ -67,9 +67,9 @@ impl IdleList<'_> {
             Self::Php(list) => (list, true),
             Self::Queued(list, _) => (list, lifo()?),
         };
-        let next = usually(if is_lifo { list.pop_back() } else { list.pop_front() })?;
+        let next = usually(list.pop(is_lifo))?;
         let Some(found) = usually(judge(&next)) else {
-            (if is_lifo { VecDeque::push_back } else { VecDeque::push_front })(list, next);
+            list.push(next, is_lifo);
             return None;
         };
         Some((next, found))
@@ -79,7 +79,7 @@ impl IdleList<'_> {
     pub fn put(&mut self, connection: &Connection) {
         match self {
             Self::Single(stack) => stack.put_object(&SINGLE_CONNECTION, connection),
-            Self::Php(list) | Self::Queued(list, _) => list.push_back(connection.clone()),
+            Self::Php(list) | Self::Queued(list, _) => list.push(connection.clone(), true),
         }
     }
 }

@@ -55,7 +55,9 @@ final class SimulationTest extends TestCase
         $arguments = [__DIR__ . '/run.php', 'trace', 'stock', '1', '3000'];
 
         $ours = Process::php($arguments[0], array_slice($arguments, 1));
-        $theirs = Process::run([dirname(__DIR__, 2) . '/scripts/php', ...$arguments], env: ['LIBRARY' => $other]);
+        // The php.ini that it inherits loads Swoole already.
+        $env = ['LIBRARY' => $other, 'SWOOLE_EXTENSION' => ''];
+        $theirs = Process::run([dirname(__DIR__, 2) . '/scripts/php', ...$arguments], env: $env);
         [$ours, $theirs] = [explode("\n", trim($ours->output)), explode("\n", trim($theirs->output))];
 
         self::assertSame('0 warm', array_pop($ours));

@@ -1,0 +1,53 @@
+//! A stack's idle connections, oldest first.
+
+use std::collections::VecDeque;
+
+use crate::connection::Connection;
+use crate::zend::traces;
+
+/// A connection that is removed leaves a hole, because closing up after each of many would take quadratic time.
+#[derive(Default)]
+pub struct List {
+    entries: VecDeque<Option<Connection>>,
+    holes: usize,
+    /// Where the next search begins. Many are removed in order of age.
+    last_removed: usize,
+}
+
+traces!(List { entries });
+
+impl List {
+    pub fn len(&self) -> i64 {
+        (self.entries.len() - self.holes) as i64
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, connection: Connection, as_newest: bool) {
+        if as_newest { self.entries.push_back(Some(connection)) } else { self.entries.push_front(Some(connection)) }
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, wants_newest: bool) -> Option<Connection> {
+        loop {
+            match if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }? {
+                None => self.holes -= 1,
+                connection => return connection,
+            }
+        }
+    }
+
+    pub fn position(&self, connection: &Connection) -> Option<usize> {
+        let (start, end) = (self.last_removed.min(self.entries.len()), self.entries.len());
+        (start..end).chain(0..start).find(|index| self.entries[*index].as_deref() == Some(connection))
+    }
+
+    pub fn remove(&mut self, connection: &Connection) -> Option<Connection> {
+        (self.last_removed, self.holes) = (self.position(connection)?, self.holes + 1);
+        let removed = self.entries[self.last_removed].take();
+        if self.holes as i64 > self.len() {
+            self.entries.retain(Option::is_some);
+            (self.holes, self.last_removed) = (0, 0);
+        }
+        removed
+    }
+}
