@@ -27,20 +27,8 @@ impl Connection {
         self.call_for_bool(&IS_CONNECTED, &[])
     }
 
-    pub fn connect(&self) -> Outcome {
-        self.run(&CONNECT, &[])
-    }
-
-    pub fn disconnect(&self) -> Outcome {
-        self.run(&DISCONNECT, &[])
-    }
-
     pub fn ping(&self) -> Outcome<bool> {
         self.call_for_bool(&PING, &[])
-    }
-
-    pub fn reset(&self) -> Outcome {
-        self.run(&RESET, &[])
     }
 
     fn int(&self, getter: &Signature, property: &PropertyOf<ConnectionData>) -> Outcome<i64> {

@@ -192,12 +192,7 @@ impl Session for Postgres {
             _ if reset.scope == Scope::Session => self.clean(handle, reset),
             _ => {
                 let has_rolled_back = TRANSACTIONS.roll_back(handle)?;
-                Ok(Report {
-                    cleaned: Cleaned::Wholly,
-                    has_rolled_back,
-                    has_asked_server: has_rolled_back,
-                    was_used: true,
-                })
+                Ok(Report { has_rolled_back, has_asked_server: has_rolled_back, was_used: true, ..Report::default() })
             }
         }
     }

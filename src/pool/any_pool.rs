@@ -11,10 +11,6 @@ use crate::zend::{AnyOf, Object, Outcome, Text, Value, request};
 pub type AnyPool = AnyOf<PoolData>;
 
 impl AnyPool {
-    fn weak(&self) -> Outcome<Object> {
-        self.native().map_or_else(|| self.weak_reference(), |pool| pool.weak())
-    }
-
     fn serial(&self) -> Outcome<i64> {
         match self.stock(&GET_SERIAL) {
             Some(_) => Ok(request::next_serial(self.class())),
@@ -43,7 +39,7 @@ pub fn assign_pool(native: &NativeConnection, pool: Option<&Object>) -> Outcome 
     if !matches!(membership.get(), Membership::Member(..)) {
         membership.set(Membership::None);
     }
-    native.set(&POOL, pool.weak()?)?;
+    native.set(&POOL, pool.weak_reference()?)?;
     native.set(&ID, pool.serial()?)
 }
 

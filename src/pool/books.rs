@@ -2,7 +2,7 @@
 //!
 //! A closure that gets the ledger must neither call PHP nor drop a value.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefCell;
 
 use super::details::{Details, Doubt};
 use super::site::BorrowSite;
@@ -34,8 +34,8 @@ impl Books {
 
     /// The ledger, without telling the host of changes. The warm path calls `publish_warm` instead.
     #[inline(always)]
-    pub fn unpublished(&self) -> Option<RefMut<'_, Ledger<Details>>> {
-        self.ledger.try_borrow_mut().ok()
+    pub fn unpublished(&self) -> &RefCell<Ledger<Details>> {
+        &self.ledger
     }
 
     /// A change that the gates have a say in. `arrival` is when the caller began to wait.

@@ -93,11 +93,8 @@ impl Patience {
 
     /// Here zero means no wait at all.
     pub fn of_at_most(timeout: f64) -> Self {
-        if timeout > 0.0 {
-            Self::from_now(Some(timeout))
-        } else {
-            Self::from_now(Some(0.0)).until(clock::monotonic(), false)
-        }
+        let patience = Self::from_now(Some(timeout.max(0.0)));
+        if timeout > 0.0 { patience } else { patience.until(clock::monotonic(), false) }
     }
 
     pub fn until(self, deadline: Nanos, is_only_to_look: bool) -> Self {

@@ -8,7 +8,7 @@ use super::members::CONNECTION_POOL_BY_NAME;
 use super::object::{BUILDER, Pool};
 use super::ownership::Ownership;
 use super::{admitting, closing, driver_call, gating, outage, ownership, releasing, settling, waking};
-use crate::connection::{Connection, Membership};
+use crate::connection::{CONNECT, Connection, Membership};
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal, seconds_between};
 use crate::exceptions::refuse;
 use crate::options::{AUTO_CONNECT, ON_CONNECT};
@@ -105,7 +105,7 @@ fn connect_and_set_up(pool: &Pool, connection: &Connection, key: Key) -> Outcome
     if let Some((link, this)) = connection.ready_made() {
         return link.connect(this).map(drop);
     }
-    connection.connect()?;
+    connection.run(&CONNECT, &[])?;
     match pool.options()?.optional_object(&ON_CONNECT)? {
         Some(on_connect) if pool.books().phase(key).is_some() => {
             on_connect.call_closure(&[connection.into()]).map(drop)

@@ -6,7 +6,7 @@ use super::driver_call::CallEnd;
 use super::hooks::{steps, store};
 use super::object::Pool;
 use super::{driver_call, waking};
-use crate::connection::{Connection, Membership};
+use crate::connection::{Connection, DISCONNECT, Membership};
 use crate::drivers::Trouble;
 use crate::engine::{Key, Phase, Reason};
 use crate::enums::State;
@@ -28,7 +28,8 @@ pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     }
     let late = move |pool: &Pool, left: &Connection, outcome, _| finish_close(pool, left, key, outcome);
     finally(unstacked, || {
-        match driver_call::run(pool, connection, pool.paused().deadline_of_task(), |_, it| it.disconnect(), late) {
+        let limit = pool.paused().deadline_of_task();
+        match driver_call::run(pool, connection, limit, |_, it| it.run(&DISCONNECT, &[]), late) {
             CallEnd::InTime(outcome) => finish_close(pool, connection, key, outcome),
             CallEnd::Left { waited, .. } => finally(waited, || waking::serve(pool)),
         }

@@ -48,7 +48,7 @@ fn start_timer(pool: &Pool) -> Outcome {
     if interval <= 0 || !stack.has_timer() || pool.books().is_shut_down() {
         return Ok(());
     }
-    stack.start_timer(for_any_loop(Callback::new(&pool.weak()?, tick)?)?, interval)
+    stack.start_timer(for_any_loop(Callback::new(&pool.weak_reference()?, tick)?)?, interval)
 }
 
 /// An error that left a timer would end the process, so none does.

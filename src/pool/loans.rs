@@ -11,7 +11,7 @@ use super::object::Pool;
 use super::waiting::Waited;
 use super::waking::Wake;
 use super::{building, closing, lending, outage, releasing, resetting, settling, waiting, warm};
-use crate::connection::{Connection, Membership};
+use crate::connection::{CONNECT, Connection, Membership};
 use crate::engine::{Key, Loan, Reason, Refusal};
 use crate::exceptions::{catch_error, refuse};
 use crate::options::DROP_ON_ERROR;
@@ -155,7 +155,7 @@ fn borrow_until_connected(pool: &Pool, borrower: &mut Borrower) -> Outcome<Conne
             if is_connected.is_ok() && connection.membership() == Membership::Disowned && !is_same_process.get() {
                 continue;
             }
-            let connected = is_connected.and_then(|is| if is { Ok(()) } else { connection.connect() });
+            let connected = is_connected.and_then(|is| if is { Ok(()) } else { connection.run(&CONNECT, &[]) });
             let drop_it = |thrown| finally(Err(thrown), || pool.run(&DROP_CONNECTION, &[(&connection).into()]));
             return connected.or_else(drop_it).map(|()| connection);
         };

@@ -53,14 +53,13 @@ pub struct PoolData {
     is_in_own_fork: fork::Flag,
     /// Connections from before a fork that are still in the stack.
     inherited: RefCell<Vec<Connection>>,
-    weak_self: RefCell<Option<Object>>,
     /// The `NullLogger` that stands in while the pool has been given no logger.
     stand_in_logger: RefCell<Option<Object>>,
 }
 
 pub type Pool = Instance<PoolData>;
 
-traces!(PoolData { holds, failures, chores, weak_self, stand_in_logger });
+traces!(PoolData { holds, failures, chores, stand_in_logger });
 
 impl PoolData {
     pub fn start(&self) {
@@ -222,13 +221,6 @@ impl Pool {
 
     pub fn leak_map(&self) -> Outcome<Option<WeakMap>> {
         Ok(self.get_or_null(&LEAK_MAP)?.into_object().and_then(WeakMap::of))
-    }
-
-    pub fn weak(&self) -> Outcome<Object> {
-        let known = self.data().weak_self.borrow().clone();
-        let reference = known.map_or_else(|| self.weak_reference(), Ok)?;
-        let _same = self.data().weak_self.replace(Some(reference.clone()));
-        Ok(reference)
     }
 
     pub fn logger(&self) -> Outcome<Option<Logger>> {

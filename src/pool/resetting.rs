@@ -4,7 +4,7 @@ use super::details::{Doubt, LoanEnd};
 use super::driver_call::CallEnd;
 use super::object::Pool;
 use super::{closing, driver_call, health};
-use crate::connection::{Connection, PING};
+use crate::connection::{Connection, PING, RESET};
 use crate::drivers::{Cleaned, Report, Trouble};
 use crate::engine::{Key, NEVER, Reason};
 use crate::enums::State;
@@ -61,7 +61,8 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         *complaint = Some(format!("{what}: {}", message_of(&catch_error(thrown)?)?));
         Ok(Some(reason))
     };
-    let may_return_early = end == LoanEnd::Released && connection.ready_made().is_some() && can_wait_here(pool)?;
+    let is_in_task = || pool.stack()?.with_queue().map_or(Ok(false), stack::is_in_task);
+    let may_return_early = end == LoanEnd::Released && connection.ready_made().is_some() && is_in_task()?;
     let work = move |pool: &Pool, it: &Connection| run_resets(pool, it, key, may_return_early);
     let late = move |pool: &Pool, left: &Connection, outcome: Outcome<Report>, _| {
         pool.change(|ledger| ledger.at(key).end_overdue());
@@ -102,16 +103,12 @@ pub fn lost_write(pool: &Pool, key: Key) -> String {
     pool.books().borrow_site(key).appended_to(message)
 }
 
-fn can_wait_here(pool: &Pool) -> Outcome<bool> {
-    pool.stack()?.with_queue().map_or(Ok(false), stack::is_in_task)
-}
-
 fn run_resets(pool: &Pool, connection: &Connection, key: Key, may_return_early: bool) -> Outcome<Report> {
     if let Some((link, this)) = connection.ready_made() {
         return link.clean(this, may_return_early);
     }
     if pool.books().slot(key, |slot| slot.details.is_resettable) == Some(true) {
-        connection.reset()?;
+        connection.run(&RESET, &[])?;
     }
     // `reset()` may have forked.
     if let Some(on_reset) = pool.options()?.optional_object(&ON_RESET)?.filter(|_| pool.books().phase(key).is_some()) {

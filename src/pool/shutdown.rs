@@ -100,11 +100,8 @@ pub fn destruct(pool: &Pool) -> Outcome {
     };
     let stopped = finally(stack.stop_timer(), || stack.with_queue().map_or(Ok(()), stack::stop_watch));
     // Nobody would count the places of held connections any longer.
-    let stopped =
-        finally(
-            stopped,
-            || if pool.gates().holds_places() { holding::evict_held(pool, Reason::Closed) } else { Ok(()) },
-        );
+    let evict_held = || if pool.gates().holds_places() { holding::evict_held(pool, Reason::Closed) } else { Ok(()) };
+    let stopped = finally(stopped, evict_held);
     finally(stopped, || match pool.is_stock(&CLOSE) || stack.is_out_of_reach()? {
         true => close(pool).map(drop),
         false => pool.run(&CLOSE, &[]),

@@ -39,7 +39,7 @@ fn if_free_to_take<R>(
     need!(now.monotonic < pool.chores().due(), pool.gates().is_trusted(now.monotonic));
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
     let options = options.plain::<OptionsData, 0>([])?;
-    need!(let Some(mut ledger) = pool.books_as_they_are().unpublished());
+    need!(let Ok(mut ledger) = pool.books_as_they_are().unpublished().try_borrow_mut());
     need!(
         ledger.corrections().agrees_with(plain.int(&TOTAL)?),
         Capacity(&ledger).takes_at_once(options.int(&o::MIN_SIZE)?)
@@ -151,7 +151,7 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
     let options = options.plain::<OptionsData, 0>([])?;
     need!(!is_worn_out(returned.int(&c::CURRENT_USES)?, options.int(&o::MAX_USES)?), options.holds_null(&o::ON_RESET));
-    need!(let Some(mut ledger) = pool.books_as_they_are().unpublished());
+    need!(let Ok(mut ledger) = pool.books_as_they_are().unpublished().try_borrow_mut());
     IdleList::with(
         &stack,
         #[inline(always)]

@@ -28,17 +28,11 @@ impl Stack {
     }
 
     pub fn count(&self) -> Outcome<i64> {
-        match self.stock(&COUNT) {
-            Some(native) => store::count(native),
-            None => self.call_for_int(&COUNT),
-        }
+        self.stock(&COUNT).map_or_else(|| self.call_for_int(&COUNT), store::count)
     }
 
     pub fn waiting_count(&self) -> Outcome<i64> {
-        match self.stock(&WAITING_COUNT) {
-            Some(native) => interface::waiting_count(native),
-            None => self.call_for_int(&WAITING_COUNT),
-        }
+        self.stock(&WAITING_COUNT).map_or_else(|| self.call_for_int(&WAITING_COUNT), interface::waiting_count)
     }
 
     /// Wakes no waiter of a stock stack: the pool knows better who can be served.

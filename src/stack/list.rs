@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::connection::Connection;
+use crate::zend::hint::usually;
 use crate::zend::traces;
 
 /// A connection that is removed leaves a hole, because closing up after each of many would take quadratic time.
@@ -28,12 +29,17 @@ impl List {
 
     #[inline(always)]
     pub fn pop(&mut self, wants_newest: bool) -> Option<Connection> {
-        loop {
-            match if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }? {
-                None => self.holes -= 1,
-                connection => return connection,
-            }
-        }
+        let entry = if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }?;
+        usually(entry).or_else(|| self.pop_past_hole(wants_newest))
+    }
+
+    #[inline(never)]
+    fn pop_past_hole(&mut self, wants_newest: bool) -> Option<Connection> {
+        let next = || {
+            self.holes -= 1;
+            if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }
+        };
+        std::iter::from_fn(next).flatten().next()
     }
 
     pub fn position(&self, connection: &Connection) -> Option<usize> {
