@@ -50,6 +50,31 @@ final class LifoTest extends LoopTestCase
 
     /** @dataProvider loops */
     #[DataProvider('loops')]
+    public function testDroppingIdleConnectionsKeepsTheOrderOfTheRest(string $loop): void
+    {
+        foreach ([[3], [0, 1], [7, 6], [4, 3, 5], [6, 1, 4, 0, 3], [0, 1, 2, 3, 4, 5, 6]] as $dropped) {
+            foreach ([false, true] as $isLifo) {
+                $this->on($loop);
+                $pool = $this->pool(['maxSize' => 8, 'lifo' => $isLifo], $this->stack);
+                $this->inLoop(static function () use ($pool, $dropped, $isLifo) {
+                    self::releaseAll($all = self::borrow($pool, 8));
+                    foreach ($dropped as $index) {
+                        $pool->dropConnection($all[$index]);
+                    }
+                    $rest = array_values(array_diff_key($all, array_flip($dropped)));
+
+                    self::assertCounts(count($rest), count($rest), $pool);
+                    self::assertSame($isLifo ? array_reverse($rest) : $rest, self::borrow($pool, count($rest)));
+                    self::assertCounts(0, count($rest), $pool);
+                    self::releaseAll($rest);
+                    self::assertCounts(count($rest), count($rest), $pool);
+                });
+            }
+        }
+    }
+
+    /** @dataProvider loops */
+    #[DataProvider('loops')]
     public function testABorrowerGoesOnFromTheSameEndAfterAFailedPing(string $loop): void
     {
         $this->on($loop);
