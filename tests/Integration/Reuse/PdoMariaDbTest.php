@@ -4,12 +4,10 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Reuse;
 
-use PDO;
 use WindwalkerPool\Tests\Integration\Servers\Database;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
 use WindwalkerPool\Tests\Integration\Sessions\Dirt;
-use WindwalkerPool\Tests\Support\Eventually;
 
 class PdoMariaDbTest extends ReuseCases
 {
@@ -197,7 +195,7 @@ class PdoMariaDbTest extends ReuseCases
         $app = $this->application();
         $page = 'Client::run($client->open(), $input);';
         $app->run($page, "XA START 'kept'; INSERT INTO shop.u VALUES (71); XA END 'kept'; XA PREPARE 'kept'");
-        Eventually::holds(fn () => Client::attempt(fn () => self::admin("XA COMMIT 'kept'")) instanceof PDO);
+        self::server()::commitPrepared(self::admin('DO 1'), 'kept');
         $app->run($page, 'INSERT INTO shop.u VALUES (72)');
 
         self::assertSame(2, self::admin('DO 1')->exec('DELETE FROM shop.u WHERE id > 70'));

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Integration\Servers;
 
 use PDO;
+use WindwalkerPool\Tests\Support\Eventually;
 
 class MariaDb extends Database
 {
@@ -13,6 +14,14 @@ class MariaDb extends Database
     public static function program(): ?string
     {
         return self::find('mariadbd');
+    }
+
+    /** While the session that prepared it is still closing, MariaDB can accept the commit and not apply it. */
+    public static function commitPrepared(PDO $admin, string $xid): void
+    {
+        $transactions = fn () => $admin->query('SHOW ENGINE INNODB STATUS')->fetchColumn(2);
+        Eventually::holds(fn () => preg_match('/\(PREPARED\) .* recovered trx/', $transactions()) === 1);
+        $admin->exec("XA COMMIT '$xid'");
     }
 
     public function address(): string

@@ -9,7 +9,6 @@ use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Integration\Servers\MariaDb;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
-use WindwalkerPool\Tests\Support\Eventually;
 
 /** What holds on MariaDB and on MySQL, through PDO and through mysqli. */
 abstract class MysqlSessionCases extends ServerSessionCases
@@ -96,7 +95,7 @@ abstract class MysqlSessionCases extends ServerSessionCases
             $pool->setLogger($this->log);
             $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
             $run($sql);
-            Eventually::holds(fn () => self::attempt(fn () => $admin->exec("XA COMMIT 'kept'")) === 0);
+            self::server()::commitPrepared($admin, 'kept');
             $run('INSERT INTO u VALUES (72)');
 
             self::assertSame(2, $admin->exec('DELETE FROM shop.u WHERE id > 70'));
