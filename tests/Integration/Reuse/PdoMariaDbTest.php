@@ -194,7 +194,10 @@ class PdoMariaDbTest extends ReuseCases
     {
         $app = $this->application();
         $page = 'Client::run($client->open(), $input);';
+        $id = $app->id();
+        self::assertSame($id, $app->id());
         $app->run($page, "XA START 'kept'; INSERT INTO shop.u VALUES (71); XA END 'kept'; XA PREPARE 'kept'");
+        self::assertSame(self::server()::DETACHES_AT_PREPARE, $app->id() === $id);
         self::server()::commitPrepared(self::admin('DO 1'), 'kept');
         $app->run($page, 'INSERT INTO shop.u VALUES (72)');
 

@@ -10,6 +10,8 @@ use WindwalkerPool\Tests\Support\Eventually;
 class MariaDb extends Database
 {
     public const DRIVER = 'pdo_mysql';
+    /** Whether an XA transaction leaves its session at `XA PREPARE`, and not only when the session ends. */
+    public const DETACHES_AT_PREPARE = false;
 
     public static function program(): ?string
     {
@@ -20,7 +22,9 @@ class MariaDb extends Database
     public static function commitPrepared(PDO $admin, string $xid): void
     {
         $transactions = fn () => $admin->query('SHOW ENGINE INNODB STATUS')->fetchColumn(2);
-        Eventually::holds(fn () => preg_match('/\(PREPARED\) .* recovered trx/', $transactions()) === 1);
+        if (!static::DETACHES_AT_PREPARE) {
+            Eventually::holds(fn () => preg_match('/\(PREPARED\) .* recovered trx/', $transactions()) === 1);
+        }
         $admin->exec("XA COMMIT '$xid'");
     }
 

@@ -4,16 +4,10 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Servers;
 
-use PDO;
-
 /** Oracle's MySQL, which Debian lacks. MYSQLD names its server program. */
 final class Mysql extends MariaDb
 {
-    /** MySQL detaches a transaction from its session when it is prepared. */
-    public static function commitPrepared(PDO $admin, string $xid): void
-    {
-        $admin->exec("XA COMMIT '$xid'");
-    }
+    public const DETACHES_AT_PREPARE = true;
 
     public static function program(): ?string
     {
