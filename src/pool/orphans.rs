@@ -28,8 +28,8 @@ pub fn adopt(member: Member, connections: Vec<ObjectId>) {
 }
 
 pub fn note_freed(connection: ObjectId) {
-    if !request::is_tearing_down()
-        && let Some(member) = request::local::<Orphans>().0.borrow_mut().remove(&connection)
+    if let Some(orphans) = request::existing_local::<Orphans>().filter(|_| !request::is_tearing_down())
+        && let Some(member) = orphans.0.borrow_mut().remove(&connection)
     {
         member.lock().publish_orphans(Arc::strong_count(&member) - 1);
     }

@@ -65,6 +65,11 @@ pub fn local<T: Default + Send + 'static>() -> Rc<T> {
     Rc::clone(local).downcast().expect("it is kept under its type")
 }
 
+/// The same, but it makes none.
+pub fn existing_local<T: 'static>() -> Option<Rc<T>> {
+    Rc::clone(state().locals.borrow().get(&TypeId::of::<T>())?).downcast().ok()
+}
+
 /// Keeps an object from being destroyed before the request ends.
 pub fn keep(object: Object) {
     state().kept.borrow_mut().push(object);
