@@ -184,23 +184,23 @@ fn argument_info(signature: &Signature) -> Vec<sys::zend_internal_arg_info> {
     let params = signature.params.iter().map(|param| sys::zend_internal_arg_info {
         name: param.name.as_ptr(),
         type_: argument_type(param.accepts, u32::from(param.is_variadic) * sys::_ZEND_IS_VARIADIC_BIT),
-        default_value: source_of(param.default).map_or(ptr::null(), |source| keep_forever(source).cast()),
+        default_value: source_of(param.default),
     });
     std::iter::once(result).chain(params).collect()
 }
 
-/// As PHP source, in a C string.
-fn source_of(default: Initial) -> Option<Vec<u8>> {
+/// As PHP source, or null if there is none.
+fn source_of(default: Initial) -> *const std::ffi::c_char {
     let source = match default {
-        Initial::Unset => return None,
+        Initial::Unset => return ptr::null(),
+        Initial::Source(source) => return source.as_ptr(),
         Initial::Null => "null".into(),
         Initial::Bool(flag) => flag.to_string(),
         Initial::Int(int) => int.to_string(),
         Initial::Float(float) => format!("{float:?}"),
         Initial::EmptyString => "''".into(),
-        Initial::Source(source) => source.to_string_lossy().into(),
     };
-    Some((source + "\0").into_bytes())
+    keep_forever((source + "\0").into_bytes()).cast()
 }
 
 fn argument_type(declared: Type, flags: u32) -> sys::zend_type {
