@@ -29,17 +29,22 @@ impl List {
 
     #[inline(always)]
     pub fn pop(&mut self, wants_newest: bool) -> Option<Connection> {
-        let entry = if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }?;
-        usually(entry).or_else(|| self.pop_past_hole(wants_newest))
+        usually(self.pop_entry(wants_newest)?).or_else(|| self.pop_past_hole(wants_newest))
+    }
+
+    #[inline(always)]
+    fn pop_entry(&mut self, wants_newest: bool) -> Option<Option<Connection>> {
+        if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }
     }
 
     #[inline(never)]
     fn pop_past_hole(&mut self, wants_newest: bool) -> Option<Connection> {
-        let next = || {
+        loop {
             self.holes -= 1;
-            if wants_newest { self.entries.pop_back() } else { self.entries.pop_front() }
-        };
-        std::iter::from_fn(next).flatten().next()
+            if let Some(connection) = self.pop_entry(wants_newest)? {
+                return Some(connection);
+            }
+        }
     }
 
     pub fn position(&self, connection: &Connection) -> Option<usize> {
