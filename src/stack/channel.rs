@@ -146,8 +146,9 @@ fn feed_consumers(stack: &NativeStack, channel: &Object, may_wake: bool) -> Outc
 /// Only an overridden `pop()` or `waitingCount()` makes anybody wait in the channel.
 fn hand_off_later(stack: &NativeStack) -> Outcome {
     fn hand_off(stack: &NativeStack) -> Outcome {
-        let channel = stack.optional_object(&SWOOLE_CHANNEL)?;
-        channel.map_or(Ok(()), |channel| feed_consumers(stack, &channel, true))
+        let Some(channel) = stack.optional_object(&SWOOLE_CHANNEL)? else { return Ok(()) };
+        // This may be the last to hold a connection, whose destructor may throw while others still wait.
+        feed_consumers(stack, &channel, true).map_err(|thrown| thrown.after(|| feed(stack, &channel)))
     }
     if request::is_tearing_down() || stack.data().channel.is_hand_off_due.replace(true) {
         return Ok(());
