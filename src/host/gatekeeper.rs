@@ -11,7 +11,7 @@ use super::member::Member;
 use super::registry::{HostSeat, Stay};
 use super::spares::{Ending, Spares};
 use super::viewing;
-use crate::engine::host::{Holdings, MAX_LIMIT};
+use crate::engine::host::{Holdings, Line, MAX_LIMIT, completes_deadlock};
 use crate::engine::{
     Breaker, Counters, Gates, Key, Ledger, MILLISECOND, Nanos, NoPlaces, Phase, Places, SECOND, seconds_between,
 };
@@ -134,7 +134,7 @@ impl Gatekeeper {
         }
         let (now, member) = (clock::monotonic(), self.member.borrow());
         let seat = member.as_ref().and_then(|member| member.own_seat());
-        let places = seat.map(|seat| seat.at(now));
+        let places = seat.map(|seat| Line::at(seat, now));
         ask(&Gates {
             now,
             arrival: arrival.unwrap_or(now),
@@ -240,13 +240,14 @@ impl Gatekeeper {
         self.wanting_since.update(|since| since.filter(|_| has_been_woken).or(first_arrival));
         self.with_seat(|seat| {
             seat.publish_waiting(waiting);
-            seat.want(if seat.limit() > 0 { wanted } else { 0 }, self.wanting_since.get().unwrap_or(now), now);
+            Line::at(seat, now)
+                .want(if seat.limit() > 0 { wanted } else { 0 }, self.wanting_since.get().unwrap_or(now));
         });
     }
 
     /// For `maxWait`, which counts the whole host if the limit does.
     pub fn others_waiting(&self) -> i64 {
-        self.with_seat(|seat| if seat.limit() > 0 { seat.others_waiting(clock::monotonic()) } else { 0 })
+        self.with_seat(|seat| if seat.limit() > 0 { Line::at(seat, clock::monotonic()).others_waiting() } else { 0 })
     }
 
     pub fn holds_places(&self) -> bool {
@@ -255,13 +256,13 @@ impl Gatekeeper {
 
     /// The places that it holds under the same name as `other`.
     pub fn places_beside(&self, other: &Self) -> i64 {
-        let file = other.with_seat(|seat| Some(seat.memory.identity));
-        self.with_seat(|seat| if Some(seat.memory.identity) == file { seat.held() } else { 0 })
+        let file = other.with_seat(|seat| Some(seat.memory().identity));
+        self.with_seat(|seat| if Some(seat.memory().identity) == file { seat.held() } else { 0 })
     }
 
     /// Process ids with their places, the most places first.
     pub fn processes(&self) -> Vec<(i64, i64)> {
-        self.with_seat(|seat| viewing::processes(&seat.memory, &seat.memory.locks))
+        self.with_seat(|seat| viewing::processes(seat.memory(), &seat.memory().locks))
     }
 
     /// `own_places` is how many places the process holds, if it blocks while it waits for one more.
@@ -269,7 +270,7 @@ impl Gatekeeper {
         let now = clock::monotonic();
         match own_places.filter(|_| rules.has_host_limit()) {
             Some(places) if self.with_seat(|seat| seat.block_with(places)) => Nap::None,
-            Some(_) if self.with_seat(|seat| seat.completes_deadlock(now)) => Nap::Deadlock,
+            Some(_) if self.with_seat(|seat| completes_deadlock(seat, now)) => Nap::Deadlock,
             _ => {
                 let next_look = self.ask(rules, Some(arrival), |gates| gates.next_look(true));
                 Nap::Seconds(seconds_between(now, next_look.min(deadline).min(now + LONGEST_NAP)))
@@ -290,7 +291,7 @@ impl Gatekeeper {
     pub fn must_yield(&self, is_busy: bool) -> bool {
         let now = clock::monotonic();
         self.with_seat(|seat| {
-            let pressure = seat.pressure(1, now);
+            let pressure = Line::at(seat, now).pressure(1);
             let is_turn_over = pressure.is_anybody_starved && now >= self.turn_ends.get();
             let must_yield = pressure.shortfall > 0 && (!is_busy || pressure.is_above_fair_share || is_turn_over);
             must_yield.then(|| seat.note_yield(now)).is_some()
@@ -302,7 +303,7 @@ impl Gatekeeper {
         let now = clock::monotonic();
         self.with_seat(|seat| {
             let is_in_use = seat.may_anybody_wait() && now - last_use() < SECOND;
-            seat.pressure(if is_in_use { idle.max(1) } else { MAX_LIMIT }, now).shortfall
+            Line::at(seat, now).pressure(if is_in_use { idle.max(1) } else { MAX_LIMIT }).shortfall
         })
     }
 }

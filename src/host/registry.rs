@@ -144,7 +144,7 @@ impl Entry {
         if self.owns(index) {
             self.free.push(index);
             // Only the locks can tell an overwritten record from one that another process has taken.
-            if !HostSeat::end(&self.file, index, process) {
+            if !host::vacate(&self.file, index, process) {
                 self.renew_locks();
             }
         }
@@ -186,7 +186,7 @@ pub fn join(
 /// Whether others would still find this seat where they look. This makes system calls.
 pub fn is_still_shared(seat: &HostSeat) -> bool {
     let mut registry = registry();
-    registry.entry_of(&seat.memory).is_some_and(|entry| {
+    registry.entry_of(seat.memory()).is_some_and(|entry| {
         if clock::monotonic().abs_diff(entry.renewed_at) >= RENEWAL_LASTS as u64 {
             entry.renew_locks();
         }
@@ -196,17 +196,17 @@ pub fn is_still_shared(seat: &HostSeat) -> bool {
 
 /// Names of servers can come from a login form, so those that never answered must not fill the folder.
 pub fn delete_if_worthless(seat: &HostSeat) {
-    let reading = host::totals(&seat.memory);
+    let reading = host::totals(seat.memory());
     let is_crowded = |folder| folder::files(folder).is_ok_and(|files| files.len() > MAX_UNUSED);
-    if reading.counters.created == 0 && reading.workers <= 1 && seat.memory.path.parent().is_some_and(is_crowded) {
-        let _ = std::fs::remove_file(&seat.memory.path);
+    if reading.counters.created == 0 && reading.workers <= 1 && seat.memory().path.parent().is_some_and(is_crowded) {
+        let _ = std::fs::remove_file(&seat.memory().path);
     }
 }
 
 pub fn leave(seat: &HostSeat) {
     let mut registry = registry();
     let process = registry.process;
-    if let Some(entry) = registry.entry_of(&seat.memory)
+    if let Some(entry) = registry.entry_of(seat.memory())
         && entry.taken.remove(&seat.index()).is_some()
     {
         entry.vacate(seat.index(), process);

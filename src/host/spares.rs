@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::background::{self, Goodbye, LOOK_EVERY, Round};
 use super::registry::HostSeat;
-use crate::engine::host::MAX_LIMIT;
+use crate::engine::host::{Line, MAX_LIMIT};
 use crate::engine::{Key, Ledger, Nanos, Phase, Reason};
 use crate::os::socket::{Socket, send_now};
 use crate::os::{clock, fork};
@@ -103,7 +103,7 @@ impl Spares {
             return;
         };
         let closing = self.sessions.iter().filter(|(_, stage)| matches!(stage, Stage::Closing(..))).count() as i64;
-        let shortfall = seat.pressure(MAX_LIMIT, round.now).shortfall - closing;
+        let shortfall = Line::at(seat, round.now).pressure(MAX_LIMIT).shortfall - closing;
         let mut owed = round.share_of(shortfall, &mut self.short_since);
         for (_, stage) in &mut self.sessions {
             if let Stage::Idle { ending, since, expires } = stage {

@@ -8,6 +8,7 @@ use super::server::Server;
 use super::session::{Answer, LONGEST_SILENCE, Session};
 use super::settings::{self, Choice, Driver, Limits};
 use super::worker::{self, with_server, with_servers};
+use crate::engine::host::parked;
 use crate::engine::{Counters, Key, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, seconds_between};
 use crate::error_log;
 use crate::host::background::{self, Round};
@@ -132,7 +133,7 @@ impl Call<'_> {
                 return Connected::Done;
             }
             // For now the host's limit is what it holds, so somebody has to close a parked session.
-            let held = with_server(self.name, |it| it.gates.with_seat(|seat| seat.held_if_any_is_idle())).flatten();
+            let held = with_server(self.name, |it| it.gates.with_seat(parked::held_if_any_is_idle)).flatten();
             let Some(held) = held.filter(|_| driver.is_server_full()) else { return Connected::Done };
             place = self.wait_for_place(held, deadline.min(clock::monotonic() + WAIT_FOR_ROOM));
             if place.is_err() {
@@ -244,7 +245,7 @@ fn look_for_place(
         Some(key) => server.close(key, Reason::Yielded),
         None if round.now >= began + *asked as Nanos * ASK_EVERY => {
             // A worker with a parked session then need not notice the wait by itself.
-            let process = server.gates.with_seat(|seat| seat.process_to_ask(arrival, *asked, round.now));
+            let process = server.gates.with_seat(|seat| parked::process_to_ask(seat, arrival, *asked, round.now));
             process.into_iter().for_each(background::ask_for_place);
             *asked += 1;
         }

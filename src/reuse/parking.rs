@@ -6,6 +6,7 @@ use super::server::Server;
 use super::session::Session;
 use super::settings::Driver;
 use super::worker::{self, with_server, with_servers};
+use crate::engine::host::parked;
 use crate::engine::{Key, Phase, Reason};
 use crate::host::{background, is_limited_pool_at_work};
 use crate::os::socket::Socket;
@@ -68,7 +69,7 @@ impl Released {
             let details = server.details(self.key)?;
             (details.session, details.client, details.parked) = (self.session.ok(), None, now);
             server.change(|ledger| ledger.at(self.key).store()).ok()?;
-            server.gates.with_seat(|seat| seat.note_parked(now));
+            server.gates.with_seat(|seat| parked::note(seat, now));
             let look = server.first_look(self.key, now);
             Some(if close_surplus(servers) { now } else { look })
         });
@@ -121,7 +122,7 @@ pub fn retire_all(driver: Driver) {
 /// Has every worker of the host close the sessions that it has parked.
 pub fn close_parked_on_host(driver: Driver) {
     retire_parked(driver, |server| {
-        server.gates.with_seat(|seat| seat.processes_with_idle()).into_iter().for_each(background::ask_to_close_all);
+        server.gates.with_seat(parked::processes).into_iter().for_each(background::ask_to_close_all);
     });
 }
 

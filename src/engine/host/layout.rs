@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::Memory;
-use crate::engine::Breaker;
+use crate::engine::{Breaker, MILLISECOND, Nanos};
 
 pub const VERSION: u8 = 1;
 pub const MAX_RECORDS: usize = 4096;
@@ -11,6 +11,8 @@ pub const MAX_LIMIT: i64 = 65_535;
 const RECORD_WORDS: usize = 64;
 pub const WORDS: usize = (1 + MAX_RECORDS) * RECORD_WORDS;
 
+/// A waiter that has not looked for this long is stopped or dead, and is passed over.
+const FRESH_FOR: Nanos = 300 * MILLISECOND;
 const MAGIC: [u8; 8] = [b'W', b'W', b'P', b'O', b'O', b'L', 0, VERSION];
 
 #[derive(Clone, Copy)]
@@ -102,8 +104,27 @@ impl<'a, M: Memory> Record<'a, M> {
         (self.word(Field::Use).load(SeqCst) >> 32) as i64
     }
 
+    /// An earlier release leaves this word as it finds it, so it counts only with the record's generation.
+    pub fn blocked_with(&self) -> i64 {
+        let word = self.word(Field::Blocked).load(SeqCst);
+        if word >> 32 == self.word(Field::Places).load(SeqCst) >> 32 { (word as u32).into() } else { 0 }
+    }
+
+    /// It may have been refreshed since `now` was read.
+    pub fn waits_for_place(&self, now: Nanos) -> bool {
+        self.get(Field::Wanted) > 0 && now.abs_diff(self.get(Field::Refreshed)) < FRESH_FOR as u64
+    }
+
     pub fn is_alive(&self) -> bool {
         self.memory.is_locked(locks_of(self.index)[1])
+    }
+
+    /// True if it has taken back any places. A new owner has another generation, so the exchange cannot touch its own.
+    pub fn reap_if_dead(&self) -> bool {
+        let places = self.word(Field::Places).load(SeqCst);
+        places as u32 > 0
+            && !self.is_alive()
+            && self.word(Field::Places).compare_exchange(places, places >> 32 << 32, SeqCst, SeqCst).is_ok()
     }
 }
 

@@ -5,18 +5,22 @@
 
 mod blocked;
 mod layout;
-mod parked;
-mod places;
+mod line;
+pub mod parked;
+mod records;
 mod seat;
 mod totals;
 
 use std::sync::atomic::AtomicU64;
 
+pub use blocked::completes_deadlock;
 pub use layout::{Format, MAX_LIMIT, MAX_RECORDS, WORDS, has_format, locks_of, stamp_format, words_in_use};
-pub use seat::{Holdings, NoRecord, Seat, occupy, uses_places, wipe};
+pub use line::Line;
+pub use records::{NoRecord, occupy, uses_places, vacate, wipe};
+pub use seat::{Holdings, Seat};
 pub use totals::{places_by_record, totals};
 #[cfg(test)]
-pub use {layout::VERSION, places::Pressure};
+pub use {layout::VERSION, line::Pressure};
 
 /// The shared file. Any word may hold anything.
 pub trait Memory {

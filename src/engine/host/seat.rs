@@ -4,60 +4,13 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::layout::{Field, Header, Record, as_count, breaker, has_format, header, last_word_of, locks_of};
-use super::{MAX_RECORDS, Memory};
-use crate::engine::{Breaker, Counters, Nanos};
+use super::Memory;
+use super::layout::{Field, Header, Record, as_count, breaker, has_format, header};
+use super::records::wipe;
+use crate::engine::{Breaker, Counters, MILLISECOND, Nanos};
 
-const GAUGES: [Field; 10] = {
-    use Field::*;
-    [Wanted, Limit, Use, Total, Waiting, MaxSize, MinSize, Blocked, Probe, Parked]
-};
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum NoRecord {
-    AllTaken,
-    NoRoom,
-}
-
-/// Finds a record that is new or whose process has died, and keeps it for this process. Those before
-/// `start` are tried last.
-pub fn occupy(memory: &impl Memory, start: usize) -> Result<usize, NoRecord> {
-    let used = header(memory, Header::RecordsUsed).load(SeqCst);
-    for index in (start..MAX_RECORDS).chain(0..start.min(MAX_RECORDS)) {
-        // Touching a page that has no room would cut every pool of this process off from the file.
-        if index as u64 >= used && !memory.make_room_for(last_word_of(index)) {
-            return Err(NoRecord::NoRoom);
-        }
-        let [owned, alive] = locks_of(index);
-        if memory.try_lock(owned) {
-            wipe(memory, index);
-            if memory.try_lock(alive) {
-                return Ok(index);
-            }
-        }
-    }
-    Err(NoRecord::AllTaken)
-}
-
-/// For a record that this process has occupied and no pool uses. Nobody else may clear it, whatever has
-/// been written over it.
-pub fn wipe(memory: &impl Memory, index: usize) {
-    clear(&Record { memory, index });
-}
-
-/// Whether the record has a limit, and places for more than its idle connections.
-pub fn uses_places(memory: &impl Memory, index: usize) -> bool {
-    let record = Record { memory, index };
-    record.get(Field::Limit) > 0 && record.held() > record.idle()
-}
-
-/// Everything but the counters, which a new owner counts on from.
-fn clear(record: &Record<impl Memory>) {
-    let places = record.word(Field::Places);
-    places.store((places.load(SeqCst) >> 32).wrapping_add(1) << 32, SeqCst);
-    GAUGES.into_iter().chain([Field::Process]).for_each(|field| record.set(field, 0));
-}
-
+/// Asking whether a process lives is a system call.
+const REAP_EVERY: Nanos = 100 * MILLISECOND;
 /// What a pool has.
 #[derive(Clone, Copy, Default)]
 pub struct Holdings {
@@ -70,17 +23,17 @@ pub struct Holdings {
 
 #[derive(Clone)]
 pub struct Seat<M> {
-    pub memory: M,
-    pub(super) index: usize,
+    memory: M,
+    index: usize,
     process: i64,
-    pub(super) generation: u64,
-    pub(super) held: Cell<i64>,
-    pub(super) limit: Cell<i64>,
+    generation: u64,
+    held: Cell<i64>,
+    limit: Cell<i64>,
     /// The places that the process holds while this pool blocks it.
-    pub(super) blocked: Cell<i64>,
+    blocked: Cell<i64>,
     /// After it has given up a place, it goes to the back of the line.
-    pub(super) last_yield: Cell<Nanos>,
-    pub(super) next_reaping: Cell<Nanos>,
+    last_yield: Cell<Nanos>,
+    next_reaping: Cell<Nanos>,
     /// The pool's counters as the record has them.
     counted: Cell<Counters>,
     /// What the record's count of borrows is ahead of the pool's.
@@ -92,7 +45,7 @@ impl<M: Memory> Seat<M> {
     pub fn begin(memory: M, index: usize, process: i64, counters: &Counters) -> Self {
         let record = Record { memory: &memory, index };
         // In this order, so that nobody is led to a page for which the file system has no room.
-        clear(&record);
+        wipe(&memory, index);
         header(&memory, Header::RecordsUsed).fetch_max(index as u64 + 1, SeqCst);
         record.set(Field::Process, process);
         let generation = record.word(Field::Places).load(SeqCst) >> 32;
@@ -113,10 +66,8 @@ impl<M: Memory> Seat<M> {
         }
     }
 
-    /// Gives back whatever the record holds. False if it is overwritten, or another process's by now.
-    pub fn end(memory: &M, index: usize, process: i64) -> bool {
-        let record = Record { memory, index };
-        (record.get(Field::Process) == process).then(|| clear(&record)).is_some()
+    pub fn memory(&self) -> &M {
+        &self.memory
     }
 
     pub fn index(&self) -> usize {
@@ -125,6 +76,10 @@ impl<M: Memory> Seat<M> {
 
     pub(super) fn record(&self) -> Record<'_, M> {
         Record { memory: &self.memory, index: self.index }
+    }
+
+    pub(super) fn others(&self) -> impl Iterator<Item = Record<'_, M>> {
+        Record::all(&self.memory).filter(|record| record.index != self.index)
     }
 
     /// False once the file has been wiped or overwritten.
@@ -162,6 +117,50 @@ impl<M: Memory> Seat<M> {
 
     pub fn held(&self) -> i64 {
         self.held.get()
+    }
+
+    pub(super) fn held_by_all(&self) -> i64 {
+        self.held.get() + self.others().map(|record| record.held()).sum::<i64>()
+    }
+
+    /// Takes back the places of the dead. True if there were any.
+    pub(super) fn reap(&self) -> bool {
+        self.others().filter(Record::reap_if_dead).count() > 0
+    }
+
+    pub(super) fn reap_if_due(&self, now: Nanos) -> bool {
+        let is_due = now >= self.next_reaping.get();
+        if is_due {
+            self.next_reaping.set(now + REAP_EVERY);
+        }
+        is_due && self.reap()
+    }
+
+    #[inline(always)]
+    pub fn may_anybody_wait(&self) -> bool {
+        header(&self.memory, Header::IsAnybodyWaiting).load(Relaxed) != 0
+    }
+
+    /// The pool closes a connection for another's sake.
+    pub fn note_yield(&self, now: Nanos) {
+        self.last_yield.set(now);
+    }
+
+    pub(super) fn last_yield(&self) -> Nanos {
+        self.last_yield.get()
+    }
+
+    /// Says how many places the process holds, in all its pools, while this one blocks it. True if that is news.
+    pub fn block_with(&self, places: i64) -> bool {
+        let is_news = self.blocked.replace(places) != places;
+        if is_news {
+            self.record().word(Field::Blocked).store(self.generation << 32 | u64::from(places as u32), SeqCst);
+        }
+        is_news
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.blocked.get() > 0
     }
 
     /// This is also how a place is given back.

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Format, Holdings, Seat, VERSION, WORDS, has_format, stamp_format, totals};
+use crate::engine::host::{
+    Format, Holdings, Line, Seat, VERSION, WORDS, completes_deadlock, has_format, stamp_format, totals,
+};
 use crate::engine::tests::{breaker::FAILURE, for_seeds};
 use crate::engine::{Counters, Nanos, Places, SECOND, exposition};
 
@@ -22,20 +24,20 @@ fn garbage(random: &mut Rng) -> u64 {
 
 /// Calls all that reads the file, and checks what must hold of any contents.
 fn use_fully(seat: &Seat<Process>, now: Nanos) {
-    let mut sum = totals(&seat.memory);
+    let mut sum = totals(seat.memory());
     assert!([sum.total, sum.idle, sum.borrowed, sum.busy, sum.waiting, sum.max_size].iter().all(|gauge| *gauge >= 0));
     assert!(sum.counters.counts_mut().all(|(_, count)| *count >= 0));
     assert!(!exposition(&[(Default::default(), sum)]).contains("} -"));
 
-    seat.want(2, now - 1, now);
-    assert!(seat.pressure(1, now).shortfall >= 0 && seat.others_waiting(now) >= 0);
-    assert!((1..SECOND).contains(&seat.at(now).poll_interval(now - 1)));
+    Line::at(seat, now).want(2, now - 1);
+    assert!(Line::at(seat, now).pressure(1).shortfall >= 0 && Line::at(seat, now).others_waiting() >= 0);
+    assert!((1..SECOND).contains(&Line::at(seat, now).poll_interval(now - 1)));
     seat.block_with(1);
-    seat.completes_deadlock(now);
+    completes_deadlock(seat, now);
     seat.block_with(0);
-    seat.at(now).claim(now - 1);
+    Line::at(seat, now).claim(now - 1);
     assert!(seat.held() <= LIMIT);
-    seat.want(0, now, now);
+    Line::at(seat, now).want(0, now);
     seat.publish_counters(&Counters { borrows: 5, waits: 5, wait_seconds: 5.0, ..Counters::default() });
     seat.publish_holdings(Holdings::default());
     seat.breaker(now).fail(now, 1, SECOND, FAILURE);
@@ -51,7 +53,7 @@ fn survives(seeds: u64, damage: impl Fn(&Host, &mut Rng)) {
 
         damage(&host, &mut random);
         use_fully(&seats[0], SECOND);
-        seats.iter().for_each(|seat| seat.memory.end());
+        seats.iter().for_each(|seat| seat.memory().end());
 
         let heir = host.process_with(&count_step).join(LIMIT);
         use_fully(&heir, SECOND);
@@ -106,9 +108,9 @@ fn a_newer_or_unknown_format_is_refused_and_not_stamped_over() {
             _ => Format::Unknown,
         };
 
-        assert_eq!(stamp_format(&seat.memory), format);
+        assert_eq!(stamp_format(seat.memory()), format);
         assert_eq!(host.words[0].load(Relaxed).to_ne_bytes(), found);
-        assert_eq!((has_format(&seat.memory), claim_all(&seat, SECOND) > 0), (found == ours, found == ours));
+        assert_eq!((has_format(seat.memory()), claim_all(&seat, SECOND) > 0), (found == ours, found == ours));
         seat.publish_holdings(Holdings::default());
     }
     assert_eq!(ours[7], VERSION);

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
-use crate::engine::host::{Format, Memory, Seat, WORDS, occupy, stamp_format};
+use crate::engine::host::{Format, Line, Memory, Seat, WORDS, occupy, stamp_format};
 use crate::engine::{Counters, Nanos, Places};
 
 struct Host {
@@ -79,7 +79,7 @@ impl Memory for Process<'_> {
 
 /// Claims for callers that have not waited, until it is refused. Returns how many places it got.
 fn claim_all(seat: &Seat<Process>, now: Nanos) -> i64 {
-    (0..100).take_while(|_| seat.at(now).claim(now)).count() as i64
+    (0..100).take_while(|_| Line::at(seat, now).claim(now)).count() as i64
 }
 
 /// Runs `test` once for each step that it makes. Its argument says of each step whether it is that one.

@@ -104,7 +104,7 @@ fn reaping_a_record_never_takes_the_places_of_its_next_owner() {
         };
         let reaper = host.process_with(&overtake).join(1);
         assert_eq!(claim_all(&dead, SECOND), 1);
-        dead.memory.end();
+        dead.memory().end();
         is_ready.set(true);
 
         assert_eq!(claim_all(&reaper, SECOND) + inherited.get(), 1);
@@ -118,7 +118,7 @@ fn the_figures_of_the_dead_never_pass_for_those_of_an_heir() {
     dead.publish_holdings(Holdings { slots: 4, total: 4, idle: 1, borrowed: 2 });
     let sum = totals(&host.process());
     assert_eq!((sum.workers, sum.max_size, sum.idle, sum.borrowed, sum.busy), (1, 5, 1, 2, 1));
-    dead.memory.end();
+    dead.memory().end();
 
     let look = || assert_eq!(totals(&host.process()).total, 0);
     assert_eq!(host.process_with(&look).join(5).index(), dead.index());

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use fastrand::Rng;
 
 use super::{Host, Process, claim_all};
-use crate::engine::host::{Holdings, Seat, occupy, totals};
+use crate::engine::host::{Holdings, Line, Seat, occupy, totals};
 use crate::engine::{MILLISECOND, Places, SECOND};
 
 struct Killed;
@@ -57,11 +57,11 @@ impl Run {
             if random.u8(..16) == 0 {
                 let total = totals(&process).counters.borrows;
                 assert!(total >= std::mem::replace(&mut seen, total), "a counter fell");
-            } else if *own > 0 && (random.u8(..3) == 0 || seat.pressure(1, now).shortfall > 0) {
+            } else if *own > 0 && (random.u8(..3) == 0 || Line::at(&seat, now).pressure(1).shortfall > 0) {
                 *own -= 1;
                 self.open.fetch_sub(1, SeqCst);
                 publish(&seat, *own);
-            } else if seat.at(now).claim(*arrival.get_or_insert(now)) {
+            } else if Line::at(&seat, now).claim(*arrival.get_or_insert(now)) {
                 (*own, borrows, arrival) = (*own + 1, borrows + 1, None);
                 assert!(self.open.fetch_add(1, SeqCst) < self.limit, "the limit was passed");
                 publish(&seat, *own);
@@ -69,7 +69,7 @@ impl Run {
                 self.borrows.fetch_add(1, SeqCst);
             } else {
                 assert_eq!(seat.held(), *own, "a claim was not withdrawn");
-                seat.want(random.i64(0..2), arrival.unwrap_or(now), now);
+                Line::at(&seat, now).want(random.i64(0..2), arrival.unwrap_or(now));
             }
         }
     }
@@ -82,7 +82,7 @@ impl Run {
         self.host.locks.lock().clear();
         let heir = self.host.process().join(self.limit);
         assert_eq!(claim_all(&heir, self.clock.load(SeqCst) + SECOND), self.limit, "a place was lost");
-        assert_eq!(totals(&heir.memory).counters.borrows, self.borrows());
+        assert_eq!(totals(heir.memory()).counters.borrows, self.borrows());
     }
 }
 
