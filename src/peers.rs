@@ -14,6 +14,11 @@ known_classes!(PEERS: Optional {
     EVENT = c"Swoole\\Event";
     TIMER = c"Swoole\\Timer";
     RUNTIME = c"Swoole\\Runtime";
+    SWOOLE_EXIT = c"Swoole\\ExitException";
+    SWOOLE_CANCELLED = c"Swoole\\Coroutine\\CanceledException";
+    SWOOLE_TIME_LIMIT = c"Swoole\\Coroutine\\TimeoutException";
+    AMP_CANCELLED = c"Amp\\CancelledException";
+    AMP_TIMED_OUT = c"Amp\\TimeoutException";
     PDO = c"PDO";
     MYSQLI = c"mysqli";
     MYSQLI_EXCEPTION = c"mysqli_sql_exception";

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use crate::connection::{A_CONNECTION, Connection};
 use crate::engine::{Loan, Refusal};
-use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse};
+use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse, wraps_end_of_task};
 use crate::pool::details::LoanEnd;
 use crate::pool::loans::{self, Terms};
 use crate::pool::members::ABSTRACT_POOL_BY_NAME;
@@ -79,7 +79,7 @@ impl Lease {
         if timeout.is_some_and(f64::is_nan) {
             return Err(VALUE_ERROR.throw("The timeout of Lease::from() must be a number, NaN given"));
         }
-        let pool: &Pool = args.object(0).as_native().expect("every AbstractPool has this storage");
+        let pool = Pool::cast(args.object(0)).expect("every AbstractPool has this storage");
         let lease = Self::allocate(&LEASE)?;
         let (connection, loan) = loans::borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
@@ -103,7 +103,7 @@ impl Lease {
     fn try_take(args: &Args) -> Outcome<Option<Self>> {
         let is_refused = Cell::default();
         Self::take(args, Some(0.0), Some(&is_refused)).map(Some).or_else(|thrown| match catch_error(thrown)? {
-            error if is_refused.get() && error.is_a(&POOL_EXCEPTION) && !error.wraps_end_of_task() => Ok(None),
+            error if is_refused.get() && error.is_a(&POOL_EXCEPTION) && !wraps_end_of_task(&error) => Ok(None),
             error => Err(rethrow(error)),
         })
     }

@@ -14,6 +14,7 @@ mod totals;
 use crate::compat::{any_stack, overrides, placeholder};
 use crate::pool::{hooks, members};
 use crate::runtime::{revolt, scheduler};
+use crate::zend::Object;
 use crate::zend::declare::Class;
 use crate::zend::module::Extension;
 use crate::{connection, enums, exceptions, options, peers, reuse, stack};
@@ -67,6 +68,10 @@ impl Extension for WindwalkerPool {
 
     fn classes() -> impl Iterator<Item = &'static Class> {
         peers::PEERS.iter().chain(CLASSES).copied()
+    }
+
+    fn ends_task(exception: &Object) -> bool {
+        exceptions::wraps_end_of_task(exception)
     }
 
     fn info() -> Vec<(String, String)> {

@@ -162,7 +162,7 @@ fn set_logger(pool: &Pool, logger: &Object) -> Outcome {
 struct StackOwner(Pool);
 
 pub fn as_owner(object: Object, stack: &NativeStack) -> Option<Box<dyn Owner>> {
-    let pool: Pool = object.into_native()?;
+    let pool = Pool::cast_owned(object)?;
     pool.stored_stack().is_none_or(|own| *own == **stack).then(|| Box::new(StackOwner(pool)) as _)
 }
 

@@ -159,7 +159,7 @@ impl Stats {
 fn to_prometheus(args: &Args) -> Outcome<String> {
     let named = args.extra_named();
     let given = args.all().iter().cloned().chain(named.entries().map(|(_, value)| value));
-    let read = |value: Value| match value.as_object().and_then(|object| object.as_native()) {
+    let read = |value: Value| match value.as_object().and_then(Stats::cast) {
         Some(stats) => Stats::reading(stats),
         None => Err(TYPE_ERROR.throw(format_args!(
             "{0}::toPrometheus(): Every argument must be of type {0}, {1} given",

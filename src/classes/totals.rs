@@ -8,7 +8,7 @@ use super::host::folder_setting;
 use crate::engine::{Counters, Ledger, Reading};
 use crate::host;
 use crate::pool::books::Books;
-use crate::pool::object::PoolData;
+use crate::pool::object::Pool;
 use crate::zend::ObjectId;
 
 #[derive(Clone, Copy, Default)]
@@ -36,7 +36,7 @@ pub fn add_freed_pool(books: &Books) {
 pub fn rows() -> Vec<(String, String)> {
     let mut totals = *OF_FREED_POOLS.lock();
     for object in ObjectId::all().filter_map(ObjectId::object) {
-        if let Some(pool) = object.as_native::<PoolData>() {
+        if let Some(pool) = Pool::cast(&object) {
             totals.add(pool.books_as_they_are());
         }
     }

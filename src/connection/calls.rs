@@ -60,8 +60,7 @@ impl Connection {
 
     pub fn set_state(&self, state: State) -> Outcome {
         let other = if state == State::Active { State::Inactive } else { State::Active };
-        if self.plain::<ConnectionData, 1>([&SET_STATE]).and_then(|it| it.replace((&STATE, other, state), [])).is_some()
-        {
+        if Plain::of(self, [&SET_STATE]).and_then(|it| it.replace((&STATE, other, state), [])).is_some() {
             return Ok(());
         }
         match self.stock(&SET_STATE) {
@@ -80,7 +79,7 @@ impl Connection {
     /// What `popPreprocess()` does.
     pub fn mark_borrowed(&self, now: Moment) -> Outcome {
         let in_place =
-            self.plain([&SET_STATE, &UPDATE_LAST_TIME, &INCREMENT_USES]).and_then(|it| it.mark_borrowed(now));
+            Plain::of(self, [&SET_STATE, &UPDATE_LAST_TIME, &INCREMENT_USES]).and_then(|it| it.mark_borrowed(now));
         if in_place.is_some() {
             return Ok(());
         }

@@ -49,7 +49,7 @@ impl Connection {
     fn with_membership<R>(&self, work: impl FnOnce(&Cell<Membership>) -> R) -> Option<R> {
         match self.native() {
             Some(native) => Some(work(&native.data().membership)),
-            None => Some(work(&request::attachment(self)?.as_object()?.as_native::<Tracker>()?.data().membership)),
+            None => Some(work(&Instance::<Tracker>::cast(request::attachment(self)?.as_object()?)?.data().membership)),
         }
     }
 

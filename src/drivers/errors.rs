@@ -2,7 +2,7 @@
 
 use crate::exceptions::{catch_error, is_cancellation};
 use crate::zend::declare::{ERROR, EXCEPTION};
-use crate::zend::{Array, Object, Outcome, Text, Thrown, Value, catch, rethrow};
+use crate::zend::{Array, Field, Object, Outcome, Text, Thrown, Value, catch, rethrow};
 
 /// The exception and those before it. Reflection can tie them into a ring.
 fn chain(exception: &Object) -> Outcome<Vec<Object>> {
@@ -53,5 +53,5 @@ fn strip_trace(exception: &Object) -> Outcome {
         kept
     };
     let trace: Array = exception.call_named(c"gettrace", &[])?.entries().map(strip).collect();
-    exception.field_from(base.require()?, Text::new("trace")).write(trace.into())
+    Field::seen_from(base.require()?, exception, Text::new("trace")).write(trace.into())
 }

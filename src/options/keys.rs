@@ -102,6 +102,6 @@ impl Options {
     }
 
     fn named(&self, name: Text) -> Outcome<Field<'_>> {
-        Ok(self.field_from(POOL_OPTIONS.require()?, name))
+        Ok(Field::seen_from(POOL_OPTIONS.require()?, self, name))
     }
 }

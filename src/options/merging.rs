@@ -1,6 +1,6 @@
 //! Making options from arrays, and laying one set over another.
 
-use super::{MERGE, Options, OptionsData, POOL_OPTIONS, Setting, WITH_MERGE, keys, values};
+use super::{MERGE, Options, POOL_OPTIONS, Setting, WITH_MERGE, keys, values};
 use crate::peers::{DUMPABLE, RECORD_OPTIONS};
 use crate::zend::declare::{TRAVERSABLE, TYPE_ERROR};
 use crate::zend::{Args, Array, ClassRef, Field, Object, Outcome, Text, Value, call_function, deprecate};
@@ -21,7 +21,7 @@ pub fn wrap(class: ClassRef, given: Value, must_clone: bool) -> Outcome<Object> 
     let options = class.construct(&[], Some(&named))?;
     let Some(rest) = rest else { return Ok(options) };
     let merged = options.call_for_object(&MERGE, &[rest.into()])?;
-    merged.as_native::<OptionsData>().map_or(Ok(()), Options::clamp_sizes)?;
+    Options::cast(&merged).map_or(Ok(()), Options::clamp_sizes)?;
     Ok(merged)
 }
 

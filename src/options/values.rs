@@ -169,7 +169,7 @@ impl Options {
         ranged.into_iter().try_for_each(|option| {
             // Every option allows these, and they are what nearly all hold.
             let is_default = |it: &Plain<OptionsData>| matches!(it.number(option), Some(-1.0 | 0.0 | 1.0));
-            if self.plain([]).is_some_and(is_default) {
+            if Plain::of(self, []).is_some_and(is_default) {
                 Ok(())
             } else {
                 check_range(option, &self.get_or_null(option)?)

@@ -6,7 +6,7 @@ use crate::connection::{self, Connection, ID, Membership, NativeConnection, POOL
 use crate::logging::Logger;
 use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::STD_CLASS;
-use crate::zend::{AnyOf, Object, Outcome, Text, Value, request};
+use crate::zend::{AnyOf, Field, Object, Outcome, Text, Value, request, weak_reference};
 
 pub type AnyPool = AnyOf<PoolData>;
 
@@ -23,7 +23,7 @@ impl AnyPool {
         if let Some(pool) = self.native() {
             return pool.logger();
         }
-        let shown = self.field_from(STD_CLASS.require()?, Text::new("logger")).read_or_null()?;
+        let shown = Field::seen_from(STD_CLASS.require()?, self, Text::new("logger")).read_or_null()?;
         let logger = shown.into_object().filter(|object| object.is_a(&LOGGER_INTERFACE));
         Ok(Logger::of(Value::from(logger)))
     }
@@ -39,7 +39,7 @@ pub fn assign_pool(native: &NativeConnection, pool: Option<&Object>) -> Outcome 
     if !matches!(membership.get(), Membership::Member(..)) {
         membership.set(Membership::None);
     }
-    native.set(&POOL, pool.weak_reference()?)?;
+    native.set(&POOL, weak_reference(pool)?)?;
     native.set(&ID, pool.serial()?)
 }
 

@@ -3,6 +3,7 @@
 //! A driver is never cancelled in mid-protocol. When the caller gives up, the call goes on, and keeps
 //! its slot until it ends.
 
+use crate::peers::{SWOOLE_EXIT, SWOOLE_TIME_LIMIT};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -13,7 +14,7 @@ use crate::options::DRIVER_TIMEOUT;
 use crate::os::clock;
 use crate::runtime::coroutine::was_cancelled;
 use crate::stack::{self, NativeStack};
-use crate::zend::{Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
+use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
 
 pub enum CallEnd<T> {
     InTime(Outcome<T>),
@@ -65,7 +66,7 @@ pub fn run<S: Clone + 'static, T: 'static>(
         let stored = shared.store(outcome);
         finally(stored, || shared.waiter.get().map_or(Ok(()), |waiter| stack::wake(&waker, waiter, Verdict::Granted)))
     };
-    let own_task = pool.callback(move |pool| report_uncaught(run(pool)));
+    let own_task = Callback::on(pool, move |pool| report_uncaught(run(pool)));
     let waited = match own_task.and_then(|own_task| stack::spawn(&queue, own_task.not_in_child())) {
         Ok(false) => {
             let done = job.take().map(|(subject, work)| work(pool, &subject));
@@ -113,7 +114,8 @@ impl<T> Call<T> {
         self.has_ended.set(true);
         let result = match outcome.map_err(catch) {
             Ok(value) => Ok(value),
-            Err(Ok(error)) if error.is_exit() || error.is_time_limit() => Err(error),
+            // Only code that runs in a coroutine can set its time limit, so these two are the caller's.
+            Err(Ok(error)) if error.is_a(&SWOOLE_EXIT) || error.is_a(&SWOOLE_TIME_LIMIT) => Err(error),
             // A driver reports a plain `Coroutine::cancel()` as an error of its own.
             Err(Ok(error)) if !is_cancellation(&error) && was_cancelled() => return discard(error),
             Err(Ok(error)) if !is_cancellation(&error) => Err(error),

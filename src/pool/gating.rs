@@ -92,5 +92,5 @@ pub fn watch_host(pool: &Pool) -> Outcome {
 /// The request's pools that share anything with their host.
 pub fn host_wide_pools() -> impl Iterator<Item = Pool> {
     let ids = request::local::<HostWidePools>().0.borrow().clone();
-    ids.into_iter().filter_map(|id| id.object()?.into_native())
+    ids.into_iter().filter_map(|id| Pool::cast_owned(id.object()?))
 }

@@ -12,7 +12,7 @@ use crate::options::{HEARTBEAT, MAX_SIZE, MIN_SIZE, TIMER_INTERVAL};
 use crate::runtime::coroutine::for_any_loop;
 use crate::stack;
 use crate::zend::clock::Moment;
-use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all};
+use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all, referent, weak_reference};
 
 pub fn init(pool: &Pool) -> Outcome {
     if pool.flag(&IS_INITIALIZED)? || pool.chores().is_filling.set(true) {
@@ -48,12 +48,12 @@ fn start_timer(pool: &Pool) -> Outcome {
     if interval <= 0 || !stack.has_timer() || pool.books().is_shut_down() {
         return Ok(());
     }
-    stack.start_timer(for_any_loop(Callback::new(&pool.weak_reference()?, tick)?)?, interval)
+    stack.start_timer(for_any_loop(Callback::new(&weak_reference(pool)?, tick)?)?, interval)
 }
 
 /// An error that left a timer would end the process, so none does.
 fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
-    let Some(pool): Option<Pool> = weak_pool.referent().and_then(Object::into_native) else {
+    let Some(pool) = referent(weak_pool).and_then(Pool::cast_owned) else {
         return Ok(());
     };
     let logged = pool

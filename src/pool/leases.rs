@@ -14,7 +14,7 @@ use crate::runtime::coroutine::{is_in_coroutine, without_suspending};
 use crate::runtime::task::TaskMark;
 use crate::stack::{self, Stack};
 use crate::zend::frames::current_task;
-use crate::zend::{Instance, Native, Outcome, finally, request};
+use crate::zend::{Callback, Instance, Native, Outcome, finally, request};
 
 pub fn begin_lease(pool: &Pool, loan: Loan) {
     pool.books().details(loan.key, |details| details.is_leased = true);
@@ -66,8 +66,8 @@ pub fn end_destroyed_lease<T: Native>(
             if pool.options()?.flag(&RESET_SESSION)? {
                 connection.session().into_iter().for_each(|session| session.expire_statements());
             }
-            pool.chores().add_destroyed_lease(lease.callback(end)?.into());
-            let task = pool.callback(|pool| report_uncaught(housekeeping::take_back_unreported(pool)))?;
+            pool.chores().add_destroyed_lease(Callback::on(lease, end)?.into());
+            let task = Callback::on(pool, |pool| report_uncaught(housekeeping::take_back_unreported(pool)))?;
             note_releaser(pool, connection, loan.key).and_then(|()| stack::spawn_when_possible(queue, task))
         }
         _ => end(lease),

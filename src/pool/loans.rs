@@ -18,7 +18,9 @@ use crate::options::DROP_ON_ERROR;
 use crate::os::fork;
 use crate::runtime::coroutine::was_cancelled;
 use crate::zend::frames::current_task;
-use crate::zend::{Object, Outcome, Thrown, Value, discard, finally, rethrow};
+use crate::zend::{
+    Object, Outcome, Thrown, Value, discard, finally, is_unfinished_generator, keep_while_generating, rethrow,
+};
 
 #[derive(Clone, Copy, Default)]
 pub struct Terms<'a> {
@@ -41,7 +43,7 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
     match (loan.map_or_else(call, |loan| as_callback(pool, loan.key, call)), loan) {
         // The callback may have released it, and somebody else may have it by now.
         (result, Some(loan)) if !pool.books().is_current(loan) => result,
-        (Ok(value), _) => match value.as_object().filter(|object| object.is_unfinished_generator()) {
+        (Ok(value), _) => match value.as_object().filter(|object| is_unfinished_generator(object)) {
             Some(generator) => leave_loan_to(pool, generator, &connection, loan, make_lease),
             None => end_loan(pool, &connection, loan, Wake::AtOnce),
         }
@@ -70,7 +72,7 @@ fn leave_loan_to(
         pool.books().details(loan.key, |details| details.callback = None);
     }
     let lease = make_lease(pool, connection, loan);
-    evict_if_still_lent(pool, lease.map(|lease| generator.keep_while_generating(lease)), connection, loan)
+    evict_if_still_lent(pool, lease.map(|lease| keep_while_generating(generator, lease)), connection, loan)
 }
 
 pub fn may_outlive_error(pool: &Pool, key: Key) -> Outcome<bool> {

@@ -179,7 +179,7 @@ impl Pool {
     /// The pool that a membership names, if that is still there. Its slot may be another connection's by now.
     pub fn named_by(membership: Membership) -> Option<Self> {
         let Membership::Member(pool, _) = membership else { return None };
-        pool.object()?.into_native()
+        Self::cast_owned(pool.object()?)
     }
 
     /// The pool and slot of the connection.
@@ -199,7 +199,7 @@ impl Pool {
 
     /// The options, if they can be had without running any code.
     pub fn stored_options(&self) -> Option<Options> {
-        self.stored(&OPTIONS)?.into_object()?.into_native()
+        Options::cast_owned(self.stored(&OPTIONS)?.into_object()?)
     }
 
     pub fn optional_stack(&self) -> Outcome<Option<Stack>> {

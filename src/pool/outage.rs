@@ -5,7 +5,7 @@ use super::object::Pool;
 use super::{gating, waking};
 use crate::drivers::errors::strip_arguments;
 use crate::engine::{Failure, Probe, Refusal};
-use crate::exceptions::{is_cancellation, refuse};
+use crate::exceptions::{is_cancellation, refuse, wraps_end_of_task};
 use crate::options::MAX_SIZE;
 use crate::os::clock;
 use crate::runtime::coroutine::was_cancelled;
@@ -22,7 +22,7 @@ pub fn fail_build(
 ) -> Thrown {
     let error = catch(thrown);
     let is_failure =
-        error.as_ref().is_ok_and(|error| !is_cancellation(error) && !error.wraps_end_of_task()) && !was_cancelled();
+        error.as_ref().is_ok_and(|error| !is_cancellation(error) && !wraps_end_of_task(error)) && !was_cancelled();
     let has_opened = match &error {
         Ok(error) if is_failure && !borrower.is_failure_counted => {
             count_failure(pool, error, borrower.probe.take(), is_of_connect)
@@ -33,7 +33,7 @@ pub fn fail_build(
     let logged = || if has_opened? { pool.with_paused(borrower, || log_opening(pool)) } else { Ok(()) };
     // The task may have been cancelled meanwhile, and then that is the exception under way.
     let under_way = catch(thrown.after(logged));
-    borrower.has_failed_build = is_failure && under_way.as_ref().is_ok_and(|error| !error.wraps_end_of_task());
+    borrower.has_failed_build = is_failure && under_way.as_ref().is_ok_and(|error| !wraps_end_of_task(error));
     under_way.map_or_else(|thrown| thrown, rethrow)
 }
 

@@ -23,7 +23,7 @@ pub fn release_connection(connection: &NativeConnection, force: impl FnOnce() ->
     let Some((pool, returned)) = warm::pool_of(connection) else {
         return release_to_own_pool(connection, force());
     };
-    let pool: &Pool = pool.as_native().expect("`pool_of` has checked");
+    let pool = Pool::cast(&pool).expect("`pool_of` has checked");
     match warm::release(pool, returned) {
         Some(has_waiters) if likely(!has_waiters) => Ok(()),
         Some(_) => waking::serve(pool),

@@ -33,12 +33,12 @@ fn if_free_to_take<R>(
     is_granted: bool,
     mut take: impl FnMut(IdleList, &mut Ledger<Details>, &Plain<OptionsData>, Moment) -> Option<R>,
 ) -> Option<R> {
-    let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
+    let plain = Plain::of(pool, [&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
     need!(IS_ON, pool.is_in_own_fork(), pool.paused().is_empty());
     let now = Moment::now();
     need!(now.monotonic < pool.chores().due(), pool.gates().is_trusted(now.monotonic));
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
-    let options = options.plain::<OptionsData, 0>([])?;
+    let options = Plain::of(&options, [])?;
     need!(let Ok(mut ledger) = pool.books_as_they_are().unpublished().try_borrow_mut());
     need!(
         ledger.corrections().agrees_with(plain.int(&TOTAL)?),
@@ -66,7 +66,7 @@ fn is_lifo(options: &Plain<OptionsData>) -> Option<bool> {
 
 #[inline(always)]
 fn idle_slot<'a>(ledger: &'a mut Ledger<Details>, next: &Object) -> Option<Shortcut<'a, Details>> {
-    let key = usually(next.as_native::<ConnectionData>()?.data().membership.get().key())?;
+    let key = usually(NativeConnection::cast(next)?.data().membership.get().key())?;
     need!(let Some(mut slot) = ledger.shortcut(key, Phase::Idle));
     need!(slot.details().connection == next.id());
     Some(slot)
@@ -111,7 +111,7 @@ pub fn take_unchecked(pool: &Pool, permit: &mut Permit) -> Option<(Connection, K
 /// frames of the borrow to record.
 #[inline(always)]
 fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData>, now: Moment) -> Option<i64> {
-    let next = next.plain::<ConnectionData, 6>(CALLED_AT_BORROW)?;
+    let next = Plain::of(next, CALLED_AT_BORROW)?;
     need!(details.doubt == Doubt::None);
     let lifetime = options.int(&o::MAX_LIFETIME)?;
     if lifetime > 0 {
@@ -131,7 +131,7 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
 
 #[inline(always)]
 pub fn as_returned(connection: &Object) -> Option<&Plain<ConnectionData>> {
-    connection.plain(CALLED_AT_RELEASE)
+    Plain::of(connection, CALLED_AT_RELEASE)
 }
 
 /// For `$connection->release()`, if neither it nor its pool overrides anything on the way.
@@ -139,17 +139,17 @@ pub fn as_returned(connection: &Object) -> Option<&Plain<ConnectionData>> {
 pub fn pool_of(connection: &NativeConnection) -> Option<(Pinned, &Plain<ConnectionData>)> {
     let returned = as_returned(connection)?;
     let pool = returned.pin_referent(&c::POOL)?;
-    pool.plain::<PoolData, 2>([&RELEASE, &IS_REACH_MAX_USES])?;
+    Plain::<PoolData>::of(&pool, [&RELEASE, &IS_REACH_MAX_USES])?;
     Some((pool, returned))
 }
 
 /// Says whether anybody waits. `None` if it gives up.
 #[inline(always)]
 pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
-    let plain = pool.plain::<PoolData, 1>([&IS_REACH_MAX_USES])?;
+    let plain = Plain::of(pool, [&IS_REACH_MAX_USES])?;
     need!(IS_ON, pool.is_in_own_fork());
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
-    let options = options.plain::<OptionsData, 0>([])?;
+    let options = Plain::of(&options, [])?;
     need!(!is_worn_out(returned.int(&c::CURRENT_USES)?, options.int(&o::MAX_USES)?), options.holds_null(&o::ON_RESET));
     need!(let Ok(mut ledger) = pool.books_as_they_are().unpublished().try_borrow_mut());
     IdleList::with(
@@ -177,12 +177,12 @@ pub fn release(pool: &Pool, returned: &Plain<ConnectionData>) -> Option<bool> {
 /// The stock queue and its demand. `None` if a breaker, a host, a hold or an override could affect who is woken.
 #[inline(always)]
 fn calm_queue(pool: &Pool) -> Option<(NativeStack, Demand, Pinned)> {
-    let plain = pool.plain::<PoolData, 1>([&POP])?;
+    let plain = Plain::of(pool, [&POP])?;
     need!(pool.is_in_own_fork(), pool.paused().is_empty(), pool.holds().is_empty());
     need!(pool.gates().is_calm(), !pool.failures().has_left_builds(), pool.waiters().sleepers() == 0);
     let (options, stack) = (plain.pin(&OPTIONS)?, plain.pin(&STACK)?);
-    let queue = stack.as_native().filter(|queue: &&NativeStack| queue.is_stock_queue())?;
-    let max_size = options.plain::<OptionsData, 0>([])?.int(&o::MAX_SIZE)?;
+    let queue = NativeStack::cast(&stack).filter(|queue| queue.is_stock_queue())?;
+    let max_size = Plain::of(&options, [])?.int(&o::MAX_SIZE)?;
     let demand = Demand { max_size, supply: queue.list_len(), ahead: queue.granted(), ..Demand::default() };
     need!(!pool.books_as_they_are().is_shut_down());
     Some((queue.clone(), demand, options))
@@ -201,9 +201,9 @@ pub fn waiters_to_wake(pool: &Pool, is_at_once: bool) -> Option<(NativeStack, i6
 /// The queue, if the general path would do nothing but join it.
 #[inline(always)]
 pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
-    let plain = pool.plain::<PoolData, 4>([&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
+    let plain = Plain::of(pool, [&TOTAL_COUNT, &COUNT, &CLEAR_EXPIRED_AND_POP, &POP_PREPROCESS])?;
     let (queue, demand, options) = calm_queue(pool)?;
-    let options = options.plain::<OptionsData, 0>([])?;
+    let options = Plain::of(&options, [])?;
     let (max_wait, total) = (options.int(&o::MAX_WAIT)?, plain.int(&TOTAL)?);
     need!(
         IS_ON && queue.is_exhausted(),
@@ -224,5 +224,5 @@ pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
 
 #[inline(always)]
 pub fn wait_timeout(pool: &Pool) -> Option<f64> {
-    pool.plain::<PoolData, 0>([])?.pin(&OPTIONS)?.plain::<OptionsData, 0>([])?.number(&o::WAIT_TIMEOUT)
+    Plain::of(&*Plain::of(pool, [])?.pin(&OPTIONS)?, [])?.number(&o::WAIT_TIMEOUT)
 }

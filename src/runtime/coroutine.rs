@@ -81,7 +81,7 @@ pub fn without_suspending<T: Native>(
     }
     let early_error = Rc::new(RefCell::new(None));
     let (for_caller, in_task) = (Rc::downgrade(&early_error), work.clone());
-    let task = subject.callback(move |subject| {
+    let task = Callback::on(subject, move |subject| {
         in_task(subject).and_then(|()| check()).or_else(|thrown| match for_caller.upgrade() {
             Some(early_error) => catch(thrown).map(|error| *early_error.borrow_mut() = Some(error)),
             None => report_uncaught(Err(thrown)),

@@ -3,7 +3,7 @@
 use super::coroutine;
 use crate::peers::{COROUTINE, EVENT_LOOP, FIBER_LOCAL};
 use crate::zend::declare::FIBER;
-use crate::zend::{Callback, Object, Outcome, Value, request};
+use crate::zend::{Callback, Object, Outcome, Value, request, weak_reference};
 
 pub struct TaskMark {
     coroutine: Option<i64>,
@@ -33,7 +33,7 @@ impl TaskMark {
 /// PHP keeps one weak reference for each object. Revolt runs one task after another in the same Fiber,
 /// and clears its Fiber-local values between them.
 fn mark_of(fiber: &Object) -> Outcome<Object> {
-    let weak = fiber.weak_reference()?;
+    let weak = weak_reference(fiber)?;
     if EVENT_LOOP.loaded().is_none() || FIBER_LOCAL.load()?.is_none() {
         return Ok(weak);
     }

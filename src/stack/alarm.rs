@@ -5,7 +5,7 @@ use super::{tasks, waking};
 use crate::engine::{NEVER, Nanos, SECOND, Verdict, seconds_between};
 use crate::exceptions::report_uncaught;
 use crate::os::clock;
-use crate::zend::{Outcome, finally, for_all};
+use crate::zend::{Callback, Outcome, finally, for_all};
 
 /// Has the pool asked to serve its waiters at that time.
 pub fn look_again(stack: &NativeStack, time: Nanos) -> Outcome {
@@ -53,7 +53,7 @@ fn start_alarm(stack: &NativeStack, due: Nanos) -> Outcome {
     let alarm = &stack.data().alarm;
     let generation = alarm.generation.get();
     let is_current = move |stack: &NativeStack| stack.data().alarm.generation.get() == generation;
-    let ring = stack.callback(move |stack| if is_current(stack) { report_uncaught(ring(stack)) } else { Ok(()) })?;
+    let ring = Callback::on(stack, move |stack| if is_current(stack) { report_uncaught(ring(stack)) } else { Ok(()) })?;
     alarm.rings_at.set(Some(due));
     let started = tasks::delay(stack, seconds_between(clock::monotonic(), due), ring);
     match (started, is_current(stack)) {

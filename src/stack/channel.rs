@@ -10,7 +10,7 @@ use crate::connection::Connection;
 use crate::exceptions::report_uncaught;
 use crate::peers::CHANNEL;
 use crate::runtime::coroutine;
-use crate::zend::{Callback, Object, Outcome, request};
+use crate::zend::{Callback, Field, Object, Outcome, request};
 
 pub fn consumers(channel: &Object) -> Outcome<i64> {
     if channel.is_destructed() {
@@ -155,9 +155,9 @@ fn hand_off_later(stack: &NativeStack) -> Outcome {
     }
     swoole::defer(
         stack,
-        stack.callback(|stack| {
+        Callback::on(stack, |stack| {
             stack.data().channel.is_hand_off_due.set(false);
-            let task: Callback = stack.callback(|stack| report_uncaught(hand_off(stack)))?;
+            let task = Callback::on(stack, |stack| report_uncaught(hand_off(stack)))?;
             if coroutine::is_in_coroutine()? {
                 task.call_closure(&[]).map(drop)
             } else {
@@ -173,7 +173,7 @@ fn evacuate(stack: &NativeStack, channel: &Object, length: i64) -> Outcome<bool>
         return Ok(false);
     }
     if !channel.is_destructed() {
-        let capacity = channel.field_named("capacity").read()?;
+        let capacity = Field::of(channel, "capacity").read()?;
         stack.set(&SWOOLE_CHANNEL, CHANNEL.construct(&[capacity])?)?;
     }
     stack.data().channel.mirror.take().into_iter().rev().for_each(|connection| put_first(stack, connection));

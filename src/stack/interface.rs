@@ -9,7 +9,7 @@ use crate::exceptions::refuse;
 use crate::os::clock;
 use crate::runtime::coroutine;
 use crate::zend::frames::current_task;
-use crate::zend::{Object, Outcome, finally};
+use crate::zend::{Field, Object, Outcome, finally};
 
 const CHANNEL_CANCELLED: i64 = -3;
 
@@ -79,7 +79,7 @@ fn wait_in(stack: &NativeStack, channel: &Object, timeout: Option<f64>) -> Outco
     if popped.as_bool() != Some(false) {
         return Connection::returned_by("SwooleStack::pop", popped);
     }
-    let is_cancelled = channel.field_named("errCode").read()?.as_int() == Some(CHANNEL_CANCELLED);
+    let is_cancelled = Field::of(channel, "errCode").read()?.as_int() == Some(CHANNEL_CANCELLED);
     Err(refuse(if is_cancelled { Refusal::Cancelled } else { Refusal::TimedOut }))
 }
 

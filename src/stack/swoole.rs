@@ -59,7 +59,7 @@ pub fn resume_coroutine(stack: &NativeStack, waiter: Key) -> Outcome {
         let waiters = stack.data().swoole.to_resume.borrow_mut().split_off(0);
         report_uncaught(for_all(waiters, |waiter| resume_now(stack, waiter)))
     };
-    let schedule = || defer(stack, stack.callback(resume_all)?);
+    let schedule = || defer(stack, Callback::on(stack, resume_all)?);
     // A signal handler can throw before it is scheduled, and every later wake-up counts on this one.
     schedule().or_else(|thrown| finally(Err(thrown), schedule))
 }

@@ -14,7 +14,7 @@ use crate::peers::TIMER;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::REPEAT;
 use crate::zend::declare::PropertyOf;
-use crate::zend::{Args, Callback, Object, Outcome, Value};
+use crate::zend::{Args, Callback, Object, Outcome, Value, referent, weak_reference};
 
 pub fn start_timer(stack: &NativeStack, args: &Args) -> Outcome {
     if running_timer(stack)?.is_some() {
@@ -25,10 +25,10 @@ pub fn start_timer(stack: &NativeStack, args: &Args) -> Outcome {
     let (is_on_swoole, is_own) = (stack.flavour() == Flavour::Swoole, fork::Flag::raised());
     let started =
         Rc::new(StartedTimer { id: RefCell::default(), callback: OnceCell::new(), milliseconds, is_on_swoole, is_own });
-    let (weak_stack, this) = (stack.weak_reference()?, Rc::clone(&started));
+    let (weak_stack, this) = (weak_reference(stack)?, Rc::clone(&started));
     let callback =
         Callback::new(args.object(0), move |handler, arguments| tick(&weak_stack, &this, handler, arguments))?;
-    let weak = callback.weak_reference()?;
+    let weak = weak_reference(&callback)?;
     started.callback.get_or_init(|| weak);
     let _earlier = stack.data().timer.replace(Some(Rc::clone(&started)));
     let id = match stack.flavour() {
@@ -68,14 +68,14 @@ fn running_timer(stack: &NativeStack) -> Outcome<Option<Value>> {
     let mut is_alive = !id.is_null() && started.is_own.get();
     if is_alive && stack.flavour() == Flavour::Swoole {
         let interval = TIMER.call_named(c"info", std::slice::from_ref(&id))?.entry("interval");
-        is_alive = started.callback.get().and_then(Object::referent).is_some()
+        is_alive = started.callback.get().and_then(referent).is_some()
             && interval.and_then(|interval| interval.as_int()) == Some(started.milliseconds);
     }
     Ok(is_alive.then_some(id))
 }
 
 fn tick(stack: &Object, this: &Rc<StartedTimer>, handler: &Object, arguments: &[Value]) -> Outcome {
-    let stack: Option<NativeStack> = stack.referent().and_then(Object::into_native);
+    let stack = referent(stack).and_then(NativeStack::cast_owned);
     let is_current = |stack: &NativeStack| stack.data().timer.borrow().as_ref().is_some_and(|it| Rc::ptr_eq(it, this));
     match stack {
         // An inherited timer that was stopped or replaced. It fires, so its id is still its own.

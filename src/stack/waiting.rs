@@ -6,7 +6,7 @@ use crate::engine::{Key, NEVER, Nanos, Verdict, Want, seconds_between};
 use crate::os::clock;
 use crate::runtime::coroutine;
 use crate::runtime::scheduler::SUSPEND;
-use crate::zend::{Outcome, Value, finally};
+use crate::zend::{Callback, Outcome, Value, finally};
 
 /// Joins the queue, runs `joined`, and suspends until there is a verdict. A grant lapses when this
 /// returns: use it at once, or pass it on. A throw can also leave a grant to pass on.
@@ -24,7 +24,7 @@ pub fn wait(
     let mut timer = None;
     let prepared = joined(waiter).and_then(|()| {
         if has_own_timer {
-            let time_out = stack.callback(move |stack| waking::wake(stack, waiter, Verdict::TimedOut))?;
+            let time_out = Callback::on(stack, move |stack| waking::wake(stack, waiter, Verdict::TimedOut))?;
             timer = Some(tasks::delay(stack, seconds_between(clock::monotonic(), deadline), time_out)?);
         }
         alarm::set_alarm(stack)

@@ -6,7 +6,7 @@ use crate::engine::{Key, Verdict};
 use crate::exceptions::report_uncaught;
 use crate::runtime::scheduler::RESUME;
 use crate::zend::declare::ERROR;
-use crate::zend::{Outcome, catch, finally, request, rethrow};
+use crate::zend::{Callback, Outcome, catch, finally, request, rethrow};
 
 /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
 pub fn wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome {
@@ -72,5 +72,5 @@ pub fn serve(stack: &NativeStack) -> Outcome {
 
 /// Looks at the waiters once the caller has yielded.
 pub fn serve_after_yield(stack: &NativeStack) -> Outcome {
-    tasks::defer(stack, stack.callback(|stack| report_uncaught(serve(stack)))?)
+    tasks::defer(stack, Callback::on(stack, |stack| report_uncaught(serve(stack)))?)
 }

@@ -18,7 +18,7 @@ impl IdleList<'_> {
     /// `work` is compiled once for each kind of stack, and so never asks which it has.
     #[inline(always)]
     pub fn with<R>(stack: &Object, mut work: impl FnMut(IdleList) -> Option<R>) -> Option<R> {
-        need!(let Some(native) = stack.as_native::<StackData>());
+        need!(let Some(native) = NativeStack::cast(stack));
         let StackData { stock_flavour, list, .. } = native.data();
         if stock_flavour.get() == Some(Flavour::Php) {
             need!(let Ok(list) = list.try_borrow_mut());
@@ -28,7 +28,7 @@ impl IdleList<'_> {
             work(IdleList::Queued(list, native))
         } else {
             need!(native.is_wholly_stock());
-            work(IdleList::Single(stack.plain([])?))
+            work(IdleList::Single(Plain::of(stack, [])?))
         }
     }
 

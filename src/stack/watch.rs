@@ -57,7 +57,7 @@ pub fn stop_watch(stack: &NativeStack) -> Outcome {
 }
 
 fn watch_on_scheduler(stack: &NativeStack) -> Outcome {
-    let tick = stack.callback(|stack| {
+    let tick = Callback::on(stack, |stack| {
         let owner = stack.owner().filter(|owner| owner.holds_places());
         report_uncaught(owner.map_or_else(|| stop_watch(stack), |owner| owner.yield_idle()))
     })?;
@@ -104,8 +104,8 @@ fn own_task(work: impl Fn() -> Outcome + 'static) -> Outcome<Callback> {
 
 /// A stack may be gone, and its id another's.
 fn take_stacks(list: &RefCell<BTreeSet<ObjectId>>) -> impl Iterator<Item = NativeStack> + use<> {
-    let stacks = list.take().into_iter().filter_map(|id| id.object()?.into_native());
-    stacks.filter(|stack: &NativeStack| stack.flavour() == Flavour::Swoole)
+    let stacks = list.take().into_iter().filter_map(|id| NativeStack::cast_owned(id.object()?));
+    stacks.filter(|stack| stack.flavour() == Flavour::Swoole)
 }
 
 fn before_each_turn(callback: Value) -> Outcome {

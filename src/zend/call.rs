@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use super::declare::{CLOSURE, Class, ERROR, Signature, TYPE_ERROR};
 use super::sys::{self, zend_fcall_info_cache, zend_function};
-use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request};
+use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request, strict};
 
 impl Object {
     /// Calls a method that this library declares, or whatever overrides it.
@@ -66,6 +66,16 @@ impl Object {
         let function = self.class().method_named(name)?;
         // SAFETY: the function is a method of this object's class.
         unsafe { invoke(function, Some(self), self.class(), arguments, None) }
+    }
+
+    /// As [`Self::call_named`]. A userland override keeps its warnings: it could switch Fibers, and
+    /// the next one would inherit the mode.
+    pub fn call_strictly(&self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
+        let function = self.class().method_named(name)?;
+        // SAFETY: a method lives as long as its class.
+        let is_internal = u32::from(unsafe { (*function).type_ }) == sys::ZEND_INTERNAL_FUNCTION;
+        let call = || self.call_named(name, arguments);
+        if is_internal { strict::throwing(call) } else { call() }
     }
 }
 

@@ -47,21 +47,19 @@ impl Native for CallbackData {
     }
 }
 
-impl<T: Native> Instance<T> {
-    /// A callback that keeps this alive.
-    pub fn callback(&self, action: impl Fn(&Self) -> Outcome + 'static) -> Outcome<Callback> {
-        Callback::new(self, move |this, _| this.as_native().map_or(Ok(()), &action))
-    }
-}
-
 impl Callback {
+    /// A callback that keeps `subject` alive.
+    pub fn on<T: Native>(subject: &Instance<T>, action: impl Fn(&Instance<T>) -> Outcome + 'static) -> Outcome<Self> {
+        Self::new(subject, move |this, _| Instance::cast(this).map_or(Ok(()), &action))
+    }
+
     /// `action` gets the subject, and the arguments of the call. The cycle collector sees the
     /// subject, and nothing that `action` captures.
     pub fn new(subject: &Object, action: impl Fn(&Object, &[Value]) -> Outcome + 'static) -> Outcome<Self> {
         let (class, mut value) = (CALLBACK.loaded().ok_or(Thrown::PENDING)?, Value::UNDEFINED);
         // SAFETY: the class is registered. It has no constants to evaluate, so no PHP code runs.
         unsafe { sys::object_init_ex(value.as_mut_ptr(), class.as_ptr()) };
-        let callback: Self = value.into_object().and_then(Object::into_native).ok_or(Thrown::PENDING)?;
+        let callback = value.into_object().and_then(Self::cast_owned).ok_or(Thrown::PENDING)?;
         callback.data().action.replace(Some(Rc::new(action)));
         callback.data().subject.replace(Some(subject.clone()));
         Ok(callback)
@@ -95,7 +93,7 @@ impl Callback {
     /// pending. It runs as a destructor, for which the engine sees to both.
     pub fn run_as_destructor<T: Native>(subject: &Instance<T>, action: impl Fn(&Instance<T>) -> Outcome + 'static) {
         if !request::is_tearing_down() {
-            drop(subject.callback(action).map(Self::unfailing));
+            drop(Self::on(subject, action).map(Self::unfailing));
         }
     }
 

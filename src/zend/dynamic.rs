@@ -12,18 +12,16 @@ pub struct Field<'a> {
     name: Text,
 }
 
-impl Object {
-    pub fn field_from(&self, scope: ClassRef, name: Text) -> Field<'_> {
-        Field { object: self, scope, name }
+impl<'a> Field<'a> {
+    pub fn seen_from(scope: ClassRef, object: &'a Object, name: Text) -> Self {
+        Self { object, scope, name }
     }
 
     /// A property as the object's own class sees it.
-    pub fn field_named(&self, name: &str) -> Field<'_> {
-        self.field_from(self.class(), Text::new(name))
+    pub fn of(object: &'a Object, name: &str) -> Self {
+        Self::seen_from(object.class(), object, Text::new(name))
     }
-}
 
-impl Field<'_> {
     pub fn name(&self) -> &Text {
         &self.name
     }

@@ -42,7 +42,7 @@ impl Receiver for Object {
 
 impl<T: Native> Receiver for Instance<T> {
     fn of(frame: &Frame) -> Option<Self> {
-        frame.this()?.into_native()
+        Self::cast_owned(frame.this()?)
     }
 }
 

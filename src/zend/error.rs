@@ -3,8 +3,9 @@
 use std::ffi::CString;
 use std::fmt::Display;
 use std::ptr;
+use std::sync::OnceLock;
 
-use super::declare::{Class, Kind, THROWABLE, class, known_classes};
+use super::declare::{Class, THROWABLE};
 use super::{Object, Text, sys};
 
 /// An exception, an `exit()` or the destruction of a Fiber is under way.
@@ -22,39 +23,8 @@ impl Thrown {
 
 pub type Outcome<T = ()> = Result<T, Thrown>;
 
-known_classes!(CANCELLATIONS: Optional {
-    SWOOLE_EXIT = c"Swoole\\ExitException";
-    SWOOLE_CANCELLED = c"Swoole\\Coroutine\\CanceledException";
-    SWOOLE_TIME_LIMIT = c"Swoole\\Coroutine\\TimeoutException";
-    AMP_CANCELLED = c"Amp\\CancelledException";
-});
-
-pub(super) static AMP_TIMED_OUT: Class = class(Kind::Optional, c"Amp\\TimeoutException");
-
-impl Object {
-    /// Whether this exception is how an event loop ends a task, or stands for `exit()` in one.
-    pub fn ends_task(&self) -> bool {
-        CANCELLATIONS.iter().any(|class| self.is_a(class))
-    }
-
-    /// A destructor that throws during a cancellation makes that the `previous` of its own exception.
-    /// So does a driver that gives up on a connect, but Amp then names the time-out as the cause.
-    pub fn wraps_end_of_task(&self) -> bool {
-        const PREVIOUS: usize = 6;
-        let previous = |exception: &Self| exception.declared_values().nth(PREVIOUS)?.as_object().cloned();
-        let mut chain = std::iter::successors(Some(self.clone()), previous).take(64);
-        self.ends_task() || (chain.any(|it| it.ends_task()) && !chain.any(|it| it.is_a(&AMP_TIMED_OUT)))
-    }
-
-    pub fn is_exit(&self) -> bool {
-        self.is_a(&SWOOLE_EXIT)
-    }
-
-    /// Only code that runs in a coroutine can set its time limit.
-    pub fn is_time_limit(&self) -> bool {
-        self.is_a(&SWOOLE_TIME_LIMIT)
-    }
-}
+/// Whether an exception goes on in place of an earlier one. See [`finally`].
+pub(super) static ENDS_TASK: OnceLock<fn(&Object) -> bool> = OnceLock::new();
 
 fn pending() -> *mut sys::zend_object {
     // SAFETY: the executor globals are this thread's.
@@ -138,10 +108,9 @@ fn set_aside() -> Option<Object> {
 
 #[cold]
 fn restore(first: Object) -> Thrown {
+    let ends_task = ENDS_TASK.get().expect("start-up sets it");
     // Dropping an exception can run a destructor that throws another.
-    while take_if(|later| later.is_a(&THROWABLE) && (first.wraps_end_of_task() || !later.wraps_end_of_task())).is_some()
-    {
-    }
+    while take_if(|later| later.is_a(&THROWABLE) && (ends_task(&first) || !ends_task(later))).is_some() {}
     if check().is_ok() {
         // SAFETY: nothing is pending, and the engine gets back the count that was taken from it.
         unsafe { (*sys::executor()).exception = first.into_ptr() };

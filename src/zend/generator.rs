@@ -6,36 +6,33 @@ use super::declare::GENERATOR;
 use super::sys::zend_generator;
 use super::{Array, Object, Text, Value, sys};
 
-impl Object {
-    /// The frame of a generator that has not finished.
-    fn generator_frame(&self) -> Option<*mut sys::zend_execute_data> {
-        // SAFETY: the class is final, and its objects are at the start of a `zend_generator`.
-        let frame = || unsafe { (*self.as_ptr().cast::<zend_generator>()).execute_data };
-        GENERATOR.is_class_of(self).then(frame).filter(|frame| !frame.is_null()).map(|frame| frame.cast())
-    }
+/// The frame of a generator that has not finished.
+fn frame_of(object: &Object) -> Option<*mut sys::zend_execute_data> {
+    // SAFETY: the class is final, and its objects are at the start of a `zend_generator`.
+    let frame = || unsafe { (*object.as_ptr().cast::<zend_generator>()).execute_data };
+    GENERATOR.is_class_of(object).then(frame).filter(|frame| !frame.is_null()).map(|frame| frame.cast())
+}
 
-    pub fn is_unfinished_generator(&self) -> bool {
-        self.generator_frame().is_some()
-    }
+pub fn is_unfinished_generator(object: &Object) -> bool {
+    frame_of(object).is_some()
+}
 
-    /// Has the destructor of `kept` run when this generator finishes or is destroyed, after its variables
-    /// have gone. It stands among the generator's named arguments, which PHP frees then.
-    pub fn keep_while_generating(&self, kept: Object) {
-        let Some(frame) = self.generator_frame() else { return };
-        let mut arguments = Array::default();
-        // SAFETY: the frame is live, and with this flag owns a count of a table with string keys. Nobody
-        // else has the new table, so its destructor can be replaced.
-        unsafe {
-            let flags = &raw mut (*frame).This.type_info;
-            if *flags & sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS != 0 {
-                arguments
-                    .insert(&Text::new("named"), Value::from_counted(sys::IS_ARRAY_EX, (*frame).extra_named_params));
-            }
-            arguments.insert(&Text::new("lease"), kept.into());
-            (*arguments.as_ptr()).pDestructor = Some(destruct_and_release);
-            (*frame).extra_named_params = ManuallyDrop::new(arguments).as_ptr();
-            *flags |= sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS;
+/// Has the destructor of `kept` run when the generator finishes or is destroyed, after its variables
+/// have gone. It stands among the generator's named arguments, which PHP frees then.
+pub fn keep_while_generating(generator: &Object, kept: Object) {
+    let Some(frame) = frame_of(generator) else { return };
+    let mut arguments = Array::default();
+    // SAFETY: the frame is live, and with this flag owns a count of a table with string keys. Nobody
+    // else has the new table, so its destructor can be replaced.
+    unsafe {
+        let flags = &raw mut (*frame).This.type_info;
+        if *flags & sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS != 0 {
+            arguments.insert(&Text::new("named"), Value::from_counted(sys::IS_ARRAY_EX, (*frame).extra_named_params));
         }
+        arguments.insert(&Text::new("lease"), kept.into());
+        (*arguments.as_ptr()).pDestructor = Some(destruct_and_release);
+        (*frame).extra_named_params = ManuallyDrop::new(arguments).as_ptr();
+        *flags |= sys::ZEND_CALL_HAS_EXTRA_NAMED_PARAMS;
     }
 }
 

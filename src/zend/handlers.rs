@@ -61,7 +61,7 @@ pub(super) unsafe fn install<T: Native>(class: *mut zend_class_entry) {
 unsafe fn lend<T: Native>(object: *mut zend_object, work: impl FnOnce(&Instance<T>)) {
     // SAFETY: the caller passes a live object, and the count is never given up.
     let object = ManuallyDrop::new(unsafe { Object::from_owned(object) });
-    contain_panic(|| work(object.as_native().expect("the object has these handlers")));
+    contain_panic(|| work(Instance::cast(&object).expect("the object has these handlers")));
 }
 
 unsafe extern "C" fn create<T: Native>(class: *mut zend_class_entry) -> *mut zend_object {

@@ -64,6 +64,7 @@ pub use error::write_to_error_log;
 pub use error::{
     Outcome, Thrown, catch, check, deprecate, discard, finally, for_all, pending_exception, rethrow, warn,
 };
+pub use generator::{is_unfinished_generator, keep_while_generating};
 pub use handlers::Handlers;
 pub(crate) use native::own_handlers;
 pub use native::{AnyOf, Instance, Native};
@@ -77,4 +78,4 @@ pub use text::Text;
 pub(crate) use trace::traces;
 pub use trace::{Trace, Tracer};
 pub use value::Value;
-pub use weak::{ObjectId, WeakMap};
+pub use weak::{ObjectId, WeakMap, referent, weak_reference};

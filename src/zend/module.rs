@@ -12,10 +12,10 @@ use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
-use super::error::{AMP_TIMED_OUT, CANCELLATIONS, c_string};
+use super::error::{ENDS_TASK, c_string};
 use super::sys::{FAILURE, SUCCESS};
 use super::text::copy_of;
-use super::{CALLBACK, Text, register, request, strict, sys};
+use super::{CALLBACK, Object, Text, register, request, strict, sys};
 
 pub trait Extension {
     /// Runs before any class is registered. The php.ini settings that it registers are removed at shutdown.
@@ -23,6 +23,9 @@ pub trait Extension {
 
     /// Each class comes after those that it extends or implements.
     fn classes() -> impl Iterator<Item = &'static Class>;
+
+    /// Whether the exception is one with which an event loop ends a task, and so must not be swallowed.
+    fn ends_task(exception: &Object) -> bool;
 
     /// The rows of its table in `phpinfo()`.
     fn info() -> Vec<(String, String)>;
@@ -73,10 +76,9 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
         crate::os::clock::follow_time_namespace();
+        ENDS_TASK.get_or_init(|| E::ends_task);
         E::start(number);
-        for class in
-            BUILTINS.iter().chain(CANCELLATIONS).copied().chain([&AMP_TIMED_OUT, &CALLBACK]).chain(E::classes())
-        {
+        for class in BUILTINS.iter().copied().chain([&CALLBACK]).chain(E::classes()) {
             // SAFETY: this is the module's start-up.
             unsafe { register::register(class) }.with_context(|| format!("cannot register {}", class.name()))?;
         }

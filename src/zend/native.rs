@@ -101,25 +101,20 @@ impl<T> Shell<T> {
 #[repr(transparent)]
 pub struct Instance<T>(#[deref] Object, #[into(skip)] PhantomData<T>);
 
-impl Object {
-    fn carries<T: Native>(&self) -> bool {
-        std::ptr::eq(self.handlers(), T::handlers().as_ptr())
-    }
-
-    pub fn as_native<T: Native>(&self) -> Option<&Instance<T>> {
-        // SAFETY: `Instance` is a transparent `Object`.
-        self.carries::<T>().then(|| unsafe { &*std::ptr::from_ref(self).cast() })
-    }
-
-    pub fn into_native<T: Native>(self) -> Option<Instance<T>> {
-        self.carries::<T>().then_some(Instance(self, PhantomData))
-    }
-}
-
 impl<T: Native> Instance<T> {
+    /// The object, if it carries a `T`.
+    pub fn cast(object: &Object) -> Option<&Self> {
+        // SAFETY: `Instance` is a transparent `Object`.
+        std::ptr::eq(object.handlers(), T::handlers().as_ptr()).then(|| unsafe { &*std::ptr::from_ref(object).cast() })
+    }
+
+    pub fn cast_owned(object: Object) -> Option<Self> {
+        Self::cast(&object).is_some().then_some(Self(object, PhantomData))
+    }
+
     /// Makes an object of a class with this storage, without calling its constructor.
     pub fn allocate(class: &Class) -> Outcome<Self> {
-        Ok(class.require()?.allocate()?.into_native().expect("the class has this storage"))
+        Ok(Self::cast_owned(class.require()?.allocate()?).expect("the class has this storage"))
     }
 
     pub fn data(&self) -> &T {
@@ -159,7 +154,7 @@ impl<T: Native> AnyOf<T> {
     }
 
     pub fn native(&self) -> Option<&Instance<T>> {
-        self.as_native()
+        Instance::cast(self)
     }
 
     /// The native object, if it does not override the method.

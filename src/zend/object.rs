@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use super::declare::{Class, ERROR};
 use super::sys::{self, Header, zend_object};
-use super::{ClassRef, Outcome, Value, check};
+use super::{ClassRef, ObjectId, Outcome, Value, check};
 
 #[repr(transparent)]
 #[derive(PartialEq, Eq)]
@@ -54,6 +54,12 @@ impl Object {
     pub(super) fn handlers(&self) -> &sys::zend_object_handlers {
         // SAFETY: handler tables are static, and do not change after start-up.
         unsafe { &*(*self.as_ptr()).handlers }
+    }
+
+    #[inline]
+    pub fn id(&self) -> ObjectId {
+        // SAFETY: `self` keeps the object alive.
+        ObjectId(unsafe { (*self.as_ptr()).handle })
     }
 
     pub fn class(&self) -> ClassRef {

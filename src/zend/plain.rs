@@ -10,7 +10,7 @@ use super::declare::{PropertyOf, Signature};
 use super::hint::{likely, need, usually};
 use super::native::NOT_PLAIN;
 use super::sys::{self, Header, Raw, zend_object};
-use super::{Enum, Instance, Native, Object, Value, enums};
+use super::{Enum, Instance, Native, Object, Value, enums, referent};
 
 /// An object whose first `T::SLOTS` slots exist and have no hooks.
 #[derive(Deref)]
@@ -22,11 +22,11 @@ pub struct Plain<T>(Instance<T>);
 #[deref(forward)]
 pub struct Pinned(ManuallyDrop<Object>);
 
-impl Object {
+impl<T: Native> Plain<T> {
     /// The object, if it carries a `T`, is plain, and overrides none of these methods.
     #[inline(always)]
-    pub fn plain<T: Native, const N: usize>(&self, methods: [&Signature; N]) -> Option<&Plain<T>> {
-        let native = usually(self.as_native::<T>())?;
+    pub fn of<'a, const N: usize>(object: &'a Object, methods: [&Signature; N]) -> Option<&'a Self> {
+        let native = usually(Instance::<T>::cast(object))?;
         let mut unwanted = NOT_PLAIN;
         for method in methods {
             unwanted |= 1 << method.position;
@@ -34,9 +34,7 @@ impl Object {
         // SAFETY: `Plain` is a transparent `Instance`, and an object's class never changes.
         likely(native.quirks() & unwanted == 0).then(|| unsafe { &*std::ptr::from_ref(native).cast() })
     }
-}
 
-impl<T: Native> Plain<T> {
     #[inline(always)]
     fn slot(&self, property: &PropertyOf<T>) -> *mut Raw {
         assert!(property.position < T::SLOTS);
@@ -88,7 +86,7 @@ impl<T: Native> Plain<T> {
     /// What the `WeakReference` in a property points to.
     #[inline(always)]
     pub fn pin_referent(&self, property: &PropertyOf<T>) -> Option<Pinned> {
-        self.look(property, |value| value.as_object()?.referent().map(|object| Pinned(ManuallyDrop::new(object))))
+        self.look(property, |value| referent(value.as_object()?).map(|object| Pinned(ManuallyDrop::new(object))))
     }
 
     /// Changes a property from one case to another, and puts ints in place of ints. `None`, having done

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use super::declare::{Property, PropertyOf, TYPE_ERROR};
 use super::native::slot_bit;
 use super::sys::{self, Raw};
-use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value, enums, request};
+use super::{Enum, Field, Instance, Native, Object, Outcome, Text, Thrown, Value, enums, referent, request};
 
 impl<T: Native> Instance<T> {
     fn direct_slot(&self, property: &PropertyOf<T>) -> Option<*mut Raw> {
@@ -26,7 +26,7 @@ impl<T: Native> Instance<T> {
 
     fn field(&self, property: &PropertyOf<T>) -> Field<'_> {
         // SAFETY: the name is permanent.
-        self.field_from(self.class(), unsafe { Text::share(property.key.get()) })
+        Field::seen_from(self.class(), self, unsafe { Text::share(property.key.get()) })
     }
 
     #[inline]
@@ -88,12 +88,12 @@ impl<T: Native> Instance<T> {
 
     #[inline]
     pub fn native<U: Native>(&self, property: &PropertyOf<T>) -> Outcome<Instance<U>> {
-        self.read_as(property, |value| value.as_object()?.as_native().cloned())
+        self.read_as(property, |value| Instance::cast(value.as_object()?).cloned())
     }
 
     /// What the `WeakReference` in a property points to. `None` if the property is null.
     pub fn referent(&self, property: &PropertyOf<T>) -> Outcome<Option<Option<Object>>> {
-        self.read_as(property, |value| is_direct(value).then(|| value.as_object().map(Object::referent)))
+        self.read_as(property, |value| is_direct(value).then(|| value.as_object().map(referent)))
     }
 
     /// For a property that [`Native::created`] fills with a case, which loads them all.

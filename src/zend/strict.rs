@@ -1,31 +1,17 @@
 //! Calls into other extensions that throw where they would warn, and reach no error handler.
 
-use std::ffi::CStr;
-
 use super::declare::RUNTIME_EXCEPTION;
-use super::{Object, Outcome, Value, request, sys};
+use super::{Outcome, Value, request, sys};
 
 const E_NOTICE: i32 = super::sys::E_NOTICE as i32;
 
-impl Object {
-    /// As [`Self::call_named`]. A userland override keeps its warnings: it could switch Fibers, and
-    /// the next one would inherit the mode.
-    pub fn call_strictly(&self, name: &'static CStr, arguments: &[Value]) -> Outcome<Value> {
-        let function = self.class().method_named(name)?;
-        // SAFETY: a method lives as long as its class.
-        let is_internal = u32::from(unsafe { (*function).type_ }) == sys::ZEND_INTERNAL_FUNCTION;
-        let call = || self.call_named(name, arguments);
-        if is_internal { throwing(call) } else { call() }
-    }
-}
-
 #[cfg(all(pdo, mysqlnd))]
-pub fn call_function_strictly(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
+pub fn call_function_strictly(name: &std::ffi::CStr, arguments: &[Value]) -> Outcome<Value> {
     throwing(|| super::call_function(name, arguments))
 }
 
 /// Uses the mode that PHP's own constructors use. Swoole keeps one for each coroutine.
-fn throwing(call: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
+pub(super) fn throwing(call: impl FnOnce() -> Outcome<Value>) -> Outcome<Value> {
     let class = RUNTIME_EXCEPTION.require()?.as_ptr();
     // SAFETY: the executor globals are this thread's, and the class is a permanent Throwable. As
     // `zend_replace_error_handling` and `zend_restore_error_handling`.

@@ -42,29 +42,21 @@ pub(super) unsafe fn revive(object: *mut zend_object) -> Option<Object> {
     }
 }
 
-impl Object {
-    #[inline]
-    pub fn id(&self) -> ObjectId {
-        // SAFETY: `self` keeps the object alive.
-        ObjectId(unsafe { (*self.as_ptr()).handle })
-    }
+pub fn weak_reference(object: &Object) -> Outcome<Object> {
+    let reference = WEAK_REFERENCE.call_named(c"create", &[object.into()])?;
+    reference.into_object().ok_or(Thrown::PENDING)
+}
 
-    pub fn weak_reference(&self) -> Outcome<Self> {
-        let reference = WEAK_REFERENCE.call_named(c"create", &[self.into()])?;
-        reference.into_object().ok_or(Thrown::PENDING)
+/// `WeakReference::get()`, without the cost of a call. Other objects refer to nothing.
+#[inline(always)]
+pub fn referent(reference: &Object) -> Option<Object> {
+    let offset = size_of::<*mut zend_object>();
+    if !WEAK_REFERENCE.is_class_of(reference) || reference.handlers().offset as usize != offset {
+        return None;
     }
-
-    /// `WeakReference::get()`, without the cost of a call. Other objects refer to nothing.
-    #[inline(always)]
-    pub fn referent(&self) -> Option<Self> {
-        let offset = size_of::<*mut zend_object>();
-        if !WEAK_REFERENCE.is_class_of(self) || self.handlers().offset as usize != offset {
-            return None;
-        }
-        // SAFETY: a `zend_weakref` is the referent's pointer and then the object, which the offset
-        // bears out. The engine clears the pointer before the referent's memory goes.
-        unsafe { revive(*self.as_ptr().byte_sub(offset).cast::<*mut zend_object>()) }
-    }
+    // SAFETY: a `zend_weakref` is the referent's pointer and then the object, which the offset
+    // bears out. The engine clears the pointer before the referent's memory goes.
+    unsafe { revive(*reference.as_ptr().byte_sub(offset).cast::<*mut zend_object>()) }
 }
 
 #[derive(Clone, derive_more::Into)]

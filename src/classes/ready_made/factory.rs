@@ -10,7 +10,7 @@ use crate::peers::{CHANNEL, EVENT_LOOP};
 use crate::pool::health::READY_MADE_LIFETIME;
 use crate::pool::object::Pool;
 use crate::zend::declare::*;
-use crate::zend::{Args, ClassRef, Enum, Instance, Native, Object, Outcome, Value, own_handlers, traces};
+use crate::zend::{Args, ClassRef, Enum, Field, Instance, Native, Object, Outcome, Value, own_handlers, traces};
 
 /// What an array of options gets for the keys that it leaves out.
 fn defaults() -> [(&'static Setting, Value); 12] {
@@ -34,7 +34,7 @@ pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
     let options = args.optional_object(1).cloned().map_or_else(|| o::over_defaults(defaults(), &args.value(1)), Ok)?;
     let stack = args.optional_object(2).cloned().map_or_else(|| stack_for_runtime(&options), Ok)?;
     let pool = CONNECTION_POOL.construct(&[options.into(), stack.into()])?;
-    pool.as_native().into_iter().for_each(|pool: &Pool| pool.chores().start_expiry_checks());
+    Pool::cast(&pool).into_iter().for_each(|pool| pool.chores().start_expiry_checks());
     let builder = Builder::allocate(&BUILDER)?;
     builder.data().class.set(Some(*class));
     builder.data().open.replace(Some(args.object(0).clone()));
@@ -43,7 +43,7 @@ pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
 
 fn stack_for_runtime(options: &Object) -> Outcome<Object> {
     if CHANNEL.loaded().is_some() {
-        SWOOLE_STACK.construct(&[options.field_named("maxSize").read()?])
+        SWOOLE_STACK.construct(&[Field::of(options, "maxSize").read()?])
     } else if EVENT_LOOP.load()?.is_some() {
         FIBER_STACK.construct(&[])
     } else {

@@ -7,7 +7,7 @@ use crate::connection::NativeConnection;
 use crate::drivers::errors::unmasked;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::zend::declare::ERROR;
-use crate::zend::{Object, Outcome, Value, finally};
+use crate::zend::{Outcome, Value, finally, is_unfinished_generator};
 
 pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
     let (open, link) = (opening::borrow(this)?, Link::of(this));
@@ -23,7 +23,7 @@ pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
                 "transaction() cannot commit: the connection was released, reset, closed or forked meanwhile.",
             ));
         }
-        if result.as_object().is_some_and(Object::is_unfinished_generator) {
+        if result.as_object().is_some_and(is_unfinished_generator) {
             return Err(POOL_EXCEPTION.throw(
                 "The work of transaction() cannot be a generator, whose code would run only after the commit. Loop \
                  over it inside the work.",

@@ -5,7 +5,7 @@ use crate::drivers::errors::catch_failure;
 use crate::drivers::transaction::{already_open, ended_early};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::peers::MYSQLI_EXCEPTION;
-use crate::zend::{Object, Outcome, call_function, call_function_strictly, finally, rethrow};
+use crate::zend::{Field, Object, Outcome, call_function, call_function_strictly, finally, rethrow};
 
 /// Unless the report mode is strict, a mysqli that failed to connect is still returned.
 pub fn refuse_if_unconnected(link: &Object) -> Outcome {
@@ -59,6 +59,6 @@ pub fn run(link: &Object, sql: &str) -> Outcome {
         return Err(rethrow(error));
     }
     let error = MYSQLI_EXCEPTION.construct(&[ask(c"mysqli_error")?, number])?;
-    error.field_named("sqlstate").write(ask(c"mysqli_sqlstate")?)?;
+    Field::of(&error, "sqlstate").write(ask(c"mysqli_sqlstate")?)?;
     Err(rethrow(error))
 }

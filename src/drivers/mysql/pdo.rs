@@ -4,7 +4,7 @@ use super::sql;
 use crate::drivers::errors::catch_failure;
 use crate::drivers::pdo::{exec, is_in_transaction, refuse_if_in_transaction, throwing};
 use crate::drivers::transaction::{Transactional, ended_early};
-use crate::zend::{Object, Outcome, finally, rethrow};
+use crate::zend::{Field, Object, Outcome, finally, rethrow};
 
 pub struct PdoTransactions;
 
@@ -26,7 +26,7 @@ impl Transactional for PdoTransactions {
             exec(pdo, sql::RELEASE_MARK).or_else(|thrown| {
                 let error = catch_failure(thrown)?;
                 let number =
-                    error.field_named("errorInfo").read_or_null()?.entries().nth(1).and_then(|(_, it)| it.as_int());
+                    Field::of(&error, "errorInfo").read_or_null()?.entries().nth(1).and_then(|(_, it)| it.as_int());
                 Err(if number == Some(sql::NO_SUCH_SAVEPOINT) { ended_early() } else { rethrow(error) })
             })?;
             exec(pdo, sql::COMMIT)

@@ -1,56 +1,23 @@
-//! The pool's exceptions, and telling an error from the end of a task.
+//! Telling an error, which may be caught, from the end of a task.
 
-use crate::engine::{Refusal, seconds_between};
+use super::WAIT_TIMEOUT_EXCEPTION;
+use crate::engine::Refusal;
 use crate::error_log;
-use crate::zend::declare::{
-    Access, Class, FLOAT, Initial, Interned, Kind, Property, RUNTIME_EXCEPTION, class, property,
-};
+use crate::peers::{AMP_CANCELLED, AMP_TIMED_OUT, SWOOLE_CANCELLED, SWOOLE_EXIT, SWOOLE_TIME_LIMIT};
 use crate::zend::{Object, Outcome, Text, Thrown, catch, check, discard, finally, rethrow};
 
-pub static POOL_EXCEPTION: Class = Class {
-    parent: Some(&RUNTIME_EXCEPTION),
-    ..class(Kind::Concrete, c"Windwalker\\Pool\\Exception\\ConnectionPoolException")
-};
-
-pub static WAIT_TIMEOUT_EXCEPTION: Class = Class {
-    parent: Some(&POOL_EXCEPTION),
-    ..class(Kind::Concrete, c"Windwalker\\Pool\\Exception\\WaitTimeoutException")
-};
-
-/// It follows the seven properties of every exception.
-static RETRY_AFTER: Property = {
-    static NAME: Interned = Interned::unset();
-    property(Access::Public, c"retryAfter", FLOAT, Initial::Float(0.0)).numbered(7, &NAME)
-};
-
-pub static UNAVAILABLE_EXCEPTION: Class = Class {
-    parent: Some(&POOL_EXCEPTION),
-    properties: &[&RETRY_AFTER],
-    ..class(Kind::Concrete, c"Windwalker\\Pool\\Exception\\PoolUnavailableException")
-};
-
-#[cold]
-pub fn refuse(refusal: Refusal) -> Thrown {
-    refuse_after(refusal, None)
+/// Whether this exception is how an event loop ends a task, or stands for `exit()` in one.
+fn ends_task(exception: &Object) -> bool {
+    [&SWOOLE_EXIT, &SWOOLE_CANCELLED, &SWOOLE_TIME_LIMIT, &AMP_CANCELLED].iter().any(|class| exception.is_a(class))
 }
 
-/// `last_failure` is for an open breaker's refusal.
-pub fn refuse_after(refusal: Refusal, last_failure: Option<Object>) -> Thrown {
-    match refusal {
-        Refusal::TimedOut
-        | Refusal::DriverTimedOut
-        | Refusal::NoneFree
-        | Refusal::NestedOnHost
-        | Refusal::Cancelled => WAIT_TIMEOUT_EXCEPTION.throw(refusal),
-        Refusal::Unavailable { retry_after } => {
-            let made = UNAVAILABLE_EXCEPTION.construct(&[refusal.to_string().into(), 0.into(), last_failure.into()]);
-            let seconds = seconds_between(0, retry_after).into();
-            let made =
-                made.and_then(|exception| exception.field_named("retryAfter").write(seconds).map(|()| exception));
-            made.map_or_else(|thrown| thrown, rethrow)
-        }
-        _ => POOL_EXCEPTION.throw(refusal),
-    }
+/// A destructor that throws during a cancellation makes that the `previous` of its own exception.
+/// So does a driver that gives up on a connect, but Amp then names the time-out as the cause.
+pub fn wraps_end_of_task(exception: &Object) -> bool {
+    const PREVIOUS: usize = 6;
+    let previous = |exception: &Object| exception.declared_values().nth(PREVIOUS)?.as_object().cloned();
+    let mut chain = std::iter::successors(Some(exception.clone()), previous).take(64);
+    ends_task(exception) || (chain.any(|it| ends_task(&it)) && !chain.any(|it| it.is_a(&AMP_TIMED_OUT)))
 }
 
 pub fn message_of(exception: &Object) -> Outcome<Text> {
@@ -69,7 +36,7 @@ pub fn is_timeout(exception: &Object) -> bool {
 }
 
 pub fn is_cancellation(exception: &Object) -> bool {
-    exception.ends_task() || is_cancelled_wait(exception)
+    ends_task(exception) || is_cancelled_wait(exception)
 }
 
 /// Catches what may be logged and forgotten. A cancellation or an `exit()` goes on.
@@ -84,7 +51,7 @@ pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: 
     for item in items {
         if let Err(thrown) = step(item) {
             let error = catch_error(thrown)?;
-            if error.wraps_end_of_task() {
+            if wraps_end_of_task(&error) {
                 return Err(rethrow(error));
             }
             first.get_or_insert(error);
@@ -106,5 +73,5 @@ pub fn report_uncaught(outcome: Outcome) -> Outcome {
 /// A cancelled wait or a time limit has done its work there, and would only end the process.
 fn catch_at_end_of_task(thrown: Thrown) -> Outcome<Object> {
     let exception = catch(thrown)?;
-    if exception.ends_task() && !exception.is_time_limit() { Err(rethrow(exception)) } else { Ok(exception) }
+    if ends_task(&exception) && !exception.is_a(&SWOOLE_TIME_LIMIT) { Err(rethrow(exception)) } else { Ok(exception) }
 }
