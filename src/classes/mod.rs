@@ -52,7 +52,6 @@ static CLASSES: &[&Class] = &[
     &members::ABSTRACT_POOL_BY_NAME,
     &members::CONNECTION_POOL_BY_NAME,
     &lease::LEASE,
-    &ready_made::BUILDER,
     &ready_made::PDO_CONNECTION,
     &ready_made::MYSQLI_CONNECTION,
     &ready_made::REDIS_CONNECTION,

@@ -3,14 +3,13 @@
 #![deny(unsafe_code)]
 
 mod calls;
+pub mod link;
 mod membership;
-mod ready_made;
 
 use std::cell::{Cell, OnceCell};
 
 pub use calls::Connection;
 pub use membership::{Membership, PLACEHOLDER_NAME, TRACKER, Tracker};
-pub use ready_made::ReadyMade;
 
 use crate::enums::CONNECTION_STATE;
 use crate::peers::LOGGER_INTERFACE;
@@ -91,10 +90,11 @@ pub struct ConnectionData {
     /// What the `isConnected()` of a ready-made connection would say, for the warm path.
     pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
-    pub ready_made: OnceCell<Box<dyn ReadyMade>>,
+    /// Only a ready-made connection has one.
+    link: OnceCell<Box<link::Link>>,
 }
 
-traces!(ConnectionData { ready_made });
+traces!(ConnectionData { link });
 
 /// A connection that extends `AbstractConnection`.
 pub type NativeConnection = Instance<ConnectionData>;

@@ -23,13 +23,16 @@ use std::rc::Rc;
 pub use session::{Cleaned, Report, Reset, Scope, Session, Trouble};
 
 use crate::exceptions::POOL_EXCEPTION;
+use crate::peers::{MYSQLI, REDIS};
 use crate::zend::{Object, Outcome, Thrown};
 
-/// Each of these takes a handle that has just been opened, and sends nothing.
-pub use {mysql::adopt_mysqli, redis::adopt as adopt_redis};
-
-pub fn adopt_pdo(handle: &Object) -> Outcome<Rc<dyn Session>> {
-    if pdo::is_persistent(handle)? {
+/// Takes a `PDO`, a `mysqli` or a `Redis` that has just been opened, and sends nothing.
+pub fn adopt(handle: &Object) -> Outcome<Rc<dyn Session>> {
+    if handle.is_a(&MYSQLI) {
+        return mysql::adopt_mysqli(handle);
+    } else if handle.is_a(&REDIS) {
+        return redis::adopt(handle);
+    } else if pdo::is_persistent(handle)? {
         return Err(refuse_persistent());
     }
     let name = pdo::driver_name(handle)?;

@@ -7,6 +7,7 @@ use super::hooks::{steps, store};
 use super::members::CONNECTION_POOL_BY_NAME;
 use super::object::{BUILDER, Pool};
 use super::ownership::Ownership;
+use super::ready_made::opening;
 use super::{admitting, closing, driver_call, gating, outage, ownership, releasing, settling, waking};
 use crate::connection::{CONNECT, Connection, Membership};
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal, seconds_between};
@@ -102,8 +103,8 @@ pub fn connect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 }
 
 fn connect_and_set_up(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    if let Some((link, this)) = connection.ready_made() {
-        return link.connect(this).map(drop);
+    if let Some(this) = connection.ready_made() {
+        return opening::connect_and_set_up(this).map(drop);
     }
     connection.run(&CONNECT, &[])?;
     match pool.options()?.optional_object(&ON_CONNECT)? {

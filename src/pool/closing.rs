@@ -75,17 +75,13 @@ pub fn evict_and_log(pool: &Pool, connection: &Connection, key: Key, reason: Rea
     pool.log_event(event, connection)
 }
 
-pub fn trouble_of(connection: &Connection) -> Outcome<Option<Trouble>> {
-    connection.ready_made().map_or(Ok(None), |(link, this)| link.trouble(this))
-}
-
 /// One session that is dead or read-only casts doubt on the others to its server.
 fn spread_doubt(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     if connection.ready_made().is_none() {
         return Ok(());
     }
     let has_failed_ping = pool.books().drop_reason(key) == Some(Reason::PingFailed);
-    let doubt = match trouble_of(connection)? {
+    let doubt = match connection.trouble()? {
         Some(Trouble::ReadOnly) => Doubt::ReadOnly,
         Some(Trouble::Dead) => Doubt::Dead,
         None if has_failed_ping => Doubt::Dead,

@@ -4,6 +4,7 @@ use super::borrower::Borrower;
 use super::details::Doubt;
 use super::driver_call::CallEnd;
 use super::object::Pool;
+use super::ready_made::{cleaning, opening};
 use super::{closing, driver_call, settling, storing, waking};
 use crate::connection::Connection;
 use crate::drivers::errors::catch_failure;
@@ -54,12 +55,12 @@ pub fn check(pool: &Pool, connection: &Connection, key: Key, limit: Nanos, wants
 
 /// Whether a connection that is in doubt can be lent.
 fn clear_doubt(connection: &Connection, doubt: Doubt, wants_ping: bool) -> Outcome<bool> {
-    let Some((link, this)) = connection.ready_made() else {
+    let Some(this) = connection.ready_made() else {
         return if wants_ping { connection.ping() } else { Ok(true) };
     };
-    let is_clean = link.finish_cleaning(this).or_else(|thrown| catch_failure(thrown).map(|_| false))?;
+    let is_clean = cleaning::finish(this).or_else(|thrown| catch_failure(thrown).map(|_| false))?;
     Ok(is_clean
-        && (doubt != Doubt::ReadOnly || link.is_writable(this)?)
+        && (doubt != Doubt::ReadOnly || opening::is_writable(this)?)
         && (!(wants_ping || doubt == Doubt::Dead) || connection.ping()?))
 }
 

@@ -78,9 +78,7 @@ pub fn end_destroyed_lease<T: Native>(
 fn may_suspend_at_release(pool: &Pool, connection: &Connection, key: Key) -> Outcome<bool> {
     let options = pool.options()?;
     Ok(match connection.ready_made() {
-        Some((_, this)) => {
-            !this.is_stock(&RESET) || !options.is_null(&ON_RESET)? || options.number(&DRIVER_TIMEOUT)? > 0.0
-        }
+        Some(this) => !this.is_stock(&RESET) || !options.is_null(&ON_RESET)? || options.number(&DRIVER_TIMEOUT)? > 0.0,
         None => {
             resetting::is_resettable(pool, key)?
                 || releasing::is_worn_out(pool, connection)?

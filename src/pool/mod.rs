@@ -33,6 +33,7 @@ pub mod orphans;
 pub mod outage;
 pub mod ownership;
 pub mod paused;
+pub mod ready_made;
 pub mod releasing;
 pub mod report;
 pub mod resetting;

@@ -1,4 +1,4 @@
-//! Who has the connections: the figures for `stats()`, and the warning on a wait time-out.
+//! Who has the connections: the figures for `stats()`, and the warnings that name borrowers.
 
 use super::gating;
 use super::hooks::{steps, store};
@@ -84,4 +84,10 @@ pub fn log_timeout(pool: &Pool) -> Outcome {
     let holders: Array = keys.into_iter().map(|key| holder(pool, key, now)).collect();
     drop(sites);
     logger.warning(message, Some(after_counts(pool, [("holders", holders.into())]).into()))
+}
+
+pub fn lost_write(pool: &Pool, key: Key) -> String {
+    let serial = pool.books().serial(key);
+    let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
+    pool.books().borrow_site(key).appended_to(message)
 }

@@ -3,40 +3,19 @@
 use super::details::{Doubt, LoanEnd};
 use super::driver_call::CallEnd;
 use super::object::Pool;
-use super::{closing, driver_call, health};
+use super::ready_made::cleaning;
+use super::{closing, driver_call, health, report};
 use crate::connection::{Connection, PING, RESET};
 use crate::drivers::{Cleaned, Report, Trouble};
 use crate::engine::{Key, NEVER, Reason};
 use crate::enums::State;
 use crate::exceptions::{catch_error, message_of};
-use crate::options::{ON_CONNECT, ON_RESET, RESET_SESSION};
+use crate::options::ON_RESET;
 use crate::stack;
-use crate::zend::{Object, Outcome, Thrown, finally, frames};
+use crate::zend::{Outcome, Thrown, finally, frames};
 
 /// A warning to log once the slot is settled: a logger that borrows may need that slot.
 pub type Complaint = Option<String>;
-
-/// The options that a ready-made connection goes by.
-pub struct SessionRules {
-    pub resets_session: bool,
-    pub on_connect: Option<Object>,
-    pub on_reset: Option<Object>,
-}
-
-impl Default for SessionRules {
-    fn default() -> Self {
-        Self { resets_session: true, on_connect: None, on_reset: None }
-    }
-}
-
-pub fn session_rules(pool: &Pool) -> Outcome<SessionRules> {
-    let options = pool.options()?;
-    Ok(SessionRules {
-        resets_session: options.flag(&RESET_SESSION)?,
-        on_connect: options.optional_object(&ON_CONNECT)?,
-        on_reset: options.optional_object(&ON_RESET)?,
-    })
-}
 
 pub fn is_resettable(pool: &Pool, key: Key) -> Outcome<bool> {
     Ok(pool.books().slot(key, |slot| slot.details.is_resettable) == Some(true)
@@ -49,7 +28,7 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
     if !is_resettable(pool, key)? || pool.books().phase(key).is_none() {
         return Ok(None);
     }
-    if closing::trouble_of(connection)? == Some(Trouble::ReadOnly) {
+    if connection.trouble()? == Some(Trouble::ReadOnly) {
         return Ok(Some(Reason::Error));
     }
     // A ready-made connection that is about to be dropped may still have a lost write to report.
@@ -92,20 +71,14 @@ pub fn reset(pool: &Pool, connection: &Connection, key: Key, complaint: &mut Com
         Cleaned::Wholly => {}
     }
     if report.has_rolled_back && end == LoanEnd::Released && !frames::is_in_finally_with_exception() {
-        *complaint = Some(lost_write(pool, key));
+        *complaint = Some(report::lost_write(pool, key));
     }
     Ok(None)
 }
 
-pub fn lost_write(pool: &Pool, key: Key) -> String {
-    let serial = pool.books().serial(key);
-    let message = format!("Connection {serial} was released with an open transaction, which was rolled back.");
-    pool.books().borrow_site(key).appended_to(message)
-}
-
 fn run_resets(pool: &Pool, connection: &Connection, key: Key, may_return_early: bool) -> Outcome<Report> {
-    if let Some((link, this)) = connection.ready_made() {
-        return link.clean(this, may_return_early);
+    if let Some(this) = connection.ready_made() {
+        return cleaning::clean(this, may_return_early);
     }
     if pool.books().slot(key, |slot| slot.details.is_resettable) == Some(true) {
         connection.run(&RESET, &[])?;

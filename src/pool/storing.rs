@@ -24,11 +24,11 @@ pub fn put_back(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
 
 /// The process may now block for long, and its place must not be kept from others meanwhile. Runs no PHP code.
 fn leave_to_background(pool: &Pool, connection: &Connection, key: Key) {
-    let (Some((link, _)), Some(options)) = (connection.ready_made(), pool.stored_options()) else { return };
+    let Some(options) = connection.ready_made().and_then(|_| pool.stored_options()) else { return };
     // Code on a SingleStack counts on its session.
     if pool.stored_stack().is_some_and(|stack| !stack.is_single()) {
         let idle_timeout = options.stored(&IDLE_TIMEOUT).and_then(|value| value.as_number()).unwrap_or_default();
-        pool.books().spare(key, || link.ending(), deadline_after(idle_timeout, clock::monotonic));
+        pool.books().spare(key, || connection.ending(), deadline_after(idle_timeout, clock::monotonic));
     }
 }
 

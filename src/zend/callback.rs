@@ -3,11 +3,11 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use super::declare::{Class, Kind, MIXED, Signature, UNTYPED, VOID, class, members, method, public, storage, variadic};
+use super::declare::{Class, Kind, MIXED, Signature, UNTYPED, class, members, method, public, storage, variadic};
 use super::{Instance, Native, Object, Outcome, Thrown, Value, own_handlers, request, sys, traces};
 use crate::os::fork;
 
-type Action = Rc<dyn Fn(&Object, &[Value]) -> Outcome>;
+type Action = Rc<dyn Fn(&Object, &[Value]) -> Outcome<Value>>;
 
 #[derive(Default)]
 pub struct CallbackData {
@@ -21,7 +21,7 @@ pub struct CallbackData {
 pub type Callback = Instance<CallbackData>;
 
 members!(SIGNATURES: Signature {
-    INVOKE = public(c"__invoke", &[variadic(c"arguments", MIXED)], VOID);
+    INVOKE = public(c"__invoke", &[variadic(c"arguments", MIXED)], MIXED);
     DESTRUCT = public(c"__destruct", &[], UNTYPED);
 });
 
@@ -55,12 +55,18 @@ impl Callback {
 
     /// `action` gets the subject, and the arguments of the call. The cycle collector sees the
     /// subject, and nothing that `action` captures.
-    pub fn new(subject: &Object, action: impl Fn(&Object, &[Value]) -> Outcome + 'static) -> Outcome<Self> {
+    pub fn new<V: Into<Value>>(
+        subject: &Object,
+        action: impl Fn(&Object, &[Value]) -> Outcome<V> + 'static,
+    ) -> Outcome<Self> {
         let (class, mut value) = (CALLBACK.loaded().ok_or(Thrown::PENDING)?, Value::UNDEFINED);
         // SAFETY: the class is registered. It has no constants to evaluate, so no PHP code runs.
         unsafe { sys::object_init_ex(value.as_mut_ptr(), class.as_ptr()) };
         let callback = value.into_object().and_then(Self::cast_owned).ok_or(Thrown::PENDING)?;
-        callback.data().action.replace(Some(Rc::new(action)));
+        callback
+            .data()
+            .action
+            .replace(Some(Rc::new(move |subject, arguments| action(subject, arguments).map(V::into))));
         callback.data().subject.replace(Some(subject.clone()));
         Ok(callback)
     }
@@ -98,14 +104,14 @@ impl Callback {
     }
 
     fn perform_if_due(&self) -> Outcome {
-        if self.data().runs_when_dropped.get() { self.perform(&[]) } else { Ok(()) }
+        if self.data().runs_when_dropped.get() { self.perform(&[]).map(drop) } else { Ok(()) }
     }
 
-    fn perform(&self, arguments: &[Value]) -> Outcome {
+    fn perform(&self, arguments: &[Value]) -> Outcome<Value> {
         let data = self.data();
         data.runs_when_dropped.set(false);
         let bound = data.action.borrow().clone().zip(data.subject.borrow().clone());
         let bound = bound.filter(|_| data.is_own_process.get().is_none_or(fork::Flag::get));
-        bound.map_or(Ok(()), |(action, subject)| action(&subject, arguments))
+        bound.map_or(Ok(Value::NULL), |(action, subject)| action(&subject, arguments))
     }
 }

@@ -99,7 +99,7 @@ unsafe impl<T: Trace> Trace for RefCell<T> {
 }
 
 // SAFETY: the cell owns its value.
-unsafe impl<T: Trace + ?Sized> Trace for OnceCell<Box<T>> {
+unsafe impl<T: Trace> Trace for OnceCell<Box<T>> {
     fn trace(&self, tracer: &mut Tracer) {
         if let Some(value) = self.get() {
             T::trace(value, tracer);

@@ -5,6 +5,7 @@ mod leak;
 use crate::connection::*;
 use crate::enums::State;
 use crate::pool::any_pool::assign_pool;
+use crate::pool::ready_made::opening;
 use crate::pool::{leaks, releasing};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, Kind, Signature, class, declared, method, storage};
@@ -16,8 +17,8 @@ pub static ABSTRACT_CONNECTION: Class = Class {
     methods: &[
         method!(CONSTRUCT, |this: &NativeConnection, _| this.set(&CREATED_TIME, Moment::now().unix)),
         method!(SET_POOL, |this: &NativeConnection, args| assign_pool(this, args.optional_object(0))),
-        method!(RECONNECT, |this: &NativeConnection, _| match this.data().ready_made.get() {
-            Some(link) => link.reconnect(this),
+        method!(RECONNECT, |this: &NativeConnection, _| match Connection::of(this).ready_made() {
+            Some(this) => opening::reconnect(this),
             None => this.call(&DISCONNECT, &[]).and_then(|_| this.call(&CONNECT, &[])),
         }),
         method!(GET_ID, |this: &NativeConnection, _| this.int(&ID)),

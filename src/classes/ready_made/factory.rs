@@ -1,7 +1,5 @@
 //! `pool()`: its settings, its stack and its builder.
 
-use std::cell::{Cell, RefCell};
-
 use crate::classes::pool::CONNECTION_POOL;
 use crate::classes::stacks::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
 use crate::enums::Heartbeat;
@@ -9,8 +7,7 @@ use crate::options::{self as o, Setting};
 use crate::peers::{CHANNEL, EVENT_LOOP};
 use crate::pool::health::READY_MADE_LIFETIME;
 use crate::pool::object::Pool;
-use crate::zend::declare::*;
-use crate::zend::{Args, ClassRef, Enum, Field, Instance, Native, Object, Outcome, Value, own_handlers, traces};
+use crate::zend::{Args, Callback, ClassRef, Enum, Field, Object, Outcome, Value};
 
 /// What an array of options gets for the keys that it leaves out.
 fn defaults() -> [(&'static Setting, Value); 12] {
@@ -30,14 +27,13 @@ fn defaults() -> [(&'static Setting, Value); 12] {
     ]
 }
 
-pub fn pool(class: &ClassRef, args: &Args) -> Outcome<Object> {
+pub fn pool(&class: &ClassRef, args: &Args) -> Outcome<Object> {
     let options = args.optional_object(1).cloned().map_or_else(|| o::over_defaults(defaults(), &args.value(1)), Ok)?;
     let stack = args.optional_object(2).cloned().map_or_else(|| stack_for_runtime(&options), Ok)?;
     let pool = CONNECTION_POOL.construct(&[options.into(), stack.into()])?;
     Pool::cast(&pool).into_iter().for_each(|pool| pool.chores().start_expiry_checks());
-    let builder = Builder::allocate(&BUILDER)?;
-    builder.data().class.set(Some(*class));
-    builder.data().open.replace(Some(args.object(0).clone()));
+    // A closure would show `$open`, and what that captures, in a dump of the pool.
+    let builder = Callback::new(args.object(0), move |open, _| class.construct(&[open.into()], None))?;
     pool.call_named(c"setconnectionbuilder", &[builder.into()]).map(|_| pool)
 }
 
@@ -50,36 +46,3 @@ fn stack_for_runtime(options: &Object) -> Outcome<Object> {
         PHP_STACK.construct(&[])
     }
 }
-
-/// A closure would show `$open`, and what that captures, in a dump of the pool.
-#[derive(Default)]
-struct BuilderData {
-    class: Cell<Option<ClassRef>>,
-    open: RefCell<Option<Object>>,
-}
-
-type Builder = Instance<BuilderData>;
-
-traces!(BuilderData { open });
-
-impl Native for BuilderData {
-    const CLONEABLE: bool = false;
-
-    own_handlers!(BuilderData);
-}
-
-members!(SIGNATURES: Signature {
-    INVOKE = public(c"__invoke", &[], OBJECT);
-});
-
-pub static BUILDER: Class = Class {
-    methods: &[method!(INVOKE, |this: &Builder, _| {
-        let open = this.data().open.borrow().clone();
-        match this.data().class.get().zip(open) {
-            Some((class, open)) => class.construct(&[open.into()], None),
-            None => Err(ERROR.throw("Only pool() can make this builder")),
-        }
-    })],
-    storage: storage::<BuilderData>(),
-    ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Builder")
-};

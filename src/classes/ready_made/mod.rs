@@ -1,21 +1,21 @@
-//! The ready-made connections: their declarations. Start reading at `opening.rs`.
+//! The ready-made connections: their declarations. Most methods lead into `pool/ready_made`.
 
-mod cleaning;
-mod closing;
 mod factory;
-mod link;
-mod opening;
 mod transaction;
 
-pub use factory::BUILDER;
-
 use super::abstract_connection::ABSTRACT_CONNECTION;
-use super::connection::{CONNECT, DISCONNECT, IS_CONNECTED, NativeConnection, PING, RESET, RESETTABLE_INTERFACE};
-use super::options::POOL_OPTIONS;
 use super::pool::CONNECTION_POOL;
+use crate::connection::link::Link;
+use crate::connection::{
+    CONNECT, CREATED_TIME, DISCONNECT, IS_CONNECTED, NativeConnection, PING, RESET, RESETTABLE_INTERFACE,
+};
+use crate::options::POOL_OPTIONS;
 use crate::peers::{MYSQLI, PDO, REDIS};
+use crate::pool::ready_made::{cleaning, closing, opening};
 use crate::stack::members::A_STACK;
+use crate::zend::clock::Moment;
 use crate::zend::declare::*;
+use crate::zend::{Args, Outcome, discard};
 
 const OPEN: Param = sensitive(c"open", instance_of(&CLOSURE));
 
@@ -37,11 +37,10 @@ members!(SIGNATURES: Signature {
     .on_class();
 });
 
-const CONSTRUCTING: Method =
-    method!(CONSTRUCT, |this: &NativeConnection, args| opening::construct(this, args.object(0)));
+const CONSTRUCTING: Method = method!(CONSTRUCT, construct);
 const CONNECTING: Method = method!(CONNECT, |this: &NativeConnection, _| opening::connect(this));
 const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| closing::disconnect(this));
-const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(link::Link::of(this).is_connected(this)));
+const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(Link::of(this).is_connected(this)));
 const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::ping(this));
 const RESETTING: Method = method!(RESET, |this: &NativeConnection, _| cleaning::reset(this));
 const TRANSACTING: Method =
@@ -72,3 +71,10 @@ pub static REDIS_CONNECTION: Class = driver(
     c"Windwalker\\Pool\\Driver\\RedisConnection",
     &[CONSTRUCTING, POOLING, getting(&GET_REDIS), CONNECTING, DISCONNECTING, ASKING, PINGING, RESETTING],
 );
+
+fn construct(this: &NativeConnection, args: &Args) -> Outcome {
+    let handles = [(&PDO_CONNECTION, &PDO), (&MYSQLI_CONNECTION, &MYSQLI), (&REDIS_CONNECTION, &REDIS)];
+    Link::of(this).handle_class.set(handles.into_iter().find(|(class, _)| this.is_a(class)).map(|(_, handle)| handle));
+    discard(Link::of(this).open.replace(Some(args.object(0).clone())))?;
+    this.set(&CREATED_TIME, Moment::now().unix)
+}

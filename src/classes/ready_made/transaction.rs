@@ -1,11 +1,11 @@
 //! `transaction()`. It returns only if the server has committed the work.
 
-use super::link::Link;
-use super::opening;
 use crate::classes::abstract_connection::ABSTRACT_CONNECTION;
 use crate::connection::NativeConnection;
+use crate::connection::link::Link;
 use crate::drivers::errors::unmasked;
 use crate::exceptions::POOL_EXCEPTION;
+use crate::pool::ready_made::opening;
 use crate::zend::declare::ERROR;
 use crate::zend::{Outcome, Value, finally, is_unfinished_generator};
 

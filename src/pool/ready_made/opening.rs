@@ -2,31 +2,19 @@
 
 use std::rc::Rc;
 
-use super::cleaning;
 use super::closing::disconnect;
-use super::link::{Cleanliness, Link, Open, SetupStage, rules_of};
-use super::{MYSQLI_CONNECTION, PDO_CONNECTION};
-use crate::connection::{CONNECT, CREATED_TIME, DISCONNECT, Membership, NativeConnection, ReadyMade};
+use super::{cleaning, rules_of};
+use crate::connection::link::{Cleanliness, Link, Open, SessionState, SetupStage};
+use crate::connection::{CONNECT, DISCONNECT, Membership, NativeConnection};
 use crate::drivers::errors::{forgive, unmasked, without_arguments};
-use crate::drivers::{self, Report, Session, Trouble};
-use crate::engine::Phase;
+use crate::drivers::{self, Session};
+use crate::engine::{Loan, Phase};
 use crate::exceptions::POOL_EXCEPTION;
-use crate::host::Ending;
-use crate::peers::{MYSQLI, PDO, REDIS};
 use crate::pool::object::Pool;
-use crate::reuse;
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
-use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
 use crate::zend::frames::current_task;
-use crate::zend::{Object, Outcome, Value, check, finally, request, without_notices};
-
-pub fn construct(this: &NativeConnection, open: &Object) -> Outcome {
-    let earlier = Link::of(this).open.replace(Some(open.clone()));
-    drop(earlier);
-    check()?;
-    this.set(&CREATED_TIME, Moment::now().unix)
-}
+use crate::zend::{Object, Outcome, Value, finally, request, without_notices};
 
 /// The session for `get()` and `transaction()`. An override of `connect()` sees it being opened.
 pub fn borrow(this: &NativeConnection) -> Outcome<Open> {
@@ -46,12 +34,17 @@ pub fn borrow(this: &NativeConnection) -> Outcome<Open> {
 fn hand_out(this: &NativeConnection) -> Outcome<Option<Open>> {
     let link = Link::of(this);
     if let Some(state) = link.state()
-        && (state.is_useless_to_new_borrower(this)? || (state.needs_second_look.get() && !cleaning::finish(this)?))
+        && (state.is_useless_to_new_borrower(|| loan_of(this))?
+            || (state.needs_second_look.get() && !cleaning::finish(this)?))
     {
         drop(state);
         disconnect(this)?;
     }
     Ok(link.current(this).inspect(|open| open.state.cleanliness.set(Cleanliness::Dirty)))
+}
+
+fn loan_of(this: &NativeConnection) -> Option<Loan> {
+    Pool::home_of(this).and_then(|(pool, key)| pool.books().loan_at(key))
 }
 
 /// What an override of `connect()` does is part of the set-up.
@@ -79,21 +72,21 @@ pub fn connect(this: &NativeConnection) -> Outcome<Object> {
     if let Some(open) = hand_out(this)? {
         return Ok(open.handle);
     }
-    let open = link.open.borrow().clone().ok_or_else(|| {
+    let (open, class) = link.open.borrow().clone().zip(link.handle_class.get()).ok_or_else(|| {
         ERROR.throw(format_args!(
             "This {} has no $open. Its constructor must call parent::__construct($open), and a clone or an \
              unserialized copy does not get one.",
             this.class()
         ))
     })?;
-    let (handle, session) = adopt(this, open.call_closure(&[]).map_err(without_arguments)?)?;
+    let (handle, session) = adopt(this, class, open.call_closure(&[]).map_err(without_arguments)?)?;
     let needs_coroutine = session.has_socket() && needs_coroutine()?;
     // While `$open` ran, the pool may have dropped the connection, or another task opened it.
     refuse_unless_usable(this)?;
     if let Some(open) = link.current(this) {
         return Ok(open.handle);
     }
-    link.install(this, handle.clone(), session, needs_coroutine);
+    link.install(this, handle.clone(), SessionState::new(session, needs_coroutine, loan_of(this)));
     if !link.is_opening.get() {
         set_up(this)?;
         if let Some(state) = link.state() {
@@ -115,14 +108,7 @@ pub fn reconnect(this: &NativeConnection) -> Outcome<Value> {
 }
 
 /// Checks what `$open` returned.
-fn adopt(this: &NativeConnection, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
-    let (class, adopt): (&Class, fn(&Object) -> _) = if this.is_a(&PDO_CONNECTION) {
-        (&PDO, drivers::adopt_pdo)
-    } else if this.is_a(&MYSQLI_CONNECTION) {
-        (&MYSQLI, drivers::adopt_mysqli)
-    } else {
-        (&REDIS, drivers::adopt_redis)
-    };
+fn adopt(this: &NativeConnection, class: &Class, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
     let Some(handle) = opened.as_object().filter(|handle| handle.is_a(class)) else {
         let (owner, wanted, found) = (this.class(), class.name(), opened.type_name());
         return Err(TYPE_ERROR.throw(format_args!("The $open of {owner} must return a {wanted}, {found} returned")));
@@ -133,7 +119,7 @@ fn adopt(this: &NativeConnection, opened: Value) -> Outcome<(Object, Rc<dyn Sess
              open a new one each time.",
         ));
     }
-    let session = adopt(handle).map_err(unmasked)?;
+    let session = drivers::adopt(handle).map_err(unmasked)?;
     if session.is_real() {
         request::attach(handle, true.into())?;
     }
@@ -181,8 +167,12 @@ pub fn ping(this: &NativeConnection) -> Outcome<bool> {
     ask_server(this, |open| open.session().ping(&open.handle).map(|()| true))
 }
 
+pub fn is_writable(this: &NativeConnection) -> Outcome<bool> {
+    ask_server(this, |open| open.session().is_writable(&open.handle))
+}
+
 /// True while unopened, and false if the question throws.
-pub fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
+fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
     let Some(open) = Link::of(this).current(this) else { return Ok(true) };
     let mut answer = false;
     let mut ask = || {
@@ -200,44 +190,4 @@ pub fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<b
     };
     // A failed write raises a notice. Hiding it in a coroutine would hide those of the others too.
     Ok(if is_in_coroutine()? { ask() } else { without_notices(ask) }? && answer)
-}
-
-impl ReadyMade for Link {
-    fn connect(&self, this: &NativeConnection) -> Outcome<Value> {
-        connect_and_set_up(this)
-    }
-
-    fn reconnect(&self, this: &NativeConnection) -> Outcome<Value> {
-        reconnect(this)
-    }
-
-    fn clean(&self, this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
-        cleaning::clean(this, may_return_early)
-    }
-
-    fn finish_cleaning(&self, this: &NativeConnection) -> Outcome<bool> {
-        cleaning::finish(this)
-    }
-
-    fn is_held(&self, this: &NativeConnection) -> bool {
-        self.has_holder(this)
-    }
-
-    fn session(&self) -> Option<Rc<dyn Session>> {
-        self.state().map(|state| Rc::clone(&state.session))
-    }
-
-    fn ending(&self) -> Option<Ending> {
-        let Some(state) = self.state() else { return Some(Ending::default()) };
-        let when_ended = state.session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
-        Some(Ending { when_ended, ..state.session.ending()? })
-    }
-
-    fn trouble(&self, this: &NativeConnection) -> Outcome<Option<Trouble>> {
-        self.current(this).map_or(Ok(None), |open| open.session().trouble(&open.handle))
-    }
-
-    fn is_writable(&self, this: &NativeConnection) -> Outcome<bool> {
-        ask_server(this, |open| open.session().is_writable(&open.handle))
-    }
 }

@@ -1,16 +1,16 @@
 //! What a ready-made connection keeps: `$open`, and the session that it has opened.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::connection::NativeConnection;
-use crate::drivers::{Report, Session};
+use super::{Connection, NativeConnection};
+use crate::drivers::{Report, Session, Trouble};
 use crate::engine::Loan;
 use crate::exceptions::POOL_EXCEPTION;
-use crate::pool::object::Pool;
-use crate::pool::resetting::{SessionRules, session_rules};
+use crate::host::Ending;
+use crate::reuse;
 use crate::runtime::coroutine::is_in_coroutine;
+use crate::zend::declare::Class;
 use crate::zend::frames::TaskId;
 use crate::zend::{Object, Outcome, PerProcess, traces};
 
@@ -18,6 +18,8 @@ use crate::zend::{Object, Outcome, PerProcess, traces};
 pub struct Link {
     /// Not a property, because a dump of a closure shows the password that it captures.
     pub open: RefCell<Option<Object>>,
+    /// What `$open` must return.
+    pub handle_class: Cell<Option<&'static Class>>,
     current: RefCell<Option<Current>>,
     /// Rises whenever the session is reset or closed.
     pub generation: Cell<u64>,
@@ -51,14 +53,19 @@ pub struct SessionState {
 }
 
 impl SessionState {
+    pub fn new(session: Rc<dyn Session>, needs_coroutine: bool, loan: Option<Loan>) -> Self {
+        let (setup, cleanliness) = (Cell::new(SetupStage::NotRun), Cell::new(Cleanliness::Dirty));
+        Self { session, needs_coroutine, last_loan: loan.into(), setup, cleanliness, needs_second_look: false.into() }
+    }
+
     pub fn is_in_reach(&self) -> Outcome<bool> {
         Ok(!self.needs_coroutine || is_in_coroutine()?)
     }
 
     /// A warm borrow does not ask whether its caller is a coroutine. Later in a loan, a new session would lose its work.
-    pub fn is_useless_to_new_borrower(&self, this: &NativeConnection) -> Outcome<bool> {
+    pub fn is_useless_to_new_borrower(&self, loan: impl FnOnce() -> Option<Loan>) -> Outcome<bool> {
         let is_new = |loan| self.last_loan.replace(Some(loan)) != Some(loan);
-        Ok(self.needs_coroutine && loan_of(this).is_some_and(is_new) && !is_in_coroutine()?)
+        Ok(self.needs_coroutine && loan().is_some_and(is_new) && !is_in_coroutine()?)
     }
 }
 
@@ -119,16 +126,11 @@ impl Open {
 
 impl Link {
     pub fn of(this: &NativeConnection) -> &Self {
-        let link: &dyn Any = &**this.data().ready_made.get_or_init(|| Box::<Self>::default());
-        link.downcast_ref().expect("only this file sets it")
+        this.data().link.get_or_init(Box::default)
     }
 
-    pub fn install(&self, this: &NativeConnection, handle: Object, session: Rc<dyn Session>, needs_coroutine: bool) {
-        let (setup, cleanliness) = (Cell::new(SetupStage::NotRun), Cell::new(Cleanliness::Dirty));
-        let (last_loan, needs_second_look) = (Cell::new(loan_of(this)), Cell::new(false));
-        let state =
-            Rc::new(SessionState { session, needs_coroutine, last_loan, setup, cleanliness, needs_second_look });
-        self.replace(this, Some(Current { handle: PerProcess::new(handle), state }));
+    pub fn install(&self, this: &NativeConnection, handle: Object, state: SessionState) {
+        self.replace(this, Some(Current { handle: PerProcess::new(handle), state: Rc::new(state) }));
     }
 
     /// Takes the session from the connection. The flag says whether anything at all still refers to its handle.
@@ -176,11 +178,38 @@ impl Link {
     }
 }
 
-/// `None` for a connection without a pool.
-pub fn rules_of(this: &NativeConnection) -> Outcome<Option<SessionRules>> {
-    Pool::home_of(this).map(|(pool, _)| session_rules(&pool)).transpose()
-}
+impl Connection {
+    pub fn ready_made(&self) -> Option<&NativeConnection> {
+        self.native().filter(|this| this.data().link.get().is_some())
+    }
 
-fn loan_of(this: &NativeConnection) -> Option<Loan> {
-    Pool::home_of(this).and_then(|(pool, key)| pool.books().loan_at(key))
+    pub fn session(&self) -> Option<Rc<dyn Session>> {
+        Link::of(self.ready_made()?).state().map(|state| Rc::clone(&state.session))
+    }
+
+    /// Whether anything else holds the handle or a statement of it. Runs no PHP code.
+    pub fn is_held(&self) -> bool {
+        self.ready_made().is_some_and(|this| Link::of(this).has_holder(this))
+    }
+
+    pub fn locks_others_out(&self) -> bool {
+        self.session().is_some_and(|session| session.locks_others_out())
+    }
+
+    /// Whether closing it would destroy its database.
+    pub fn is_in_memory(&self) -> bool {
+        self.session().is_some_and(|session| session.is_in_memory())
+    }
+
+    pub fn trouble(&self) -> Outcome<Option<Trouble>> {
+        let open = self.ready_made().and_then(|this| Link::of(this).current(this));
+        open.map_or(Ok(None), |open| open.session().trouble(&open.handle))
+    }
+
+    /// How the background thread can end the session of a ready-made one. `None` if it cannot.
+    pub fn ending(&self) -> Option<Ending> {
+        let Some(session) = self.session() else { return Some(Ending::default()) };
+        let when_ended = session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
+        Some(Ending { when_ended, ..session.ending()? })
+    }
 }

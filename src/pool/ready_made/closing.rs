@@ -1,7 +1,8 @@
 //! Closing a ready-made connection's session.
 
-use super::link::{Cleanliness, Link, Open, rules_of};
+use super::rules_of;
 use crate::connection::NativeConnection;
+use crate::connection::link::{Cleanliness, Link, Open};
 use crate::drivers::errors::forgive;
 use crate::drivers::{Reset, Scope};
 use crate::pool::object::Pool;

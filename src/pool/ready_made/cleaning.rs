@@ -3,14 +3,14 @@
 //! At a release the order is `reset()`, `onReset`, and the return to the set-up. So that the last undoes
 //! what the others did, and all three cost one round trip, `reset()` then only ends the transaction.
 
-use super::closing;
-use super::link::{Cleanliness, Link, Open, SetupStage, rules_of};
+use super::{SessionRules, closing, rules_of};
+use crate::connection::link::{Cleanliness, Link, Open, SetupStage};
 use crate::connection::{NativeConnection, RESET};
 use crate::drivers::errors::unmasked;
 use crate::drivers::{Cleaned, Report, Reset, Scope};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::pool::object::Pool;
-use crate::pool::resetting::{SessionRules, lost_write};
+use crate::pool::report::lost_write;
 use crate::zend::Outcome;
 use crate::zend::frames::current_task;
 
@@ -50,6 +50,7 @@ fn after(earlier: Report, later: Report) -> Report {
     }
 }
 
+/// All that follows a loan.
 pub fn clean(this: &NativeConnection, may_return_early: bool) -> Outcome<Report> {
     let (link, rules) = (Link::of(this), rules_of(this)?.unwrap_or_default());
     link.state().into_iter().for_each(|state| state.needs_second_look.set(false));
@@ -151,6 +152,7 @@ pub fn finish_pending(open: &Open) -> Outcome<bool> {
     Ok(is_clean)
 }
 
+/// Does what [`clean`] left for later, and undoes what a kept handle has done since. False if it cannot be lent.
 pub fn finish(this: &NativeConnection) -> Outcome<bool> {
     let link = Link::of(this);
     let Some(open) = link.current(this).filter(|open| open.state.needs_second_look.take()) else { return Ok(true) };
