@@ -14,7 +14,6 @@ use crate::pool::object::Pool;
 use crate::pool::ownership::Ownership;
 use crate::pool::{forks, lending, ownership, settling, storing, waking};
 use crate::stack::{self, Stack};
-use crate::zend::frames::current_task;
 use crate::zend::{Outcome, finally};
 
 /// How many connections that are not idle one caller pops before it gives up on the stack.
@@ -135,15 +134,10 @@ impl Store for AnyStack {
         sweep::sweep_one_more(pool)
     }
 
-    fn begin_batch(&self, pool: &Pool) -> bool {
-        let (mut sweepers, task) = (counts(pool).sweepers.borrow_mut(), current_task());
-        (!sweepers.contains(&task)).then(|| sweepers.push(task)).is_some()
-    }
-
-    fn end_batch(&self, pool: &Pool) -> Outcome {
-        let swept = if self.stale(pool) > 0 { sweep::sweep(pool) } else { Ok(()) };
-        counts(pool).sweepers.borrow_mut().retain(|other| *other != current_task());
-        swept
+    fn in_one_batch(&self, pool: &Pool, drops: &dyn Fn() -> Outcome) -> Outcome {
+        let sweepers = &counts(pool).sweepers;
+        let sweep = || if self.stale(pool) > 0 { sweep::sweep(pool) } else { Ok(()) };
+        if sweepers.has_current() { drops() } else { sweepers.during(|_| finally(drops(), sweep)) }
     }
 
     fn forget_stale(&self, pool: &Pool) {

@@ -1,14 +1,14 @@
 //! What is noted about a pool with a custom stack, and about a borrower that passes through overrides.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
 use crate::engine::Slots;
 use crate::os::fork;
 use crate::pool::borrower::{Borrower, Patience};
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
+use crate::runtime::task::Tasks;
 use crate::stack::whole_seconds;
-use crate::zend::frames::TaskId;
 
 #[derive(Default)]
 pub struct Counts {
@@ -25,7 +25,7 @@ pub struct Counts {
     /// Calls of a custom `pop()` that have ended. After a throw, the stack may hold more or less than is counted.
     pub pops: Cell<u64>,
     /// Tasks that will sweep the stack when they have finished dropping.
-    pub sweepers: RefCell<Vec<TaskId>>,
+    pub sweepers: Tasks,
 }
 
 pub fn counts(pool: &Pool) -> &Counts {

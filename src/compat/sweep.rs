@@ -10,13 +10,13 @@ use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
 use crate::pool::ownership::Ownership;
-use crate::pool::{hooks, ownership, storing, waking};
+use crate::pool::{ownership, storing, waking};
 use crate::stack::Stack;
 use crate::zend::{Outcome, finally, for_all};
 
 pub fn sweep_one_more(pool: &Pool) -> Outcome {
     counts(pool).stale.update(|stale| stale + 1);
-    hooks::in_one_batch(pool, || Ok(()))
+    store().in_one_batch(pool, &|| Ok(()))
 }
 
 /// A sweep would hide the idle connections from a borrower, and could take its placeholder.

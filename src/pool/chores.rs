@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use crate::engine::{NEVER, Nanos, SECOND};
 use crate::os::fork;
-use crate::zend::frames::{TaskId, current_task};
-use crate::zend::{Object, Outcome, traces};
+use crate::runtime::task::Tasks;
+use crate::zend::{Object, traces};
 
 #[derive(Default)]
 pub struct Chores {
@@ -19,7 +19,7 @@ pub struct Chores {
     /// A custom stack may start a second timer if it is asked again.
     pub has_timer_from_failed_init: fork::Flag,
     /// The tasks that are inside `maintain()`.
-    maintainers: RefCell<Vec<TaskId>>,
+    pub maintainers: Tasks,
 }
 
 traces!(Chores { destroyed_leases });
@@ -62,17 +62,5 @@ impl Chores {
 
     pub fn take_destroyed_lease(&self) -> Option<Object> {
         self.destroyed_leases.borrow_mut().pop()
-    }
-
-    /// Does nothing if this task is maintaining the pool already.
-    pub fn as_maintainer(&self, work: impl FnOnce() -> Outcome) -> Outcome {
-        let task = current_task();
-        if self.maintainers.borrow().contains(&task) {
-            return Ok(());
-        }
-        self.maintainers.borrow_mut().push(task);
-        let outcome = work();
-        self.maintainers.borrow_mut().retain(|other| *other != task);
-        outcome
     }
 }

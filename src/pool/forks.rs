@@ -1,8 +1,8 @@
 //! A forked child starts afresh. [`Pool::books`] sees to the half of that which calls no PHP code.
 
+use super::gating;
 use super::hooks::{steps, store};
 use super::object::{IS_INITIALIZED, LEAK_MAP, Pool};
-use super::{gating, hooks};
 use crate::zend::{Outcome, WeakMap, finally, for_all};
 
 /// For each entry from PHP.
@@ -15,7 +15,7 @@ pub fn enter(pool: &Pool) -> Outcome<&Pool> {
 #[inline(never)]
 fn start_afresh(pool: &Pool) -> Outcome {
     let stacked = pool.move_into_this_fork();
-    let emptied = hooks::in_one_batch(pool, || for_all(&stacked, |connection| store().remove(pool, connection)));
+    let emptied = store().in_one_batch(pool, &|| for_all(&stacked, |connection| store().remove(pool, connection)));
     finally(emptied, || {
         gating::refresh(pool)?;
         steps().publish_total(pool)?;

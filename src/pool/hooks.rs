@@ -7,8 +7,8 @@ use super::object::Pool;
 use crate::connection::Connection;
 use crate::engine::Key;
 use crate::stack::{NativeStack, Stack};
+use crate::zend::Outcome;
 use crate::zend::clock::Moment;
-use crate::zend::{Outcome, finally};
 
 /// The steps that a subclass can override. Each does the stock work unless it is overridden.
 pub trait Steps: Sync {
@@ -81,10 +81,8 @@ pub trait Store: Sync {
 
     fn remove(&self, pool: &Pool, connection: &Connection) -> Outcome;
 
-    /// Lets removals wait for the end of the batch. False if this task has begun one already.
-    fn begin_batch(&self, pool: &Pool) -> bool;
-
-    fn end_batch(&self, pool: &Pool) -> Outcome;
+    /// Runs many drops in a row, and lets their removals wait until the end.
+    fn in_one_batch(&self, pool: &Pool, drops: &dyn Fn() -> Outcome) -> Outcome;
 
     /// For a connection that was removed while its push was under way, and that the push did not store.
     fn forget_stale(&self, pool: &Pool);
@@ -128,9 +126,4 @@ pub fn steps() -> &'static dyn Steps {
 
 pub fn store() -> &'static dyn Store {
     HOOKS.get().expect("start-up installs them").1
-}
-
-/// For many drops in a row.
-pub fn in_one_batch(pool: &Pool, drops: impl FnOnce() -> Outcome) -> Outcome {
-    if store().begin_batch(pool) { finally(drops(), || store().end_batch(pool)) } else { drops() }
 }

@@ -1,9 +1,10 @@
 //! `init()`, `maintain()` and its timer, and what a borrow does in their place.
 
 use super::borrower::Borrower;
+use super::hooks::store;
 use super::members::MAINTAIN;
 use super::object::{IS_INITIALIZED, Pool};
-use super::{closing, filling, gating, health, holding, hooks, leaks, outage, settling, storing, waking, yielding};
+use super::{closing, filling, gating, health, holding, leaks, outage, settling, storing, waking, yielding};
 use crate::connection::Connection;
 use crate::engine::{Capacity, Key, NEVER, Phase, Reason};
 use crate::enums::Heartbeat;
@@ -66,7 +67,8 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
 /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps
 /// off the connections that another has in hand.
 pub fn maintain(pool: &Pool) -> Outcome {
-    pool.chores().as_maintainer(|| make_rounds(pool))
+    let maintainers = &pool.chores().maintainers;
+    if maintainers.has_current() { Ok(()) } else { maintainers.during(|_| make_rounds(pool)) }
 }
 
 fn make_rounds(pool: &Pool) -> Outcome {
@@ -81,7 +83,7 @@ fn make_rounds(pool: &Pool) -> Outcome {
     let steps: [&dyn Fn() -> Outcome; 4] = [
         &|| yielding::yield_idle(pool),
         &|| visit(Phase::Lent, leaks::warn_if_kept_long),
-        &|| hooks::in_one_batch(pool, || visit(Phase::Idle, inspect)),
+        &|| store().in_one_batch(pool, &|| visit(Phase::Idle, inspect)),
         &|| if pool.books().is_shut_down() { Ok(()) } else { filling::refill(pool) },
     ];
     for_all_until_cancelled(steps, |step| step())
@@ -111,7 +113,7 @@ pub fn do_chores(pool: &Pool, borrower: &mut Borrower) -> Outcome {
     chores.finish();
     let done = pool.with_paused(borrower, || {
         take_back_unreported(pool)?;
-        if checks_expiry { hooks::in_one_batch(pool, || close_expired_surplus(pool)) } else { Ok(()) }
+        if checks_expiry { store().in_one_batch(pool, &|| close_expired_surplus(pool)) } else { Ok(()) }
     });
     if done.is_err() || !pool.holds().is_empty() {
         chores.make_due();

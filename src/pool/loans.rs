@@ -17,7 +17,6 @@ use crate::exceptions::{catch_error, refuse};
 use crate::options::DROP_ON_ERROR;
 use crate::os::fork;
 use crate::runtime::coroutine::was_cancelled;
-use crate::zend::frames::current_task;
 use crate::zend::{
     Object, Outcome, Thrown, Value, discard, finally, is_unfinished_generator, keep_while_generating, rethrow,
 };
@@ -55,9 +54,10 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
 
 /// Runs the callback that has this slot's connection.
 fn as_callback<T>(pool: &Pool, key: Key, callback: impl FnOnce() -> T) -> T {
-    let task = current_task();
-    pool.books().details(key, |details| details.callback = Some(task));
-    pool.waiters().as_callback(task, callback)
+    pool.waiters().callbacks.during(|task| {
+        pool.books().details(key, |details| details.callback = Some(task));
+        callback()
+    })
 }
 
 /// A generator's code has yet to run.

@@ -4,7 +4,7 @@ use super::borrower::{Borrower, Patience};
 use super::hooks::{steps, store};
 use super::members::{CLOSE, COUNT, DESTRUCT};
 use super::object::{Pool, STACK};
-use super::{closing, driver_call, holding, hooks, housekeeping, outage, waking};
+use super::{closing, driver_call, holding, housekeeping, outage, waking};
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
@@ -53,8 +53,8 @@ pub fn retire_all(pool: &Pool) -> Outcome {
 fn evict_idle(pool: &Pool, reason: Reason) -> Outcome {
     pool.change(|ledger| ledger.mark_idle(reason));
     let is_marked = |(_, key): &(_, Key)| pool.books().drop_reason(*key).is_some();
-    let marked = pool.books().each_in(Phase::Idle).filter(is_marked);
-    hooks::in_one_batch(pool, || for_all(marked, |(it, key)| closing::evict_and_log(pool, &it, key, reason)))
+    let marked = || pool.books().each_in(Phase::Idle).filter(is_marked);
+    store().in_one_batch(pool, &|| for_all(marked(), |(it, key)| closing::evict_and_log(pool, &it, key, reason)))
 }
 
 pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {

@@ -1,7 +1,8 @@
 //! Giving places up for other workers of the host.
 
+use super::hooks::store;
 use super::object::Pool;
-use super::{closing, gating, holding, hooks, waking};
+use super::{closing, gating, holding, waking};
 use crate::engine::{Phase, Reason};
 use crate::exceptions::for_all_until_cancelled;
 use crate::stack::Stack;
@@ -38,9 +39,9 @@ pub fn yield_idle(pool: &Pool) -> Outcome {
     }
     let promised = pool.stack()?.with_queue().map_or(0, |queue| queue.granted());
     let has_unpromised = || pool.ledger(|it| it.slots().count(Phase::Idle) - it.permits().count()) > promised;
-    let unpromised = pool.books().each_in(Phase::Idle).filter(|_| has_unpromised()).take(shortfall as usize);
+    let unpromised = || pool.books().each_in(Phase::Idle).filter(|_| has_unpromised()).take(shortfall as usize);
     let evict = |(connection, key)| closing::evict_and_log(pool, &connection, key, Reason::Yielded);
-    hooks::in_one_batch(pool, || for_all_until_cancelled(unpromised, evict))
+    store().in_one_batch(pool, &|| for_all_until_cancelled(unpromised(), evict))
 }
 
 /// While this caller blocks the process, the request's other pools would never get to.

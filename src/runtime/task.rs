@@ -1,10 +1,38 @@
-//! Recognising a task later, when it may have ended and left its `TaskId` to another.
+//! Telling tasks apart.
+
+use std::cell::RefCell;
 
 use super::coroutine;
 use crate::peers::{COROUTINE, EVENT_LOOP, FIBER_LOCAL};
 use crate::zend::declare::FIBER;
+use crate::zend::frames::{TaskId, current_task};
 use crate::zend::{Callback, Object, Outcome, Value, request, weak_reference};
 
+/// The tasks that are inside some piece of work.
+#[derive(Default)]
+pub struct Tasks(RefCell<Vec<TaskId>>);
+
+impl Tasks {
+    pub fn contains(&self, task: TaskId) -> bool {
+        self.0.borrow().contains(&task)
+    }
+
+    pub fn has_current(&self) -> bool {
+        !self.0.borrow().is_empty() && self.contains(current_task())
+    }
+
+    /// Lists the current task while `work` runs.
+    pub fn during<T>(&self, work: impl FnOnce(TaskId) -> T) -> T {
+        let task = current_task();
+        self.0.borrow_mut().push(task);
+        let result = work(task);
+        let mut tasks = self.0.borrow_mut();
+        tasks.iter().rposition(|other| *other == task).map(|index| tasks.swap_remove(index));
+        result
+    }
+}
+
+/// Recognises a task later, when it may have ended and left its `TaskId` to another.
 pub struct TaskMark {
     coroutine: Option<i64>,
     fiber: Option<Object>,
