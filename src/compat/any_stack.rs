@@ -2,7 +2,7 @@
 //! `StackInterface`.
 
 use super::state::{Counts, counts, progress};
-use super::{custom_wait, placeholder, popping, state, sweep};
+use super::{custom_wait, placeholder, popping, pushing, state, sweep};
 use crate::connection::Connection;
 use crate::engine::{Key, Permit, Phase, Refusal, Slots, stack_capacity};
 use crate::enums::State;
@@ -12,7 +12,7 @@ use crate::pool::hooks::{Store, WaitersInStack, store};
 use crate::pool::members::{CREATE_AND_POP, POP};
 use crate::pool::object::Pool;
 use crate::pool::ownership::Ownership;
-use crate::pool::{forks, lending, ownership, settling, storing, waking};
+use crate::pool::{forks, lending, ownership, settling, waking};
 use crate::stack::{self, Stack};
 use crate::zend::{Outcome, finally};
 
@@ -45,17 +45,11 @@ impl Store for AnyStack {
         counts(pool).stale.get()
     }
 
-    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome {
-        if stack.as_stock().is_some() {
-            return stack.push(connection);
-        }
-        counts(pool).pushing.update(|count| count + 1);
-        let pushed = stack.push(connection);
-        counts(pool).pushing.update(|count| (count - 1).max(0));
-        // A `SingleStack` has lost whatever it held before.
-        let Some(single) = stack.native().filter(|_| stack.is_single() && pushed.is_ok()) else { return pushed };
-        counts(pool).stale.set((stack::len(single)? - pool.slots(Slots::stacked)).max(0));
-        pushed
+    fn push(&self, pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+        let pushed = pool.stack().and_then(|stack| pushing::push(pool, &stack, connection));
+        pushed.map_err(|thrown| pushing::give_up(pool, thrown, connection, key))?;
+        pool.books().finish_push(key);
+        Ok(())
     }
 
     /// What is being pushed may be a placeholder, or may have been dropped meanwhile, and so not be in the ledger.
@@ -140,19 +134,6 @@ impl Store for AnyStack {
         if sweepers.has_current() { drops() } else { sweepers.during(|_| finally(drops(), sweep)) }
     }
 
-    fn forget_stale(&self, pool: &Pool) {
-        counts(pool).stale.update(|stale| (stale - 1).max(0));
-    }
-
-    fn recount(&self, pool: &Pool) -> Outcome {
-        let before = state::stack_version(pool);
-        let is_left = store().len(pool, &pool.stack()?)? > pool.slots(Slots::stacked);
-        if !is_left || before != state::stack_version(pool) {
-            return Ok(());
-        }
-        sweep::sweep_one_more(pool)
-    }
-
     fn show_built(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome {
         let stack = pool.stack()?;
         let is_expected = if progress(borrower).is_inside_stack || pool.books().is_stacked(key) {
@@ -170,7 +151,7 @@ impl Store for AnyStack {
             return Ok(());
         }
         borrower.built.iter_mut().for_each(|built| built.connection = None);
-        storing::push(pool, connection, key)
+        self.push(pool, connection, key)
     }
 
     fn collect_built(&self, pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {

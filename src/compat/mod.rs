@@ -8,5 +8,6 @@ pub mod overrides;
 pub mod placeholder;
 mod popping;
 pub mod protected;
+mod pushing;
 mod state;
 mod sweep;

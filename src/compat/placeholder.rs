@@ -3,6 +3,7 @@
 //! When a slot frees, the pool pushes a placeholder. The caller that pops it builds for itself, as one
 //! from the queue does.
 
+use super::pushing;
 use super::state::{self, counts};
 use crate::connection::{self, Connection, NativeConnection};
 use crate::engine::Capacity;
@@ -65,10 +66,9 @@ fn push_placeholder(pool: &Pool, stack: &Stack) -> Outcome {
     let placeholder = Connection::new(PLACEHOLDER.construct(&[])?);
     placeholder.disown();
     placeholder.set_state(State::Abandoned)?;
-    let stale = &counts(pool).stale;
     let push = || {
-        stale.update(|count| count + 1);
-        store().push(pool, stack, &placeholder).inspect_err(|_| stale.update(|count| (count - 1).max(0)))
+        counts(pool).stale.update(|count| count + 1);
+        pushing::push(pool, stack, &placeholder).inspect_err(|_| state::forget_stale(pool))
     };
     // Nothing else will wake the waiter, so a push that fails is tried again.
     let (mut outcome, mut is_pushed) = (Ok(()), false);

@@ -78,6 +78,10 @@ pub fn patience_behind(borrower: &mut Borrower, seconds: Option<i64>) -> Patienc
     }
 }
 
+pub fn forget_stale(pool: &Pool) {
+    counts(pool).stale.update(|stale| (stale - 1).max(0));
+}
+
 pub fn poppers(pool: &Pool) -> i64 {
     counts(pool).poppers.get()
 }

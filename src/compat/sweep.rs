@@ -10,7 +10,7 @@ use crate::pool::borrower::Borrower;
 use crate::pool::hooks::store;
 use crate::pool::object::Pool;
 use crate::pool::ownership::Ownership;
-use crate::pool::{ownership, storing, waking};
+use crate::pool::{ownership, waking};
 use crate::stack::Stack;
 use crate::zend::{Outcome, finally, for_all};
 
@@ -35,11 +35,11 @@ pub fn sweep(pool: &Pool) -> Outcome {
     // Pushing in order of arrival restores the stack, whichever end it pops from.
     kept.sort_by_key(|(stamp, _)| *stamp);
     let refill = |(_, connection): &(_, Connection)| match ownership::of(pool, connection)? {
-        Ownership::Ours(key) if is_staying(pool, key) => storing::push(pool, connection, key),
+        Ownership::Ours(key) if is_staying(pool, key) => store().push(pool, connection, key),
         Ownership::Stray | Ownership::Foreign => stack.push(connection),
         // It was dropped meanwhile, and counted as left in the stack.
         _ => {
-            store().forget_stale(pool);
+            state::forget_stale(pool);
             Ok(())
         }
     };
@@ -58,7 +58,7 @@ fn empty_into(pool: &Pool, stack: &Stack, kept: &mut Vec<(Option<u64>, Connectio
                 kept.push((pool.books().slot(key, |slot| slot.stamp), connection))
             }
             Ownership::Stray | Ownership::Foreign => kept.push((None, connection)),
-            Ownership::Ours(_) | Ownership::Dropped => store().forget_stale(pool),
+            Ownership::Ours(_) | Ownership::Dropped => state::forget_stale(pool),
         }
     }
     // A push that threw may never have put its connection there.

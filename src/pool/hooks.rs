@@ -65,7 +65,8 @@ pub trait Store: Sync {
     /// How many things it holds that cannot be lent, such as dropped connections.
     fn stale(&self, pool: &Pool) -> i64;
 
-    fn push(&self, pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome;
+    /// For a connection that the ledger already has as stacked: a waiter may get it during the call.
+    fn push(&self, pool: &Pool, connection: &Connection, key: Key) -> Outcome;
 
     /// Whether it is a `SingleStack` that holds a connection, or is about to. It asks no userland code.
     fn would_overwrite(&self, pool: &Pool, stack: &Stack) -> bool;
@@ -83,12 +84,6 @@ pub trait Store: Sync {
 
     /// Runs many drops in a row, and lets their removals wait until the end.
     fn in_one_batch(&self, pool: &Pool, drops: &dyn Fn() -> Outcome) -> Outcome;
-
-    /// For a connection that was removed while its push was under way, and that the push did not store.
-    fn forget_stale(&self, pool: &Pool);
-
-    /// After a push that threw, and may have stored its connection first.
-    fn recount(&self, pool: &Pool) -> Outcome;
 
     /// Pushes the borrower's new connection, if userland would expect to see it in the stack.
     fn show_built(&self, pool: &Pool, borrower: &mut Borrower, connection: &Connection, key: Key) -> Outcome;
