@@ -1,60 +1,45 @@
 //! What every pool in this process has done, and the pools of the host, for `phpinfo()`.
 
-use std::sync::LazyLock;
-
 use parking_lot::Mutex;
 
 use super::host::folder_setting;
-use crate::engine::{Counters, Ledger, Reading};
+use crate::engine::{Ledger, Reading};
 use crate::host;
 use crate::pool::books::Books;
+use crate::pool::details::Details;
 use crate::pool::object::Pool;
 use crate::zend::ObjectId;
 
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    pools: i64,
-    warm_borrows: i64,
-    counters: Counters,
-}
+/// Each row's name, and what one pool adds to it.
+type Row = (&'static str, fn(&Ledger<Details>) -> i64);
 
-impl Totals {
-    fn add(&mut self, books: &Books) {
-        self.warm_borrows += books.read(Ledger::shortcut_borrows);
-        self.pools += 1;
-        self.counters.add(&books.counters());
-    }
-}
+const ROWS: [Row; 10] = [
+    ("Pools created", |_| 1),
+    ("Connections created", |it| it.counters().created),
+    ("Connections dropped", |it| it.counters().dropped.iter().sum()),
+    ("Failed builds", |it| it.counters().create_failures),
+    ("Borrows", |it| it.counters().borrows),
+    ("Borrows on the fast path", Ledger::shortcut_borrows),
+    ("Waits", |it| it.counters().waits),
+    ("Wait timeouts", |it| it.counters().timeouts),
+    ("Rejected borrows", |it| it.counters().rejected),
+    ("Leaks", |it| it.counters().leaks),
+];
 
 /// A pool reports here once, when it is freed, so that a borrow takes no lock.
-static OF_FREED_POOLS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
+pub static OF_FREED_POOLS: Mutex<[i64; ROWS.len()]> = Mutex::new([0; _]);
 
-pub fn add_freed_pool(books: &Books) {
-    OF_FREED_POOLS.lock().add(books);
+pub fn add(totals: &mut [i64; ROWS.len()], books: &Books) {
+    totals.iter_mut().zip(ROWS).for_each(|(total, (_, count))| *total += books.read(count));
 }
 
 pub fn rows() -> Vec<(String, String)> {
     let mut totals = *OF_FREED_POOLS.lock();
-    for object in ObjectId::all().filter_map(ObjectId::object) {
-        if let Some(pool) = Pool::cast(&object) {
-            totals.add(pool.books_as_they_are());
-        }
+    for pool in ObjectId::all().filter_map(|id| Pool::cast_owned(id.object()?)) {
+        add(&mut totals, pool.books_as_they_are());
     }
-    let counters = totals.counters;
-    let counts = [
-        ("Pools created", totals.pools),
-        ("Connections created", counters.created),
-        ("Connections dropped", counters.dropped.iter().sum()),
-        ("Failed builds", counters.create_failures),
-        ("Borrows", counters.borrows),
-        ("Borrows on the fast path", totals.warm_borrows),
-        ("Waits", counters.waits),
-        ("Wait timeouts", counters.timeouts),
-        ("Rejected borrows", counters.rejected),
-        ("Leaks", counters.leaks),
-    ];
     let mut rows = vec![("Version".to_owned(), env!("CARGO_PKG_VERSION").to_owned())];
-    rows.extend(counts.map(|(name, count)| (name.to_owned(), count.to_string())));
+    rows.extend(ROWS.iter().zip(totals).map(|((name, _), total)| (name.to_string(), total.to_string())));
     rows.extend(crate::reuse::status());
     rows.extend(host_rows());
     rows

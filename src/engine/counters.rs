@@ -64,26 +64,10 @@ impl Counters {
         plain.enumerate().chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped)).chain(connects)
     }
 
-    /// Every freed pool comes here, and `counts_mut` would be slow for that.
-    pub fn add(&mut self, other: &Self) {
-        fn sums<const N: usize>(mine: [i64; N], theirs: [i64; N]) -> [i64; N] {
-            std::array::from_fn(|index| mine[index].saturating_add(theirs[index]))
-        }
-        *self = Self {
-            borrows: self.borrows.saturating_add(other.borrows),
-            created: self.created.saturating_add(other.created),
-            create_failures: self.create_failures.saturating_add(other.create_failures),
-            waits: self.waits.saturating_add(other.waits),
-            wait_seconds: self.wait_seconds + other.wait_seconds,
-            timeouts: self.timeouts.saturating_add(other.timeouts),
-            rejected: self.rejected.saturating_add(other.rejected),
-            leaks: self.leaks.saturating_add(other.leaks),
-            dropped: sums(self.dropped, other.dropped),
-            wait_buckets: sums(self.wait_buckets, other.wait_buckets),
-            connects: self.connects.saturating_add(other.connects),
-            connect_seconds: self.connect_seconds + other.connect_seconds,
-            connect_buckets: sums(self.connect_buckets, other.connect_buckets),
-        };
+    pub fn add(&mut self, mut other: Self) {
+        self.wait_seconds += other.wait_seconds;
+        self.connect_seconds += other.connect_seconds;
+        self.counts_mut().zip(other.counts_mut()).for_each(|((_, own), (_, more))| *own = own.saturating_add(*more));
     }
 
     pub fn end_wait(&mut self, seconds: f64) {

@@ -36,7 +36,7 @@ impl Reading {
         gauges.into_iter().for_each(|(mine, theirs)| *mine = mine.saturating_add(theirs));
         self.workers = self.workers.max(other.workers);
         self.is_breaker_open |= other.is_breaker_open;
-        self.counters.add(&other.counters);
+        self.counters.add(other.counters);
     }
 }
 
