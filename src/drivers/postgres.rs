@@ -3,9 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 use super::attributes::WatchedPdo;
 use super::errors::catch_failure;
@@ -66,10 +65,10 @@ pub fn adopt(handle: &Object) -> Option<Rc<dyn Session>> {
 /// No reset ends dblink's connections, replication origins, temporary slots or backups. Text that only looks like one, in a
 /// string or a comment, costs no more than a new session.
 pub fn outlasts_reset(sql: &[u8]) -> bool {
-    const CALLS: &str = "(?i-u)dblink_connect|_origin_session_setup|(logical|physical)_replication_slot|\
-                         pg_backup_start|pg_start_backup";
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(CALLS).expect("it is valid"));
-    PATTERN.is_match(sql)
+    regex!(
+        "(?i-u)dblink_connect|_origin_session_setup|(logical|physical)_replication_slot|pg_backup_start|pg_start_backup"
+    )
+    .is_match(sql)
 }
 
 fn ping(pdo: &Object) -> Outcome {

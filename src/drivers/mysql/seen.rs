@@ -3,9 +3,8 @@
 //! Text that only looks like such SQL, in a string or a comment, costs no more than a new session or a round trip.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 use super::wire::Reply;
 use crate::zend::mysqlnd::Observer;
@@ -25,17 +24,13 @@ pub fn says_read_only(number: u32, message: &[u8]) -> bool {
 
 /// A profile or a trace keeps the text of queries, and no reset ends one.
 pub fn outlasts_reset(sql: &[u8]) -> bool {
-    const SETTINGS: &str = r"(?i-u)\bset\b([^;]*\b(profiling|optimizer_trace)`?\s*:?=|\s+resource\s+group\b)";
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(SETTINGS).expect("it is valid"));
-    PATTERN.is_match(sql)
+    regex!(r"(?i-u)\bset\b([^;]*\b(profiling|optimizer_trace)`?\s*:?=|\s+resource\s+group\b)").is_match(sql)
 }
 
 /// MariaDB's reset loses the writes of a prepared XA transaction, which to the client looks like any other. So after such
 /// SQL, an open transaction is first sent a `ROLLBACK`, whose answer goes to [`is_safe_to_reset`].
 pub fn may_prepare_xa(sql: &[u8]) -> bool {
-    const STATEMENTS: &str = r"(?i-u)\b(xa|call|execute)[\s/#`-]";
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(STATEMENTS).expect("it is valid"));
-    PATTERN.is_match(sql)
+    regex!(r"(?i-u)\b(xa|call|execute)[\s/#`-]").is_match(sql)
 }
 
 /// An XA transaction refuses the rollback, and names its state in English.
