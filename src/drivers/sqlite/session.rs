@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::setup::{Setup, without_waiting};
+use super::setup::Setup;
 use super::transactions::Transactions;
 use crate::drivers::attributes::WatchedPdo;
 use crate::drivers::errors::catch_failure;
-use crate::drivers::pdo::{ERRMODE_SILENT, exec, first_value, in_error_mode, throwing};
+use crate::drivers::pdo::{exec, first_value, throwing};
 use crate::drivers::transaction::Transactional;
 use crate::drivers::{Cleaned, Report, Reset, Scope, Session};
 use crate::exceptions::{POOL_EXCEPTION, message_of};
@@ -62,16 +62,6 @@ fn is_stepping(pdo: &Object) -> Outcome<bool> {
     })
 }
 
-/// PDO does not report the attribute, but an unknown collation has an extended code. `None` if a lock hides that.
-fn has_extended_codes(pdo: &Object) -> Outcome<Option<bool>> {
-    const SQLITE_ERROR: i64 = 1;
-    in_error_mode(pdo, ERRMODE_SILENT, || {
-        pdo.call_strictly(c"exec", &["SELECT 'a' < 'b' COLLATE windwalker_pool".into()])?;
-        let code = pdo.call_named(c"errorinfo", &[])?.entries().nth(1).and_then(|(_, code)| code.as_int());
-        Ok(code.filter(|code| code & 0xff == SQLITE_ERROR).map(|code| code != SQLITE_ERROR))
-    })
-}
-
 impl Sqlite {
     fn setup(&self) -> Rc<Setup> {
         self.setup.borrow().clone()
@@ -116,7 +106,7 @@ impl Sqlite {
 impl Session for Sqlite {
     fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
         self.setup.replace(Rc::new(throwing(handle, || Setup::learn(handle))?));
-        let is_extended = throwing(handle, || without_waiting(handle, || has_extended_codes(handle)))?;
+        let is_extended = self.setup().has_extended_codes;
         let probed = Vec::from_iter(is_extended.map(|is| (ATTR_EXTENDED_RESULT_CODES, i64::from(is).into())));
         self.pdo.save_attributes(handle, if cfg!(php85) { &[ATTR_TRANSACTION_MODE] } else { &[] }, probed)?;
         self.pdo.watch.forget_error();

@@ -1,7 +1,7 @@
 //! What a SQLite connection has besides its database: pragmas, attached databases and temporary objects.
 
 use crate::drivers::errors::{catch_failure, forgive};
-use crate::drivers::pdo::{exec, first_value, rows};
+use crate::drivers::pdo::{ERRMODE_SILENT, exec, first_value, in_error_mode, rows};
 use crate::zend::{Object, Outcome, Text, finally};
 
 /// Those that belong to the connection, and not to the file.
@@ -73,6 +73,7 @@ pub struct Setup {
     databases: Vec<(Vec<u8>, Vec<u8>)>,
     /// The SQL that makes the temporary objects and their rows again.
     temporary: Vec<u8>,
+    pub has_extended_codes: Option<bool>,
 }
 
 fn quoted(name: &[u8], mark: u8) -> Vec<u8> {
@@ -94,11 +95,14 @@ fn databases(pdo: &Object) -> Outcome<Vec<(Vec<u8>, Vec<u8>)>> {
     Ok(listed.map(|[_, name, file]| (name.as_bytes().into(), file.as_bytes().into())).collect())
 }
 
-/// Opening a connection must not wait for another's lock.
-pub fn without_waiting<T>(pdo: &Object, work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    let timeout = first_value(pdo, "PRAGMA busy_timeout")?;
-    exec(pdo, "PRAGMA busy_timeout = 0")?;
-    finally(work(), || exec(pdo, format!("PRAGMA busy_timeout = {timeout}")))
+/// PDO does not report the attribute, but an unknown collation has an extended code. `None` if a lock hides that.
+fn has_extended_codes(pdo: &Object) -> Outcome<Option<bool>> {
+    const SQLITE_ERROR: i64 = 1;
+    in_error_mode(pdo, ERRMODE_SILENT, || {
+        pdo.call_strictly(c"exec", &["SELECT 'a' < 'b' COLLATE windwalker_pool".into()])?;
+        let code = pdo.call_named(c"errorinfo", &[])?.entries().nth(1).and_then(|(_, code)| code.as_int());
+        Ok(code.filter(|code| code & 0xff == SQLITE_ERROR).map(|code| code != SQLITE_ERROR))
+    })
 }
 
 impl Setup {
@@ -106,19 +110,17 @@ impl Setup {
         let read = |name| read_pragma(pdo, b"", name).map(Option::unwrap_or_default);
         let mut setup =
             Self { busy_timeout: read("busy_timeout")?, query_only: read("query_only")?, ..Self::default() };
-        // If the schema cannot be read, the set-up has not used it either.
-        without_waiting(pdo, || {
-            let knows_databases = forgive(databases(pdo).map(|found| setup.databases = found))?;
-            setup.learn_pragmas(pdo, knows_databases)?;
-            forgive(dump_temporary(pdo).map(|sql| setup.temporary = sql))
-        })?;
-        Ok(setup)
+        // Opening a connection must not wait for another's lock.
+        exec(pdo, "PRAGMA busy_timeout = 0")?;
+        let learnt = setup.learn_without_waiting(pdo);
+        finally(learnt, || exec(pdo, format!("PRAGMA busy_timeout = {}", setup.busy_timeout))).map(|()| setup)
     }
 
-    fn learn_pragmas(&mut self, pdo: &Object, knows_databases: bool) -> Outcome {
+    fn learn_without_waiting(&mut self, pdo: &Object) -> Outcome {
+        // If the schema cannot be read, the set-up has not used it either.
+        self.has_gaps = !forgive(databases(pdo).map(|found| self.databases = found))?;
         let prefixes = self.databases.iter().map(|(name, _)| [&quoted(name, b'"')[..], b"."].concat());
         let of_databases = prefixes.flat_map(|prefix| PRAGMAS_OF_A_DATABASE.map(|name| (prefix.clone(), name)));
-        self.has_gaps = !knows_databases;
         for (database, name) in PRAGMAS.map(|name| (Vec::new(), name)).into_iter().chain(of_databases) {
             match read_pragma(pdo, &database, name)? {
                 Some(value) if value.is_empty() => {}
@@ -126,7 +128,8 @@ impl Setup {
                 None => self.has_gaps = true,
             }
         }
-        Ok(())
+        forgive(dump_temporary(pdo).map(|sql| self.temporary = sql))?;
+        has_extended_codes(pdo).map(|has| self.has_extended_codes = has)
     }
 
     pub fn is_in_memory(&self) -> bool {
