@@ -60,9 +60,7 @@ pub fn end_request() {
 }
 
 pub fn end_process() {
-    let close_parked =
-        |it: &mut Server| it.keys_in(Phase::Idle).into_iter().for_each(|key| it.close(key, Reason::Closed));
-    with_servers(|servers| servers.iter_mut().for_each(close_parked));
+    with_servers(|servers| servers.iter_mut().for_each(|server| server.close_parked(Reason::Closed)));
     let deadline = clock::monotonic() + LAST_WAIT;
     let is_awaited =
         |server: &Server| server.limits.host_max_size > 0 && server.ledger().slots().count(Phase::Closing) > 0;

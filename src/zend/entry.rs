@@ -34,12 +34,6 @@ pub trait Receiver: Sized {
     fn of(frame: &Frame) -> Option<Self>;
 }
 
-impl Receiver for Object {
-    fn of(frame: &Frame) -> Option<Self> {
-        frame.this()
-    }
-}
-
 impl<T: Native> Receiver for Instance<T> {
     fn of(frame: &Frame) -> Option<Self> {
         Self::cast_owned(frame.this()?)
