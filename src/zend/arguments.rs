@@ -3,7 +3,7 @@
 use super::declare::{ARGUMENT_COUNT_ERROR, CALLABLE, Signature, Type};
 use super::error::c_string;
 use super::sys::{self, Raw};
-use super::{ClassRef, Frame, Object, Outcome, Thrown, Value, check};
+use super::{ClassRef, Frame, Object, Outcome, Text, Thrown, Value, check};
 
 /// Arguments that fit their signature.
 pub struct Args(Frame);
@@ -153,19 +153,11 @@ impl Type {
 
 impl std::fmt::Display for Type {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let plain = [
-            (sys::IS_CALLABLE, "callable"),
-            (sys::IS_OBJECT, "object"),
-            (sys::IS_ARRAY, "array"),
-            (sys::IS_STRING, "string"),
-            (sys::IS_LONG, "int"),
-            (sys::IS_DOUBLE, "float"),
-            (sys::IS_TRUE, "bool"),
-        ];
-        let mut names: Vec<_> = self.class.iter().map(|class| class.name()).collect();
-        let held = plain.iter().filter(|(kind, _)| self.mask & 1 << kind != 0);
-        names.extend(held.map(|(_, name)| (*name).into()));
-        let nullable = if self.mask & 1 << sys::IS_NULL != 0 { "?" } else { "" };
-        write!(formatter, "{nullable}{}", names.join("|"))
+        let class = self.class.map(|class| Text::new(class.name.to_bytes()));
+        let ptr = class.as_ref().map_or(std::ptr::null_mut(), |name| name.as_ptr().cast());
+        let type_mask = self.mask | if class.is_some() { sys::_ZEND_TYPE_NAME_BIT } else { 0 };
+        // SAFETY: the bit says whether there is a name, which is live. The result is ours, or null if there is no type.
+        let text = unsafe { Text::from_owned(sys::zend_type_to_string(sys::zend_type { ptr, type_mask })) };
+        text.map_or(Ok(()), |text| text.fmt(formatter))
     }
 }

@@ -24,10 +24,14 @@ impl Text {
     /// PHP's `(string)` cast.
     pub fn cast(value: &Value) -> Outcome<Self> {
         // SAFETY: takes any valid value, and returns an owned string or null with an exception.
-        let string = unsafe { sys::zval_try_get_string_func(value.as_ptr()) };
-        NonNull::new(string).map(Self).ok_or(Thrown::PENDING)
+        unsafe { Self::from_owned(sys::zval_try_get_string_func(value.as_ptr())) }.ok_or(Thrown::PENDING)
     }
 
+    /// # Safety
+    /// `string` is null or live, and the caller gives up one count of it.
+    pub(super) unsafe fn from_owned(string: *mut zend_string) -> Option<Self> {
+        NonNull::new(string).map(Self)
+    }
     /// # Safety
     /// `string` is live.
     pub(super) unsafe fn share(string: *mut zend_string) -> Self {

@@ -111,6 +111,7 @@ final class LeaseTest extends TestCase
         self::assertThrows(Error::class, static fn () => clone $lease, 'uncloneable');
         self::assertThrows(\Exception::class, static fn () => serialize($lease), 'not allowed');
         self::assertThrows(ValueError::class, static fn () => Lease::from($pool, NAN), 'timeout');
+        self::assertThrows(\TypeError::class, static fn () => Lease::from($pool, []), 'type int|float|null, array');
     }
 
     public static function connections(): array
