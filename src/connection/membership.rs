@@ -37,14 +37,10 @@ traces!(Tracker {});
 pub static TRACKER: Class =
     Class { storage: storage::<Tracker>(), ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Tracker") };
 
+/// What a pool pushes only to wake a waiter.
 pub const PLACEHOLDER_NAME: &std::ffi::CStr = c"Windwalker\\Pool\\Internal\\Placeholder";
 
 impl Connection {
-    /// What a pool pushes only to wake a waiter.
-    pub fn is_placeholder(&self) -> bool {
-        self.class().name().as_bytes() == PLACEHOLDER_NAME.to_bytes()
-    }
-
     /// `None` for a connection written from scratch that has never been in a pool.
     fn with_membership<R>(&self, work: impl FnOnce(&Cell<Membership>) -> R) -> Option<R> {
         match self.native() {

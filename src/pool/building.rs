@@ -15,7 +15,7 @@ use crate::exceptions::refuse;
 use crate::options::{AUTO_CONNECT, ON_CONNECT};
 use crate::os::{clock, fork};
 use crate::zend::clock::Moment;
-use crate::zend::{Object, Outcome, Thrown, finally, request};
+use crate::zend::{Object, Outcome, Thrown, call_from, finally, request};
 
 /// A logger that borrows can use up each new connection in turn, so it hears of only so many.
 const BUILDS_LOGGED_PER_BORROW: u8 = 2;
@@ -85,7 +85,7 @@ pub fn run_builder(pool: &Pool) -> Outcome<Connection> {
     if builder.is_null() {
         return Err(refuse(Refusal::NoBuilder));
     }
-    let built = builder.call_from(&CONNECTION_POOL_BY_NAME, &[])?;
+    let built = call_from(&CONNECTION_POOL_BY_NAME, &builder, &[])?;
     Connection::returned_by("Windwalker\\Pool\\ConnectionPool::create", built)
 }
 

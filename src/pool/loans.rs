@@ -18,7 +18,8 @@ use crate::options::DROP_ON_ERROR;
 use crate::os::fork;
 use crate::runtime::coroutine::was_cancelled;
 use crate::zend::{
-    Object, Outcome, Thrown, Value, discard, finally, is_unfinished_generator, keep_while_generating, rethrow,
+    Object, Outcome, Thrown, Value, call_from, discard, finally, is_unfinished_generator, keep_while_generating,
+    rethrow,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -38,7 +39,7 @@ pub fn with_connection(pool: &Pool, callback: &Value, make_lease: MakeLease) -> 
 
 fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Value> {
     let (connection, loan) = borrow_connected(pool, Terms::default())?;
-    let call = || callback.call_from(&ABSTRACT_POOL_BY_NAME, &[(&connection).into()]);
+    let call = || call_from(&ABSTRACT_POOL_BY_NAME, callback, &[(&connection).into()]);
     match (loan.map_or_else(call, |loan| as_callback(pool, loan.key, call)), loan) {
         // The callback may have released it, and somebody else may have it by now.
         (result, Some(loan)) if !pool.books().is_current(loan) => result,

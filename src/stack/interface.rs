@@ -3,7 +3,7 @@
 use super::members::COUNT;
 use super::object::{Backing, Flavour, NativeStack};
 use super::{channel, store, tasks, waiting, waking};
-use crate::connection::Connection;
+use crate::connection::{Connection, PLACEHOLDER_NAME};
 use crate::engine::{NEVER, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::refuse;
 use crate::os::clock;
@@ -14,10 +14,9 @@ use crate::zend::{Field, Object, Outcome, finally};
 const CHANNEL_CANCELLED: i64 = -3;
 
 pub fn push(stack: &NativeStack, connection: Connection) -> Outcome {
+    let is_placeholder = || connection.class().name().as_bytes() == PLACEHOLDER_NAME.to_bytes();
     let pushed = match stack.backing()? {
-        Backing::Own if stack.flavour() == Flavour::Single && connection.is_placeholder() && store::len(stack)? > 0 => {
-            Ok(())
-        }
+        Backing::Own if stack.flavour() == Flavour::Single && is_placeholder() && store::len(stack)? > 0 => Ok(()),
         Backing::Own => stack.put(connection),
         Backing::Spl(stack) => stack.call_named(c"push", &[connection.into()]).map(drop),
         Backing::Channel(channel) => stack.put(connection).and_then(|()| channel::feed(stack, &channel)),

@@ -1,5 +1,6 @@
 //! A call's arguments. PHP does not check those of an internal method, so this does.
 
+use super::callable::is_callable_from;
 use super::declare::{ARGUMENT_COUNT_ERROR, CALLABLE, Signature, Type};
 use super::error::c_string;
 use super::sys::{self, Raw};
@@ -94,7 +95,7 @@ impl Args {
     fn coerce(&mut self, index: usize, accepts: Type) -> Outcome {
         let given = self.all()[index].type_name();
         let fits = if accepts.mask == CALLABLE.mask {
-            self.all()[index].is_callable_from(self.scope())?
+            is_callable_from(self.scope(), &self.all()[index])?
         } else {
             let place = self.first().wrapping_add(index);
             // SAFETY: the index is in range, and `&mut self` says that nothing borrows the value.

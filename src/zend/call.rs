@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 
-use super::declare::{CLOSURE, Class, ERROR, Signature, TYPE_ERROR};
+use super::declare::{Class, ERROR, Signature, TYPE_ERROR};
 use super::sys::{self, zend_fcall_info_cache, zend_function};
 use super::{Array, ClassRef, Object, Outcome, Thrown, Value, check, frames, request, strict};
 
@@ -136,65 +136,6 @@ pub fn call_function(name: &CStr, arguments: &[Value]) -> Outcome<Value> {
     }
 }
 
-impl Value {
-    /// Whether code in `scope` could call this.
-    pub(super) fn is_callable_from(&self, scope: ClassRef) -> Outcome<bool> {
-        let target = self.resolve(scope)?;
-        // SAFETY: the engine filled the target in, and it is not used again.
-        let release = |mut target| unsafe { sys::zend_release_fcall_info_cache(&raw mut target) };
-        Ok(target.map(release).is_some())
-    }
-
-    /// Calls this as code in `scope` would.
-    #[inline]
-    pub fn call_from(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
-        match self.as_object().filter(|object| CLOSURE.is_class_of(object)) {
-            Some(closure) => closure.call_closure(arguments),
-            None => self.resolve_and_call(scope, arguments),
-        }
-    }
-
-    #[inline(never)]
-    fn resolve_and_call(&self, scope: &Class, arguments: &[Self]) -> Outcome<Self> {
-        let Some(mut target) = self.resolve(scope.loaded().expect("one of our classes"))? else {
-            let found = self.type_name();
-            return Err(ERROR.throw(format_args!("Value of type {found} is not callable")));
-        };
-        // SAFETY: the engine has just filled the target in. An array can hold its object by
-        // reference, where userland could free it, so the call has a count of its own.
-        unsafe {
-            let _alive = (!target.object.is_null()).then(|| Object::share(target.object));
-            run(&mut target, arguments, None)
-        }
-    }
-
-    fn resolve(&self, scope: ClassRef) -> Outcome<Option<zend_fcall_info_cache>> {
-        check()?;
-        // SAFETY: the engine reads only the function's type and scope, and the frame's receiver and
-        // predecessor, all of which may be zero. It needs no frame for an object.
-        let target = unsafe {
-            let mut target: zend_fcall_info_cache = std::mem::zeroed();
-            let mut resolve_at = |frame| {
-                let (object, error) = (ptr::null_mut(), ptr::null_mut());
-                sys::zend_is_callable_at_frame(self.as_ptr(), object, frame, 0, &raw mut target, error)
-            };
-            let is_callable = if self.as_object().is_some() {
-                resolve_at(ptr::null_mut())
-            } else {
-                let mut function: zend_function = std::mem::zeroed();
-                function.type_ = sys::ZEND_INTERNAL_FUNCTION as u8;
-                function.common.scope = scope.as_ptr();
-                let mut frame = std::mem::MaybeUninit::<sys::zend_execute_data>::zeroed();
-                (*frame.as_mut_ptr()).func = &raw mut function;
-                resolve_at(frame.as_mut_ptr())
-            };
-            is_callable.then_some(target)
-        };
-        // With a target in hand, the call is what releases it and notices an exception.
-        target.map_or_else(|| check().map(|()| None), |target| Ok(Some(target)))
-    }
-}
-
 unsafe fn function_in(table: *const sys::HashTable, name: &CStr) -> Option<*mut zend_function> {
     // SAFETY: the caller passes a live table of functions.
     unsafe {
@@ -223,8 +164,14 @@ pub(super) unsafe fn invoke(
     }
 }
 
+/// # Safety
+/// The target is a function with a body, and has the object and the class that it needs.
 #[inline(always)]
-unsafe fn run(target: &mut zend_fcall_info_cache, arguments: &[Value], named: Option<&Array>) -> Outcome<Value> {
+pub(super) unsafe fn run(
+    target: &mut zend_fcall_info_cache,
+    arguments: &[Value],
+    named: Option<&Array>,
+) -> Outcome<Value> {
     let mut result = Value::UNDEFINED;
     let mut call = sys::zend_fcall_info {
         size: size_of::<sys::zend_fcall_info>(),

@@ -17,15 +17,23 @@ final class LayersTest extends TestCase
         'drivers', 'reuse', 'options', 'connection', 'stack', 'pool', 'compat', 'classes', 'command',
     ];
 
-    /** @return array<string, list<string>> For each module, the others that it names. */
-    private static function imports(): array
+    /** @return array<string, string> Each module's code, without comments and tests. */
+    private static function sources(): array
     {
-        [$root, $sources, $imports] = [dirname(__DIR__, 2) . '/src/', [], []];
+        [$root, $sources] = [dirname(__DIR__, 2) . '/src/', []];
         foreach (new RecursiveIteratorIterator(new RecursiveDirectoryIterator($root)) as $path => $file) {
             if (preg_match('~^(?!lib\.rs|.*tests)(.*?)(/mod)?\.rs$~', substr($path, strlen($root)), $match)) {
                 $sources[$match[1]] = preg_replace('~//.*|^#\[cfg\(test\)\][\s\S]*~m', '', file_get_contents($path));
             }
         }
+
+        return $sources;
+    }
+
+    /** @return array<string, list<string>> For each module, the others that it names. */
+    private static function imports(): array
+    {
+        [$sources, $imports] = [self::sources(), []];
         foreach ($sources as $module => $source) {
             $named = [];
             preg_match_all('~\b(crate|super)((?:::\w+)*)(?:::\{([^;]*)\};)?~', $source, $paths, PREG_SET_ORDER);
@@ -60,6 +68,23 @@ final class LayersTest extends TestCase
         $isPure = static fn ($module) => in_array(strtok($module, '/'), ['engine', 'os', 'host'], true);
         foreach (array_filter(self::imports(), $isPure, ARRAY_FILTER_USE_KEY) as $module => $others) {
             $this->assertSame($others, array_filter($others, $isPure), $module);
+        }
+    }
+
+    public function testNoTypeGrowsLargeOrSpreadsOverManyFiles(): void
+    {
+        $methods = [];
+        foreach (self::sources() as $module => $source) {
+            preg_match_all('~^impl(?:<[^>]*>)? (\w+)(?:<.*>)? \{$([\s\S]*?)^\}~m', $source, $blocks, PREG_SET_ORDER);
+            foreach ($blocks as [, $type, $body]) {
+                $methods[$type][$module] ??= 0;
+                $methods[$type][$module] += preg_match_all('~^    (\w\S* )*fn ~m', $body);
+            }
+        }
+
+        $this->assertGreaterThan(0, array_sum($methods['Pool']));
+        foreach ($methods as $type => $byFile) {
+            $this->assertLessThanOrEqual(count($byFile) > 2 ? 24 : 36, array_sum($byFile), "The methods of $type");
         }
     }
 

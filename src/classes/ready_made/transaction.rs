@@ -7,7 +7,7 @@ use crate::drivers::errors::unmasked;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::pool::ready_made::opening;
 use crate::zend::declare::ERROR;
-use crate::zend::{Outcome, Value, finally, is_unfinished_generator};
+use crate::zend::{Outcome, Value, call_from, finally, is_unfinished_generator};
 
 pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
     let (open, link) = (opening::borrow(this)?, Link::of(this));
@@ -17,7 +17,7 @@ pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
     sql.begin(handle).map_err(unmasked)?;
     // After a release, what is open on the session is the next borrower's.
     let is_ours = || link.is_connected(this) && link.generation.get() == generation;
-    let committed = work.call_from(&ABSTRACT_CONNECTION, &[handle.into()]).and_then(|result| {
+    let committed = call_from(&ABSTRACT_CONNECTION, work, &[handle.into()]).and_then(|result| {
         if !is_ours() {
             return Err(POOL_EXCEPTION.throw(
                 "transaction() cannot commit: the connection was released, reset, closed or forked meanwhile.",
