@@ -69,7 +69,7 @@ impl Extension for WindwalkerPool {
         peers::PEERS.iter().chain(CLASSES).copied()
     }
 
-    fn ends_task(exception: &Object) -> bool {
+    fn wraps_end_of_task(exception: &Object) -> bool {
         exceptions::wraps_end_of_task(exception)
     }
 

@@ -3,20 +3,20 @@
 use super::scheduler::{CANCEL, CURRENT_TASK, DELAY, REPEAT, RESUME, SCHEDULER_INTERFACE, SUSPEND};
 use crate::peers::{EVENT_LOOP, SUSPENSION};
 use crate::zend::declare::{Class, Kind, TYPE_ERROR, class, method};
-use crate::zend::{Args, ClassRef, Object, Outcome};
+use crate::zend::{Args, Object, Outcome};
 
 pub static REVOLT_SCHEDULER: Class = Class {
     interfaces: &[&SCHEDULER_INTERFACE],
     methods: &[
-        method!(CURRENT_TASK, |_: &ClassRef, _| EVENT_LOOP.call_named(c"getsuspension", &[])),
-        method!(SUSPEND, |_: &ClassRef, args| suspension(args)?.call_named(c"suspend", &[]).map(drop)),
-        method!(RESUME, |_: &ClassRef, args| suspension(args)?.call_named(c"resume", &[]).map(drop)),
-        method!(DELAY, |_: &ClassRef, args| EVENT_LOOP.call_named(c"delay", args.all())),
-        method!(REPEAT, |_: &ClassRef, args| {
+        method!(CURRENT_TASK, |_: &Object, _| EVENT_LOOP.call_named(c"getsuspension", &[])),
+        method!(SUSPEND, |_: &Object, args| suspension(args)?.call_named(c"suspend", &[]).map(drop)),
+        method!(RESUME, |_: &Object, args| suspension(args)?.call_named(c"resume", &[]).map(drop)),
+        method!(DELAY, |_: &Object, args| EVENT_LOOP.call_named(c"delay", args.all())),
+        method!(REPEAT, |_: &Object, args| {
             let timer = EVENT_LOOP.call_named(c"repeat", args.all())?;
             EVENT_LOOP.call_named(c"unreference", &[timer])
         }),
-        method!(CANCEL, |_: &ClassRef, args| EVENT_LOOP.call_named(c"cancel", args.all()).map(drop)),
+        method!(CANCEL, |_: &Object, args| EVENT_LOOP.call_named(c"cancel", args.all()).map(drop)),
     ],
     ..class(Kind::Concrete, c"Windwalker\\Pool\\Stack\\RevoltScheduler")
 };

@@ -34,6 +34,12 @@ pub trait Receiver: Sized {
     fn of(frame: &Frame) -> Option<Self>;
 }
 
+impl Receiver for Object {
+    fn of(frame: &Frame) -> Option<Self> {
+        frame.this()
+    }
+}
+
 impl<T: Native> Receiver for Instance<T> {
     fn of(frame: &Frame) -> Option<Self> {
         Self::cast_owned(frame.this()?)

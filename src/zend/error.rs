@@ -2,11 +2,11 @@
 
 use std::ffi::CString;
 use std::fmt::Display;
-use std::ptr;
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use super::declare::{Class, THROWABLE};
-use super::{Object, Text, sys};
+use super::{Object, Pinned, Text, sys};
 
 /// An exception, an `exit()` or the destruction of a Fiber is under way.
 #[derive(Debug)]
@@ -23,8 +23,8 @@ impl Thrown {
 
 pub type Outcome<T = ()> = Result<T, Thrown>;
 
-/// Whether an exception goes on in place of an earlier one. See [`finally`].
-pub(super) static ENDS_TASK: OnceLock<fn(&Object) -> bool> = OnceLock::new();
+/// [`super::module::Extension::wraps_end_of_task`], for [`finally`].
+pub(super) static WRAPS_END_OF_TASK: OnceLock<fn(&Object) -> bool> = OnceLock::new();
 
 fn pending() -> *mut sys::zend_object {
     // SAFETY: the executor globals are this thread's.
@@ -108,7 +108,7 @@ fn set_aside() -> Option<Object> {
 
 #[cold]
 fn restore(first: Object) -> Thrown {
-    let ends_task = ENDS_TASK.get().expect("start-up sets it");
+    let ends_task = WRAPS_END_OF_TASK.get().expect("start-up sets it");
     // Dropping an exception can run a destructor that throws another.
     while take_if(|later| later.is_a(&THROWABLE) && (ends_task(&first) || !ends_task(later))).is_some() {}
     if check().is_ok() {
@@ -122,15 +122,12 @@ fn restore(first: Object) -> Thrown {
 /// pending pointer is all the state there is.
 fn take_if(wanted: impl FnOnce(&Object) -> bool) -> Option<Object> {
     check().err()?;
-    // SAFETY: the engine owns one count of a pending exception, which moves here and maybe back.
+    // SAFETY: the engine owns one count of a pending exception, which moves here if it is still pending. The pin keeps
+    // it alive whatever `wanted` does.
     unsafe {
-        let exception = Object::from_owned(pending());
-        if !wanted(&exception) {
-            exception.into_ptr();
-            return None;
-        }
-        (*sys::executor()).exception = ptr::null_mut();
-        Some(exception)
+        let exception = Pinned::of(&ManuallyDrop::new(Object::from_owned(pending())));
+        let is_taken = wanted(&exception) && pending() == exception.as_ptr();
+        is_taken.then(|| Object::from_owned(std::mem::take(&mut (*sys::executor()).exception)))
     }
 }
 

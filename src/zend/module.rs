@@ -12,7 +12,7 @@ use ext_php_rs::zend::{IniEntryDef, ModuleEntry};
 
 use super::declare::{BUILTINS, Class};
 use super::entry::contain_panic;
-use super::error::{ENDS_TASK, c_string};
+use super::error::{WRAPS_END_OF_TASK, c_string};
 use super::sys::{FAILURE, SUCCESS};
 use super::text::copy_of;
 use super::{CALLBACK, Object, Text, register, request, strict, sys};
@@ -24,8 +24,8 @@ pub trait Extension {
     /// Each class comes after those that it extends or implements.
     fn classes() -> impl Iterator<Item = &'static Class>;
 
-    /// Whether the exception is one with which an event loop ends a task, and so must not be swallowed.
-    fn ends_task(exception: &Object) -> bool;
+    /// Whether an event loop ends a task with this exception or with one before it, so that it must not be swallowed.
+    fn wraps_end_of_task(exception: &Object) -> bool;
 
     /// The rows of its table in `phpinfo()`.
     fn info() -> Vec<(String, String)>;
@@ -76,7 +76,7 @@ unsafe extern "C" fn start<E: Extension>(_type: c_int, number: c_int) -> c_int {
     let register_all = || -> Result<()> {
         crate::os::fork::watch();
         crate::os::clock::follow_time_namespace();
-        ENDS_TASK.get_or_init(|| E::ends_task);
+        WRAPS_END_OF_TASK.get_or_init(|| E::wraps_end_of_task);
         E::start(number);
         for class in BUILTINS.iter().copied().chain([&CALLBACK]).chain(E::classes()) {
             // SAFETY: this is the module's start-up.

@@ -32,6 +32,7 @@ impl Text {
     pub(super) unsafe fn from_owned(string: *mut zend_string) -> Option<Self> {
         NonNull::new(string).map(Self)
     }
+
     /// # Safety
     /// `string` is live.
     pub(super) unsafe fn share(string: *mut zend_string) -> Self {
