@@ -206,9 +206,9 @@ impl Connection {
         open.map_or(Ok(None), |open| open.session().trouble(&open.handle))
     }
 
-    /// How the background thread can end the session of a ready-made one. `None` if it cannot.
+    /// How the background thread can end its session. `None` if it cannot.
     pub fn ending(&self) -> Option<Ending> {
-        let Some(session) = self.session() else { return Some(Ending::default()) };
+        let Some(session) = self.session() else { return self.ready_made().map(|_| Ending::default()) };
         let when_ended = session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
         Some(Ending { when_ended, ..session.ending()? })
     }

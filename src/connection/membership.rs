@@ -37,7 +37,7 @@ traces!(Tracker {});
 pub static TRACKER: Class =
     Class { storage: storage::<Tracker>(), ..class(Kind::Sealed, c"Windwalker\\Pool\\Internal\\Tracker") };
 
-/// What a pool pushes only to wake a waiter.
+/// The class of what a pool pushes only to wake a waiter.
 pub const PLACEHOLDER_NAME: &std::ffi::CStr = c"Windwalker\\Pool\\Internal\\Placeholder";
 
 impl Connection {

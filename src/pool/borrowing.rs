@@ -151,7 +151,7 @@ fn borrow_held(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connectio
     let has_waiters = stack.with_queue().is_some_and(|queue| queue.waiting() > 0);
     // A task that borrows in a loop must not keep the waiters out for ever.
     let is_fair = |hold: &Hold| !has_waiters || now - hold.since < LONGEST_HOLD || hold.connection.is_in_memory();
-    let mut offered = held.select(|hold| hold.releaser.is(&task) && is_fair(hold));
+    let mut offered = held.select(|hold| hold.releaser == task && is_fair(hold));
     let can_wait = offered.is_empty() && can_wait(&stack, &task)?;
     if offered.is_empty() && !can_wait {
         // Its stack may be able to wait, where the pool cannot. Then it shares only what cannot be replaced.

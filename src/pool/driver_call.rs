@@ -3,7 +3,6 @@
 //! A driver is never cancelled in mid-protocol. When the caller gives up, the call goes on, and keeps
 //! its slot until it ends.
 
-use crate::peers::{SWOOLE_EXIT, SWOOLE_TIME_LIMIT};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -12,6 +11,7 @@ use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;
 use crate::os::clock;
+use crate::peers::{SWOOLE_EXIT, SWOOLE_TIME_LIMIT};
 use crate::runtime::coroutine::was_cancelled;
 use crate::stack::{self, NativeStack};
 use crate::zend::{Callback, Object, Outcome, Thrown, Value, catch, discard, finally, request, rethrow};
@@ -114,7 +114,7 @@ impl<T> Call<T> {
         self.has_ended.set(true);
         let result = match outcome.map_err(catch) {
             Ok(value) => Ok(value),
-            // Only code that runs in a coroutine can set its time limit, so these two are the caller's.
+            // The call's own code has exited or set a time limit, which without this task would have hit the caller.
             Err(Ok(error)) if error.is_a(&SWOOLE_EXIT) || error.is_a(&SWOOLE_TIME_LIMIT) => Err(error),
             // A driver reports a plain `Coroutine::cancel()` as an error of its own.
             Err(Ok(error)) if !is_cancellation(&error) && was_cancelled() => return discard(error),

@@ -174,7 +174,7 @@ pub fn borrow_own_held(
         return Ok(None);
     }
     let task = TaskMark::current()?;
-    let own = held.select(|hold| hold.releaser.is(&task) && is_wanted(&hold.connection)).pop();
+    let own = held.select(|hold| hold.releaser == task && is_wanted(&hold.connection)).pop();
     own.map_or(Ok(None), |(key, connection)| lend_held(pool, borrower, connection, key, false))
 }
 

@@ -33,6 +33,7 @@ impl Tasks {
 }
 
 /// Recognises a task later, when it may have ended and left its `TaskId` to another.
+#[derive(PartialEq)]
 pub struct TaskMark {
     coroutine: Option<i64>,
     fiber: Option<Object>,
@@ -43,10 +44,6 @@ impl TaskMark {
         let coroutine = COROUTINE.loaded().map_or(Ok(None), |_| coroutine::current_coroutine())?;
         let fiber = FIBER.call_named(c"getcurrent", &[])?.into_object();
         Ok(Self { coroutine: coroutine.and_then(|id| id.as_int()), fiber: fiber.as_ref().map(mark_of).transpose()? })
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        self.coroutine == other.coroutine && self.fiber == other.fiber
     }
 
     pub fn is_in_coroutine(&self) -> bool {

@@ -46,6 +46,19 @@ final class ForkTest extends HostTestCase
             PHP));
     }
 
+    public function testAChildThatNeverUsesAnEmptyPoolLeavesTheHostAlone(): void
+    {
+        self::assertPrints('1 deleted, 0 made again', $this->script(<<<'PHP'
+            $pool = new ConnectionPool(['name' => 'main', 'hostWide' => true], new PhpStack());
+            $files = fn () => glob(ini_get('windwalker_pool.host_dir') . '/*');
+            echo count(array_map(unlink(...), $files())), ' deleted, ';
+            if (pcntl_fork()) {
+                pcntl_wait($status);
+                echo count($files()), ' made again';
+            }
+            PHP));
+    }
+
     public function testAChildDoesNotKeepItsDeadParentsPlace(): void
     {
         $parent = self::worker(1)->borrow();

@@ -107,7 +107,7 @@ fn has_extended_codes(pdo: &Object) -> Outcome<Option<bool>> {
 
 impl Setup {
     pub fn learn(pdo: &Object) -> Outcome<Self> {
-        let read = |name| read_pragma(pdo, b"", name).map(Option::unwrap_or_default);
+        let read = |name| first_value(pdo, format!("PRAGMA {name}"));
         let mut setup =
             Self { busy_timeout: read("busy_timeout")?, query_only: read("query_only")?, ..Self::default() };
         // Opening a connection must not wait for another's lock.

@@ -11,6 +11,7 @@ use crate::engine::{Breaker, Counters, MILLISECOND, Nanos};
 
 /// Asking whether a process lives is a system call.
 const REAP_EVERY: Nanos = 100 * MILLISECOND;
+
 /// What a pool has.
 #[derive(Clone, Copy, Default)]
 pub struct Holdings {
