@@ -111,7 +111,7 @@ impl Native for PoolData {
 
     fn freed(self, id: ObjectId) {
         let books = self.into_books();
-        totals::add(&mut totals::OF_FREED_POOLS.lock(), &books);
+        totals::add_freed_pool(&books);
         if let Some((member, connections)) = books.close() {
             gating::leave_host(id);
             orphans::adopt(member, connections);

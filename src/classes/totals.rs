@@ -27,9 +27,13 @@ const ROWS: [Row; 10] = [
 ];
 
 /// A pool reports here once, when it is freed, so that a borrow takes no lock.
-pub static OF_FREED_POOLS: Mutex<[i64; ROWS.len()]> = Mutex::new([0; _]);
+static OF_FREED_POOLS: Mutex<[i64; ROWS.len()]> = Mutex::new([0; _]);
 
-pub fn add(totals: &mut [i64; ROWS.len()], books: &Books) {
+pub fn add_freed_pool(books: &Books) {
+    add(&mut OF_FREED_POOLS.lock(), books);
+}
+
+fn add(totals: &mut [i64; ROWS.len()], books: &Books) {
     totals.iter_mut().zip(ROWS).for_each(|(total, (_, count))| *total += books.read(count));
 }
 

@@ -89,7 +89,7 @@ impl Store for AnyStack {
             }
             Ownership::Stray => Some(ownership::adopt(pool, connection)?),
             Ownership::Ours(_) | Ownership::Dropped if store().stale(pool) > 0 => {
-                counts(pool).stale.update(|count| count - 1);
+                state::forget_stale(pool);
                 return Ok(None);
             }
             Ownership::Ours(_) | Ownership::Dropped => None,

@@ -1,4 +1,4 @@
-//! All that exists only because users override the pool, write their own stacks and change `$totalCount`.
+//! Calls overrides, drives stacks of any kind and follows `$totalCount`. Stock pools pass through here too.
 
 #![deny(unsafe_code)]
 

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use crate::engine::{NEVER, Nanos, SECOND};
 use crate::os::fork;
 use crate::runtime::task::Tasks;
-use crate::zend::{Object, traces};
+use crate::zend::{Object, Outcome, traces};
 
 #[derive(Default)]
 pub struct Chores {
@@ -19,7 +19,7 @@ pub struct Chores {
     /// A custom stack may start a second timer if it is asked again.
     pub has_timer_from_failed_init: fork::Flag,
     /// The tasks that are inside `maintain()`.
-    pub maintainers: Tasks,
+    maintainers: Tasks,
 }
 
 traces!(Chores { destroyed_leases });
@@ -62,5 +62,10 @@ impl Chores {
 
     pub fn take_destroyed_lease(&self) -> Option<Object> {
         self.destroyed_leases.borrow_mut().pop()
+    }
+
+    /// Does nothing if this task is maintaining the pool already.
+    pub fn as_maintainer(&self, work: impl FnOnce() -> Outcome) -> Outcome {
+        if self.maintainers.has_current() { Ok(()) } else { self.maintainers.during(|_| work()) }
     }
 }

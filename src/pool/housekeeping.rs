@@ -67,8 +67,7 @@ fn tick(weak_pool: &Object, _: &[Value]) -> Outcome {
 /// Passes may overlap, so that one which is stuck in a connection holds up no other. Each keeps
 /// off the connections that another has in hand.
 pub fn maintain(pool: &Pool) -> Outcome {
-    let maintainers = &pool.chores().maintainers;
-    if maintainers.has_current() { Ok(()) } else { maintainers.during(|_| make_rounds(pool)) }
+    pool.chores().as_maintainer(|| make_rounds(pool))
 }
 
 fn make_rounds(pool: &Pool) -> Outcome {

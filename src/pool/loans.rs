@@ -55,7 +55,7 @@ fn lend_to(pool: &Pool, callback: &Value, make_lease: MakeLease) -> Outcome<Valu
 
 /// Runs the callback that has this slot's connection.
 fn as_callback<T>(pool: &Pool, key: Key, callback: impl FnOnce() -> T) -> T {
-    pool.waiters().callbacks.during(|task| {
+    pool.waiters().as_callback(|task| {
         pool.books().details(key, |details| details.callback = Some(task));
         callback()
     })

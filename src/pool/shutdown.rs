@@ -108,8 +108,8 @@ pub fn destruct(pool: &Pool) -> Outcome {
     })
 }
 
-/// Whether the destructor can be skipped, which would start a coroutine, or have a forked child join its host.
-/// Runs no PHP code.
+/// Whether the destructor can be skipped. Running it could start a coroutine, or have a forked child join its
+/// host. This check runs no PHP code.
 pub fn has_nothing_to_close(pool: &Pool) -> bool {
     [&DESTRUCT, &CLOSE, &COUNT].into_iter().all(|method| pool.is_stock(method))
         && pool.books_as_they_are().read(|ledger| ledger.slots().stacked()) == 0

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::details::Details;
 use crate::engine::{Key, Ledger, Nanos, Phase};
 use crate::runtime::task::Tasks;
-use crate::zend::frames::current_task;
+use crate::zend::frames::{TaskId, current_task};
 
 #[derive(Default)]
 pub struct Waiters {
@@ -14,9 +14,9 @@ pub struct Waiters {
     /// Callers of `shutdown()`, by their keys in the wait queue.
     draining: RefCell<Vec<Key>>,
     /// The task of each `withConnection()` callback that is running.
-    pub callbacks: Tasks,
+    callbacks: Tasks,
     /// Those of them that wait for another connection.
-    pub waiting_callbacks: Tasks,
+    waiting_callbacks: Tasks,
 }
 
 impl Waiters {
@@ -47,6 +47,18 @@ impl Waiters {
 
     pub fn take_draining(&self) -> Vec<Key> {
         self.draining.take()
+    }
+
+    pub fn as_callback<T>(&self, callback: impl FnOnce(TaskId) -> T) -> T {
+        self.callbacks.during(callback)
+    }
+
+    pub fn is_in_callback(&self) -> bool {
+        self.callbacks.has_current()
+    }
+
+    pub fn as_waiting_callback<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.waiting_callbacks.during(|_| wait())
     }
 
     /// Whether every connection is with a callback that waits for another, this task's included. The first slot

@@ -137,10 +137,10 @@ pub fn unless_deadlocked<T>(
     wait: impl FnOnce(&mut Borrower) -> Outcome<T>,
 ) -> Outcome<T> {
     let waiters = pool.waiters();
-    if !waiters.callbacks.has_current() {
+    if !waiters.is_in_callback() {
         return wait(borrower);
     }
-    waiters.waiting_callbacks.during(|_| match has_no_room() && pool.ledger(|ledger| waiters.is_deadlocked(ledger)) {
+    waiters.as_waiting_callback(|| match has_no_room() && pool.ledger(|ledger| waiters.is_deadlocked(ledger)) {
         true => Err(settling::refuse_borrower(pool, borrower, Refusal::Nested)),
         false => wait(borrower),
     })

@@ -215,7 +215,7 @@ pub fn queue_to_wait_in(pool: &Pool) -> Option<NativeStack> {
             .read(|ledger| ledger.corrections().agrees_with(total) && Capacity(ledger).is_saturated(demand.max_size))
     );
     need!(
-        !pool.waiters().callbacks.has_current(),
+        !pool.waiters().is_in_callback(),
         pool.chores().due() == NEVER || Moment::now().monotonic < pool.chores().due()
     );
     queue.belong_to(pool.id());
