@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Servers;
 
+use Closure;
 use RuntimeException;
 use WindwalkerPool\Tests\Support\Eventually;
 
@@ -30,13 +31,15 @@ final class Fpm extends WebServer
         return "{$this->folder->path}/socket";
     }
 
+    public function start(): void
+    {
+        $this->awaitWorkers(parent::start(...));
+    }
+
     /** Ends every worker, in the middle of a request too, and returns when new ones have started. */
     public function reload(): void
     {
-        $starts = fn () => substr_count($this->log(), 'ready to handle connections');
-        $before = $starts();
-        posix_kill($this->master(), SIGUSR2);
-        Eventually::holds(static fn () => $starts() > $before);
+        $this->awaitWorkers(fn () => posix_kill($this->master(), SIGUSR2));
     }
 
     /** @return list<int> Process ids. */
@@ -82,6 +85,7 @@ final class Fpm extends WebServer
 
     protected function prepare(): void
     {
+        $this->folder->write('log', '');
         $this->folder->write('fpm.conf', <<<INI
             [global]
             error_log = {$this->folder->path}/log
@@ -100,5 +104,14 @@ final class Fpm extends WebServer
         $settings = array_map(static fn (string $setting) => "-d$setting", $this->settings);
 
         return ['--nodaemonize', '--allow-to-run-as-root', '-y', "{$this->folder->path}/fpm.conf", ...$settings];
+    }
+
+    /** Its socket accepts connections before it has forked a worker, but it logs this line only afterwards. */
+    private function awaitWorkers(Closure $start): void
+    {
+        $starts = fn () => substr_count($this->log(), 'ready to handle connections');
+        $before = $starts();
+        $start();
+        Eventually::holds(static fn () => $starts() > $before);
     }
 }
