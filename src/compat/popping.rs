@@ -46,13 +46,12 @@ pub fn pop_custom(pool: &Pool, borrower: &mut Borrower, stack: &Stack, timeout: 
     let mut dropped = None;
     let is_collecting =
         borrower.built.as_ref().is_some_and(|built| pool.books().phase(built.key) == Some(Phase::Ready));
-    let collecting = &counts(pool).collecting;
-    collecting.update(|count| count + i64::from(is_collecting));
     let mut pop = || stack.pop(timeout, &mut dropped);
     // Pausing lets `parent::pop()` or a nested borrow find this borrower, and here neither could use it.
     let needs_no_pause = stack.native().is_none() && borrower.built.is_none() && pool.paused().is_empty();
-    let popped = if needs_no_pause { pop() } else { pool.paused().during(borrower, Reentry::Step, pop) };
-    collecting.update(|count| (count - i64::from(is_collecting)).max(0));
+    let popped = counts(pool).collecting.adding(is_collecting.into(), || {
+        if needs_no_pause { pop() } else { pool.paused().during(borrower, Reentry::Step, pop) }
+    });
     counts(pool).pops.update(|pops| pops + 1);
     state::count_as(pool, borrower, was);
     if had_permit {

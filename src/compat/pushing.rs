@@ -14,9 +14,7 @@ pub fn push(pool: &Pool, stack: &Stack, connection: &Connection) -> Outcome {
     if stack.as_stock().is_some() {
         return stack.push(connection);
     }
-    counts(pool).pushing.update(|count| count + 1);
-    let pushed = stack.push(connection);
-    counts(pool).pushing.update(|count| (count - 1).max(0));
+    let pushed = counts(pool).pushing.adding(1, || stack.push(connection));
     // A `SingleStack` has lost whatever it held before.
     let Some(single) = stack.native().filter(|_| stack.is_single() && pushed.is_ok()) else { return pushed };
     counts(pool).stale.set((stack::len(single)? - pool.slots(Slots::stacked)).max(0));

@@ -42,6 +42,8 @@ pub struct Progress {
     /// It builds from inside the stack's `pop()`, which returns the new connection itself.
     pub is_inside_stack: bool,
     pub popping: Popping,
+    /// What the pool has counted it as. A forked child has not counted it at all.
+    counted_as: fork::Local<Popping>,
     /// Connections that came out of the stack and could not be taken.
     pub skipped: u16,
     /// The whole seconds that an overridden `pop()` was given, and what they stand for.
@@ -91,10 +93,10 @@ pub fn may_have_poppers(pool: &Pool) -> bool {
 }
 
 pub fn count_as(pool: &Pool, borrower: &mut Borrower, popping: Popping) {
-    let was = std::mem::replace(&mut progress(borrower).popping, popping);
-    let compat = counts(pool);
+    progress(borrower).popping = popping;
+    let (was, compat) = (progress(borrower).counted_as.replace(popping), counts(pool));
     for (kind, count) in [(Popping::Yes, &compat.poppers), (Popping::Possibly, &compat.possible_poppers)] {
-        count.update(|count| (count + i64::from(popping == kind) - i64::from(was == kind)).max(0));
+        count.update(|count| count + i64::from(popping == kind) - i64::from(was == kind));
     }
 }
 

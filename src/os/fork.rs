@@ -62,6 +62,17 @@ impl<T: Default> Local<T> {
     }
 }
 
+impl Local<i64> {
+    /// Adds `amount` while `work` runs. A child that is forked meanwhile has nothing to take off again.
+    pub fn adding<R>(&self, amount: i64, work: impl FnOnce() -> R) -> R {
+        let is_same_process = Flag::raised();
+        self.update(|count| count + amount);
+        let result = work();
+        self.update(|count| if is_same_process.get() { count - amount } else { count });
+        result
+    }
+}
+
 /// Changes when this process has made a child, which then has a copy of all that was open.
 pub fn children() -> u32 {
     CHILDREN.load(Relaxed)

@@ -78,6 +78,25 @@ final class ForkInsideTest extends TestCase
             PHP));
     }
 
+    public function testAnInheritedWaiterThatLeavesACustomStackHidesNoneOfTheChilds(): void
+    {
+        self::assertPrints('inherited served; own served; ', self::script('new Support\HandOffStack($loop)', <<<'PHP'
+            $borrow = fn ($name) => $loop->spawn(function () use ($pool, $name) {
+                $pool->dropConnection($pool->getConnection());
+                echo "$name served; ";
+            });
+            $parents = $pool->getConnection();
+            $borrow('inherited');
+            $loop->run();
+            pcntl_fork() && pcntl_wait($status) && exit;
+            $childs = $pool->getConnection();
+            $borrow('own');
+            $loop->run();
+            $childs->release();
+            $loop->run();
+            PHP));
+    }
+
     public function testAWaiterThatWasWokenBeforeTheForkStartsTheChildsPoolAfresh(): void
     {
         self::assertPrints('1 tracked of 1; 1 tracked of 1; ', Process::code(<<<'PHP'
