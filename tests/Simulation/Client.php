@@ -29,6 +29,8 @@ final class Client
     public string $state = '';
     /** Whether the pool could have been exhausted at some moment of its present call. */
     public bool $sawExhaustion = false;
+    /** Whether a connection was built in its present call. */
+    public bool $hasBuilt = false;
     private int $depth = 0;
 
     public function __construct(private Simulation $simulation)
@@ -51,6 +53,7 @@ final class Client
         [$server, $outerState] = [$this->simulation->server, $this->state];
         $this->state = in_array($choice, self::BORROWS, true) ? 'borrowing' : 'calling';
         $this->depth++;
+        $this->hasBuilt = false;
         $this->sawExhaustion = $this->simulation->couldBeExhausted();
         try {
             $this->simulation->pool && $this->perform($choice, $this->simulation->pool);
@@ -92,6 +95,8 @@ final class Client
         $leak = fn () => $this->simulation->leaked[] = WeakReference::create($connection->session);
         try {
             $this->hold($connection);
+            // An override may throw before it has dropped anything.
+            $ending === 'drop' && $pool->dropConnection($connection);
         } catch (Throwable $error) {
             $leak();
             throw $error;
@@ -99,7 +104,7 @@ final class Client
         $ending === 'expire' && $connection->expire();
         match ($ending) {
             'leak' => $leak(),
-            'drop' => $pool->dropConnection($connection),
+            'drop' => null,
             'pool release' => $pool->release($connection),
             default => $connection->release(),
         };

@@ -40,8 +40,8 @@ final class Simulation
     public bool $isChild = false;
     /** @var list<WeakReference<Session>> Sessions that were let go unreleased, and may outlive that. */
     public array $leaked = [];
-    /** Tasks of the pool's own that are paused, such as one that releases for a destroyed lease. */
-    private int $pausedHelpers = 0;
+    /** Slots that paused tasks have in hand, beyond one for each client. */
+    private int $extraSlots = 0;
     private Randomizer $random;
     /** @var list<Client> */
     private array $clients = [];
@@ -122,7 +122,9 @@ final class Simulation
     public function pauseAt(string $point): void
     {
         $this->pausedAtPoints++;
-        $this->pausedHelpers += $isHelper = (int) !$this->isClient($this->loop->currentTask());
+        // The pool has tasks of its own, and a borrower may close an old connection while its new one is in the stack.
+        $client = $this->clientOf($this->loop->currentTask());
+        $this->extraSlots += $isExtra = (int) (!$client || ($client->hasBuilt && $point === 'disconnect'));
         try {
             $this->pause();
         } catch (FiberError $error) {
@@ -130,7 +132,7 @@ final class Simulation
             $point === 'stack' || throw $error;
         } finally {
             $this->pausedAtPoints--;
-            $this->pausedHelpers -= $isHelper;
+            $this->extraSlots -= $isExtra;
         }
     }
 
@@ -167,7 +169,7 @@ final class Simulation
         $others = count(array_filter($this->clients, static fn (Client $client) => $client->state !== '')) - 1;
 
         $leaked = count(array_filter($this->leaked, static fn (WeakReference $it) => $it->get()?->isOpen));
-        $busy = $others + $leaked + $this->reentries + $this->pausedHelpers;
+        $busy = $others + $leaked + $this->reentries + $this->extraSlots;
 
         return $busy >= ($this->pool?->options->maxSize ?? 0) || $this->isChild;
     }
@@ -185,6 +187,7 @@ final class Simulation
     private function build(): SimulatedConnection
     {
         $session = $this->server->accept();
+        ($client = $this->clientOf($this->loop->currentTask())) && $client->hasBuilt = true;
         $this->reach('builder');
         $connection = new ($this->setup->connectionClass)($this, $session);
         $connection->hook = fn () => $this->reach('connection override');
