@@ -31,6 +31,7 @@ pub fn stack_capacity(max_size: i64, is_single: bool) -> i64 {
     if is_single { max_size.min(1) } else { max_size }
 }
 
+/// As in the original, a count that can go no higher wears a connection out too.
 pub fn is_worn_out(uses: i64, max_uses: i64) -> bool {
     uses >= if max_uses > 0 { max_uses } else { i64::MAX }
 }

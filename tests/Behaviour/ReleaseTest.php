@@ -60,6 +60,17 @@ final class ReleaseTest extends TestCase
         self::assertSame($record, end($this->log->messages['info']));
     }
 
+    public function testAConnectionWhoseUsesCannotBeCountedFurtherIsDroppedWithoutMaxUses(): void
+    {
+        $pool = $this->pool();
+        $connection = $pool->getConnection();
+        (fn () => $this->currentUses = PHP_INT_MAX)->call($connection);
+
+        $connection->release();
+
+        self::assertCounts(0, 0, $pool);
+    }
+
     public function testAnAbandonedConnectionIsDroppedByItsOwnRelease(): void
     {
         $pool = $this->pool();
