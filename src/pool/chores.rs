@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use crate::engine::{NEVER, Nanos, SECOND};
 use crate::os::fork;
 use crate::runtime::task::Tasks;
-use crate::zend::{Object, Outcome, traces};
+use crate::zend::{Object, Outcome, finally, traces};
 
 #[derive(Default)]
 pub struct Chores {
@@ -15,9 +15,9 @@ pub struct Chores {
     next_expiry_check: Cell<Option<Nanos>>,
     /// Callbacks that end the loans of leases whose destructors could not.
     destroyed_leases: RefCell<Vec<Object>>,
-    pub is_filling: fork::Flag,
+    is_filling: fork::Flag,
     /// A custom stack may start a second timer if it is asked again.
-    pub has_timer_from_failed_init: fork::Flag,
+    has_timer_from_failed_init: fork::Flag,
     /// The tasks that are inside `maintain()`.
     maintainers: Tasks,
 }
@@ -62,6 +62,23 @@ impl Chores {
 
     pub fn take_destroyed_lease(&self) -> Option<Object> {
         self.destroyed_leases.borrow_mut().pop()
+    }
+
+    /// The two steps of `init()`. False if `fill` was cut short, or if another call is filling the pool.
+    pub fn fill_and_start_timer(
+        &self,
+        fill: impl FnOnce() -> Outcome<bool>,
+        start: impl FnOnce() -> Outcome,
+    ) -> Outcome<bool> {
+        if self.is_filling.set(true) {
+            return Ok(false);
+        }
+        // The timer is what fills a pool whose server was down at first.
+        let has_timer = &self.has_timer_from_failed_init;
+        let is_done =
+            finally(fill(), || if has_timer.get() { Ok(()) } else { start().map(|()| _ = has_timer.set(true)) });
+        self.is_filling.set(false);
+        is_done.inspect(|is_done| _ = has_timer.set(has_timer.get() && !is_done))
     }
 
     /// Does nothing if this task is maintaining the pool already.

@@ -16,27 +16,15 @@ use crate::zend::clock::Moment;
 use crate::zend::{Callback, Object, Outcome, Value, discard, finally, for_all, referent, weak_reference};
 
 pub fn init(pool: &Pool) -> Outcome {
-    if pool.flag(&IS_INITIALIZED)? || pool.chores().is_filling.set(true) {
-        return Ok(());
-    }
-    // Some callers init before each borrow, so in an outage this leaves the probe to the borrow.
     let fill = || {
+        settling::refuse_if_shut_down(pool, &mut Borrower::default())?;
+        // Some callers init before each borrow, so in an outage this leaves the probe to the borrow.
         Ok(!gating::is_breaker_open(pool)?
             && !could_keep_places_for_good(pool)?
             && filling::fill_to(pool, pool.options()?.int(&MAX_SIZE)?)?)
     };
-    // The timer is what fills a pool whose server was down at first.
-    let chores = pool.chores();
-    let start = || start_timer(pool).map(|()| _ = chores.has_timer_from_failed_init.set(true));
-    let ensure_timer = || if chores.has_timer_from_failed_init.get() { Ok(()) } else { start() };
-    let is_done =
-        finally(settling::refuse_if_shut_down(pool, &mut Borrower::default()).and_then(|()| fill()), ensure_timer);
-    chores.is_filling.set(false);
-    if !is_done? {
-        return Ok(());
-    }
-    chores.has_timer_from_failed_init.set(false);
-    pool.set(&IS_INITIALIZED, true)
+    let is_done = !pool.flag(&IS_INITIALIZED)? && pool.chores().fill_and_start_timer(fill, || start_timer(pool))?;
+    if is_done { pool.set(&IS_INITIALIZED, true) } else { Ok(()) }
 }
 
 /// Whether places that the pool took now might never be given to those who wait for them.
