@@ -25,7 +25,7 @@ pub fn current_task() -> TaskId {
     // SAFETY: each task has its own chain of VM stack pages, and keeps the first for life.
     unsafe {
         let mut page = (*sys::executor()).vm_stack;
-        while !page.is_null() && !(*page).prev.is_null() {
+        while likely(!page.is_null()) && !likely((*page).prev.is_null()) {
             page = (*page).prev;
         }
         TaskId(std::num::NonZeroUsize::new(page.addr()).unwrap_or(std::num::NonZeroUsize::MIN))

@@ -1,6 +1,7 @@
 //! Ways to point at an object without keeping it alive.
 
 use super::declare::{WEAK_MAP, WEAK_REFERENCE};
+use super::hint::need;
 use super::sys::{self, Header, zend_object};
 use super::{Object, Outcome, Thrown, Value, check};
 
@@ -51,9 +52,7 @@ pub fn weak_reference(object: &Object) -> Outcome<Object> {
 #[inline(always)]
 pub fn referent(reference: &Object) -> Option<Object> {
     let offset = size_of::<*mut zend_object>();
-    if !WEAK_REFERENCE.is_class_of(reference) || reference.handlers().offset as usize != offset {
-        return None;
-    }
+    need!(WEAK_REFERENCE.is_class_of(reference), reference.handlers().offset as usize == offset);
     // SAFETY: a `zend_weakref` is the referent's pointer and then the object, which the offset
     // bears out. The engine clears the pointer before the referent's memory goes.
     unsafe { revive(*reference.as_ptr().byte_sub(offset).cast::<*mut zend_object>()) }
