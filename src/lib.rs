@@ -3,6 +3,8 @@
 //! `docs/architecture.md` says what each folder holds, and which others it may use.
 
 #![forbid(clippy::disallowed_macros)]
+// A PHP that lacks these headers gets no drivers for them, and their helpers then have no callers.
+#![cfg_attr(not(all(pdo, mysqlnd)), allow(dead_code, unused_imports, unused_macros))]
 
 mod classes;
 mod compat;

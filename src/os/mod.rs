@@ -8,7 +8,6 @@ pub mod mapping;
 pub mod socket;
 pub mod symbols;
 pub mod thread;
-#[cfg(all(pdo, mysqlnd))]
 pub mod tls;
 
 /// Forked workers start with the same generator, and must not act in step.

@@ -3,7 +3,6 @@
 //! The session is kept below the driver, so the handle above it is always an ordinary new one.
 
 #![deny(unsafe_code)]
-#![cfg_attr(not(pdo), allow(dead_code))]
 
 mod connecting;
 mod login;

@@ -97,7 +97,6 @@ fn close_surplus(servers: &mut [Server]) -> bool {
 }
 
 /// Does nothing for a session that is not lent, or cannot be parked.
-#[cfg(mysqlnd)]
 pub fn change_lent<S: Session>(client: ClientId, change: impl FnOnce(&mut S)) {
     with_servers(|servers| {
         let (server, key) = find(worker::own(servers), client)?;

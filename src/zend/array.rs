@@ -87,7 +87,6 @@ impl Value {
     }
 
     /// How many of an array's values are that object.
-    #[cfg(pdo)]
     pub(super) fn count_of(&self, object: super::ObjectId) -> usize {
         // SAFETY: as in `entries`, and nothing runs while a value is borrowed.
         unsafe {

@@ -57,7 +57,6 @@ fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
 }
 
 /// The extension and the arguments of the internal function that is running.
-#[cfg(pdo)]
 pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
     let frame = frames().next()?;
     // SAFETY: the frame is live. An internal function's module is null or live, and its arguments follow its frame.

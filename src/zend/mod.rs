@@ -73,9 +73,7 @@ pub use native::{AnyOf, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
 pub use plain::{Pinned, Plain};
-#[cfg(all(pdo, mysqlnd))]
-pub use strict::call_function_strictly;
-pub use strict::without_notices;
+pub use strict::{call_function_strictly, without_notices};
 pub use text::Text;
 pub(crate) use trace::traces;
 pub use trace::{Trace, Tracer};

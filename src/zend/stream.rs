@@ -32,7 +32,6 @@ struct Data {
 ///
 /// # Safety
 /// `stream` is live.
-#[cfg_attr(not(mysqlnd), expect(dead_code))]
 pub(super) unsafe fn transport_of(stream: *mut php_stream) -> Option<(RawFd, Option<NonNull<std::ffi::c_void>>)> {
     // SAFETY: the label tells whose data it is.
     unsafe {

@@ -5,7 +5,6 @@ use super::{Outcome, Value, request, sys};
 
 const E_NOTICE: i32 = super::sys::E_NOTICE as i32;
 
-#[cfg(all(pdo, mysqlnd))]
 pub fn call_function_strictly(name: &std::ffi::CStr, arguments: &[Value]) -> Outcome<Value> {
     throwing(|| super::call_function(name, arguments))
 }
@@ -50,7 +49,6 @@ pub(super) fn show_notices() {
 }
 
 /// Keeps a driver's warnings from error handlers, displays and logs. `work` must run no userland code.
-#[cfg(all(pdo, mysqlnd))]
 pub(super) fn silently<R>(work: impl FnOnce() -> R) -> Option<R> {
     let mut result = None;
     let outcome = throwing(|| {

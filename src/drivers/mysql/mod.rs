@@ -1,16 +1,13 @@
 //! MySQL and MariaDB, through PDO and through mysqli.
 
-#[cfg(all(pdo, mysqlnd))]
 mod mysqli;
 mod pdo;
 #[cfg(all(pdo, mysqlnd))]
 pub mod seen;
 #[cfg(all(pdo, mysqlnd))]
 mod session;
-#[cfg(all(pdo, mysqlnd))]
 pub mod setup;
 pub mod sql;
-#[cfg(all(pdo, mysqlnd))]
 pub mod wire;
 
 pub use pdo::PdoTransactions;

@@ -3,7 +3,6 @@
 pub const PING: &str = "DO 1";
 
 /// ProxySQL answers exactly this text by itself.
-#[cfg(all(pdo, mysqlnd))]
 pub const ASK_WHO_ANSWERS: &str = "select @@version_comment limit 1";
 
 pub const BEGIN: &str = "START TRANSACTION";

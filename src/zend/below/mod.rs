@@ -21,7 +21,6 @@ fn is_for_ordinary_pdo() -> bool {
 }
 
 /// The same for mysqli, which has taken the `p:` off the host's name by now.
-#[cfg(mysqlnd)]
 fn is_for_ordinary_mysqli() -> bool {
     running_builtin().is_some_and(|(extension, arguments)| {
         // The procedural form has the link first.

@@ -74,7 +74,6 @@ fn handle_of(pdo: &Object) -> Option<*mut pdo_dbh_t> {
     }
 }
 
-#[cfg(mysqlnd)]
 pub fn is_unconnected_pdo(object: &Object) -> bool {
     object.class().extends_builtin("PDO") && handle_of(object).is_none()
 }
@@ -158,7 +157,6 @@ impl PdoWatch {
     }
 
     /// Changes PDO's own idea of autocommit, and tells the server nothing.
-    #[cfg(mysqlnd)]
     pub fn set_autocommit_flag(&self, is_on: bool) {
         // SAFETY: the pointer is null or a live handle.
         if let Some(handle) = unsafe { self.0.handle().as_mut() } {
