@@ -5,6 +5,8 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Integration\Reuse;
 
 use RuntimeException;
+use Windwalker\Pool\Host;
+use Windwalker\Pool\PoolStats;
 use WindwalkerPool\Tests\Integration\Servers\BuiltInServer;
 use WindwalkerPool\Tests\Integration\Servers\Fpm;
 use WindwalkerPool\Tests\Integration\Servers\WebServer;
@@ -79,6 +81,17 @@ final class Application
         $code = 'return array_column(array_map("get_object_vars", Windwalker\Pool\Host::stats()), null, "name");';
 
         return $this->run($code)[$this->client->name()];
+    }
+
+    /** For when no worker is free to answer. */
+    public function statsFromOutside(): PoolStats
+    {
+        $earlier = ini_set('windwalker_pool.host_dir', "{$this->folder->path}/state");
+        try {
+            return array_column(Host::stats(), null, 'name')[$this->client->name()];
+        } finally {
+            ini_set('windwalker_pool.host_dir', $earlier);
+        }
     }
 
     public function errors(): string

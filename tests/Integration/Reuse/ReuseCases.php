@@ -169,8 +169,9 @@ abstract class ReuseCases extends TestCase
         $app = $this->application();
         $id = $app->id();
         self::server()->freeze();
-        $request = $app->send('return $client->id();');
-        usleep(getenv('RUNNER') ? 6_000_000 : 3_600_000);
+        // MariaDB's answer to the reset stands in for a ping for 2 ms after the handle was freed.
+        $request = $app->send('usleep(5_000); return $client->id();');
+        Eventually::holds(static fn () => isset($app->statsFromOutside()->dropped['ping_failed']));
         self::server()->thaw();
 
         self::assertNotContains(json_decode($app->server->receive($request)), [$id, null]);
