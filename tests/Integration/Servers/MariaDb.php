@@ -58,9 +58,15 @@ class MariaDb extends Database
         return [...$this->storage(), '--bind-address=127.0.0.1', "--port=$this->port", '--socket=socket'];
     }
 
+    /** A server that starts deletes the temporary tables in its tmpdir, be they another's. */
+    protected function folders(): array
+    {
+        return ['--no-defaults', "--datadir={$this->folder->path}/data", "--tmpdir={$this->folder->path}"];
+    }
+
     protected function storage(): array
     {
-        return ['--no-defaults', "--datadir={$this->folder->path}/data", '--innodb-log-file-size=8M'];
+        return [...$this->folders(), '--innodb-log-file-size=8M'];
     }
 
     private function admin(): PDO

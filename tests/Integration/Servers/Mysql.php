@@ -21,6 +21,6 @@ final class Mysql extends MariaDb
 
     protected function storage(): array
     {
-        return ['--no-defaults', "--datadir={$this->folder->path}/data", '--mysqlx=OFF', '--skip-log-bin'];
+        return [...$this->folders(), '--mysqlx=OFF', '--skip-log-bin'];
     }
 }
