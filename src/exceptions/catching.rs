@@ -49,7 +49,7 @@ pub fn catch_error(thrown: Thrown) -> Outcome<Object> {
 pub fn for_all_until_cancelled<T>(items: impl IntoIterator<Item = T>, mut step: impl FnMut(T) -> Outcome) -> Outcome {
     let mut first = None;
     for item in items {
-        if let Err(thrown) = step(item) {
+        if let Err(thrown) = step(item).and_then(|()| check()) {
             let error = catch_error(thrown)?;
             if wraps_end_of_task(&error) {
                 return Err(rethrow(error));

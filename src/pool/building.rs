@@ -15,7 +15,7 @@ use crate::exceptions::refuse;
 use crate::options::{AUTO_CONNECT, ON_CONNECT};
 use crate::os::{clock, fork};
 use crate::zend::clock::Moment;
-use crate::zend::{Object, Outcome, Thrown, call_from, finally, request};
+use crate::zend::{Object, Outcome, Thrown, call_from, check, finally, request};
 
 /// A logger that borrows can use up each new connection in turn, so it hears of only so many.
 const BUILDS_LOGGED_PER_BORROW: u8 = 2;
@@ -24,6 +24,8 @@ const BUILDS_LOGGED_PER_BORROW: u8 = 2;
 type Opened = std::rc::Rc<std::cell::OnceCell<Connection>>;
 
 pub fn create_connection(pool: &Pool, borrower: &mut Borrower) -> Outcome<Connection> {
+    // What a destructor has thrown before the build must not count as its failure.
+    check()?;
     settling::refuse_if_shut_down(pool, borrower)?;
     let (connects, limit) = (connects_by_itself(pool)?, settling::limit_of(pool, borrower)?);
     admitting::admit_again_if_forked(pool, borrower)?;

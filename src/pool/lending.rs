@@ -13,7 +13,7 @@ use crate::runtime::task::TaskMark;
 use crate::stack;
 use crate::zend::clock::Moment;
 use crate::zend::frames::current_task;
-use crate::zend::{Outcome, Thrown, check, finally, for_all, rethrow};
+use crate::zend::{Outcome, Thrown, check, discard, finally, for_all, rethrow};
 
 pub fn clear_expired_and_pop(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connection>> {
     while let Some(idle) = store().pop(pool, borrower, None)? {
@@ -33,10 +33,10 @@ pub fn lend_if_healthy(pool: &Pool, borrower: &mut Borrower, connection: Connect
         built.connection = Some(connection);
         return lend_built(pool, borrower);
     }
-    let Some(key) = store().claim(pool, borrower, &connection)? else {
-        return Ok(None);
-    };
-    check_and_lend(pool, borrower, connection, key)
+    match store().claim(pool, borrower, &connection)? {
+        Some(key) => check_and_lend(pool, borrower, connection, key),
+        None => discard(connection).map(|()| None),
+    }
 }
 
 /// For a connection that the borrower has claimed.
@@ -46,18 +46,19 @@ pub fn check_and_lend(
     connection: Connection,
     key: Key,
 ) -> Outcome<Option<Connection>> {
-    match health::find_fault(pool, borrower, &connection, key)? {
+    let lent = match health::find_fault(pool, borrower, &connection, key)? {
         None if pool.books().phase(key) == Some(Phase::Overdue) => settling::move_on(pool, borrower).map(|()| None),
         None if lacks_connect(pool, &connection, key)? => {
             match building::connect_in_hand(pool, borrower, &connection, key) {
-                Ok(true) => lend(pool, borrower, connection, key),
+                Ok(true) => return lend(pool, borrower, connection, key),
                 Ok(false) => Ok(None),
                 Err(thrown) => fall_back(pool, borrower, thrown),
             }
         }
-        None => lend(pool, borrower, connection, key),
+        None => return lend(pool, borrower, connection, key),
         Some(reason) => settling::pass_over(pool, borrower, &connection, key, reason).map(|()| None),
-    }
+    }?;
+    discard(connection).map(|()| lent)
 }
 
 /// For an idle connection that the pool is about to lend. If the question throws, it is evicted.
@@ -81,7 +82,8 @@ pub fn lend_built(pool: &Pool, borrower: &mut Borrower) -> Outcome<Option<Connec
 pub fn lend(pool: &Pool, borrower: &mut Borrower, connection: Connection, key: Key) -> Outcome<Option<Connection>> {
     let now = Moment::now();
     if let Some(reason) = record_loan(pool, borrower, &connection, key, now)? {
-        return settling::pass_over(pool, borrower, &connection, key, reason).map(|()| None);
+        settling::pass_over(pool, borrower, &connection, key, reason)?;
+        return discard(connection).map(|()| None);
     }
     // With an exception pending, PHP would destroy the connection instead of returning it.
     let prepared = steps().pop_preprocess(pool, connection, now).and_then(|prepared| check().map(|()| prepared))?;

@@ -10,7 +10,7 @@ use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
 use crate::stack::{self, Stack};
 use crate::zend::declare::VALUE_ERROR;
-use crate::zend::{Outcome, finally, for_all};
+use crate::zend::{Outcome, discard, finally, for_all};
 
 pub fn close(pool: &Pool) -> Outcome<i64> {
     let Some(stack) = pool.optional_stack()? else {
@@ -38,6 +38,7 @@ pub fn close(pool: &Pool) -> Outcome<i64> {
             closed += 1;
             pool.change(|ledger| ledger.at(key).mark(Reason::Closed));
         }
+        discard(popped)?;
     }
     waking::serve(pool).map(|()| closed)
 }

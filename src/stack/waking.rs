@@ -6,7 +6,7 @@ use crate::engine::{Key, Verdict};
 use crate::exceptions::report_uncaught;
 use crate::runtime::scheduler::RESUME;
 use crate::zend::declare::ERROR;
-use crate::zend::{Callback, Outcome, catch, finally, request, rethrow};
+use crate::zend::{Callback, Outcome, catch, check, finally, request, rethrow};
 
 /// Gives a waiter its verdict, unless it has one. It runs after the caller yields.
 pub fn wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome {
@@ -21,6 +21,8 @@ fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool>
     }
     match stack.flavour() {
         Flavour::Swoole => swoole::resume_coroutine(stack, waiter).map(|()| true),
+        // An exception that is pending already must not pass for the scheduler's refusal.
+        _ if check().is_err() => finally(check().map(|()| true), || resume_fiber(stack, waiter).map(drop)),
         _ => resume_fiber(stack, waiter),
     }
 }
