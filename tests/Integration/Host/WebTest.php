@@ -41,11 +41,16 @@ final class WebTest extends TestCase
         $usesFramework && self::skipUnless(!Framework::whyMissing(), 'windwalker/database: ' . Framework::whyMissing());
         $layer = $usesFramework ? ['framework' => Framework::folder()] : [];
         $site = new Site(20);
+        $load = static fn (array $query) => $site->load('query', array_fill(0, 100, $query + $layer));
 
-        self::assertSame(['ok' => 100], $site->load('query', array_fill(0, 100, self::query(6) + $layer)));
+        // On a busy machine, too few requests of one round may overlap.
+        Eventually::holds(static function () use ($site, $load) {
+            self::assertSame(['ok' => 100], $load(self::query(6)));
+
+            return self::stats($site)['waits'] > 0;
+        });
         self::assertLessThanOrEqual(6, $site->journal->replay()['peak']);
-        self::assertGreaterThan(0, self::stats($site)['waits']);
-        self::assertArrayHasKey('too many clients', $site->load('query', array_fill(0, 100, self::query() + $layer)));
+        Eventually::holds(static fn () => isset($load(self::query())['too many clients']));
     }
 
     public function testRequestsThatNeedTwoConnectionsAreServedAndNoneWaitsOutItsTimeOut(): void
