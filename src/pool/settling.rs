@@ -9,7 +9,7 @@ use crate::connection::Connection;
 use crate::engine::{Key, NEVER, Nanos, Obstacle, Phase, Reason, Refusal};
 use crate::exceptions::{refuse, refuse_after};
 use crate::options::WAIT_TIMEOUT;
-use crate::os::clock;
+use crate::os::{clock, fork};
 use crate::zend::{Outcome, Thrown, finally};
 
 /// Runs `steps` for a new caller, and then gives back whatever it still holds.
@@ -38,6 +38,7 @@ pub fn as_step<T>(pool: &Pool, step: impl FnOnce(&mut Borrower) -> Outcome<T>) -
 }
 
 fn settle(pool: &Pool, mut borrower: Borrower, has_failed: bool) -> Outcome {
+    let is_same_process = fork::Flag::raised();
     pool.change(|ledger| ledger.give_up(&mut borrower.permit));
     stop_sleeping(pool, &mut borrower);
     if let Some(seconds) = borrower.wait.take().and_then(|wait| wait.seconds) {
@@ -45,6 +46,10 @@ fn settle(pool: &Pool, mut borrower: Borrower, has_failed: bool) -> Outcome {
     }
     let settled = finally(gating::return_probe(pool, borrower.probe), || put_back_unused(pool, borrower.built.take()));
     let settled = finally(settled, || waking::serve(pool)).and_then(|()| gating::watch_host(pool));
+    // Waking others may run userland code, and after a fork there the connection is the parent's.
+    if borrower.lent.is_some() && !has_failed && !is_same_process.get() {
+        return settled.and_then(|()| Err(refuse(Refusal::Cancelled)));
+    }
     match borrower.lent.filter(|(_, loan)| (has_failed || settled.is_err()) && pool.books().is_current(*loan)) {
         Some((connection, loan)) => finally(settled, || closing::evict(pool, &connection, loan.key, Reason::Error)),
         None => settled,

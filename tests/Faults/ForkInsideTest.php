@@ -97,6 +97,42 @@ final class ForkInsideTest extends TestCase
             PHP));
     }
 
+    public function testAChildThatIsForkedAsABorrowEndsDoesNotGetItsConnection(): void
+    {
+        $stack = <<<'PHP'
+            new class ($loop) extends FiberStack {
+                public function push(Windwalker\Pool\ConnectionInterface $connection): void {
+                    $connection instanceof FakeConnection || (pcntl_fork() && pcntl_wait($status));
+                    parent::push($connection);
+                }
+                public function pop(?int $timeout = null): Windwalker\Pool\ConnectionInterface {
+                    $this->count() || $this->scheduler->sleep(9);
+                    return parent::pop($timeout);
+                }
+            }
+            PHP;
+        // The borrow's last step wakes the other caller, for whom there is room by then.
+        self::assertPrints('refused; lent; ', self::script($stack, <<<'PHP'
+            $loop->spawn(function () use ($pool, $loop) {
+                $pool->close();
+                $pool->setConnectionBuilder(function () use ($pool, $loop) {
+                    $loop->spawn($pool->getConnection(...));
+                    $loop->sleep(1);
+                    $pool->options->maxSize = 2;
+                    return new FakeConnection();
+                });
+                try {
+                    $pool->getConnection();
+                    echo 'lent; ';
+                } catch (Windwalker\Pool\Exception\ConnectionPoolException) {
+                    echo 'refused; ';
+                }
+                exit;
+            });
+            $loop->run();
+            PHP));
+    }
+
     public function testAWaiterThatWasWokenBeforeTheForkStartsTheChildsPoolAfresh(): void
     {
         self::assertPrints('1 tracked of 1; 1 tracked of 1; ', Process::code(<<<'PHP'
