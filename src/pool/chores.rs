@@ -78,7 +78,10 @@ impl Chores {
         let is_done =
             finally(fill(), || if has_timer.get() { Ok(()) } else { start().map(|()| _ = has_timer.set(true)) });
         self.is_filling.set(false);
-        is_done.inspect(|is_done| _ = has_timer.set(has_timer.get() && !is_done))
+        if let Ok(true) = is_done {
+            has_timer.set(false);
+        }
+        is_done
     }
 
     /// Does nothing if this task is maintaining the pool already.

@@ -22,7 +22,7 @@ fn try_wake(stack: &NativeStack, waiter: Key, verdict: Verdict) -> Outcome<bool>
     match stack.flavour() {
         Flavour::Swoole => swoole::resume_coroutine(stack, waiter).map(|()| true),
         // An exception that is pending already must not pass for the scheduler's refusal.
-        _ if check().is_err() => finally(check().map(|()| true), || resume_fiber(stack, waiter).map(drop)),
+        _ if let Err(thrown) = check() => Err(thrown.after(|| resume_fiber(stack, waiter).map(drop))),
         _ => resume_fiber(stack, waiter),
     }
 }
