@@ -124,7 +124,8 @@ final class Simulation
         $this->pausedAtPoints++;
         // The pool has tasks of its own, and a borrower may close an old connection while its new one is in the stack.
         $client = $this->clientOf($this->loop->currentTask());
-        $this->extraSlots += $isExtra = (int) (!$client || ($client->hasBuilt && $point === 'disconnect'));
+        $hasTwo = $client?->state === 'borrowing' && $client->hasBuilt && $point === 'disconnect';
+        $this->extraSlots += $isExtra = (int) (!$client || $hasTwo);
         try {
             $this->pause();
         } catch (FiberError $error) {
