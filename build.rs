@@ -52,7 +52,8 @@ fn generate_bindings() -> Result<()> {
     source += "#ifndef ZEND_ACC_PROTECTED_SET\n#define ZEND_ACC_PROTECTED_SET 0\n#endif\n";
     for (name, headers) in OPTIONAL_HEADERS {
         println!("cargo:rustc-check-cfg=cfg({name})");
-        if has_header(headers[0]) {
+        // The hooks below mysqlnd need PDO's header too.
+        if has_header(headers[0]) && has_header(OPTIONAL_HEADERS[0].1[0]) {
             println!("cargo:rustc-cfg={name}");
             source.extend(headers.iter().map(|header| format!("#include <{header}>\n")));
         }

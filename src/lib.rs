@@ -4,20 +4,17 @@
 
 #![forbid(clippy::disallowed_macros)]
 // A PHP that lacks these headers gets no drivers for them, and their helpers then have no callers.
-#![cfg_attr(not(all(pdo, mysqlnd)), allow(dead_code, unused_imports, unused_macros))]
+#![cfg_attr(not(mysqlnd), allow(dead_code, unused_imports, unused_macros))]
 
 mod classes;
 mod compat;
 mod connection;
 mod drivers;
-mod engine;
 mod enums;
 mod error_log;
 mod exceptions;
-mod host;
 mod logging;
 mod options;
-mod os;
 mod peers;
 mod pool;
 mod reuse;
@@ -26,6 +23,7 @@ mod stack;
 mod zend;
 
 use ext_php_rs::prelude::{ModuleBuilder, php_module};
+use windwalker_pool_core::{engine, host, os, session};
 
 #[php_module]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {

@@ -10,9 +10,9 @@ use crate::zend::declare::*;
 use crate::zend::module::{self, path_setting};
 use crate::zend::{Array, ClassRef, Outcome, Text};
 
-pub static SETTINGS: IniEntryDefs<7> = {
-    let [switch, limit, wait, idle, lifetime] = reuse::SETTINGS;
-    IniEntryDefs::new([path_setting(FOLDER), switch, limit, wait, idle, lifetime, IniEntryDef::end()])
+pub static SETTINGS: IniEntryDefs<9> = {
+    let [switch, limit, wait, idle, lifetime, pooler, custom] = reuse::SETTINGS;
+    IniEntryDefs::new([path_setting(FOLDER), switch, limit, wait, idle, lifetime, pooler, custom, IniEntryDef::end()])
 };
 
 members!(SIGNATURES: Signature {

@@ -16,7 +16,7 @@ use crate::pool::{hooks, members};
 use crate::runtime::{revolt, scheduler};
 use crate::zend::Object;
 use crate::zend::declare::Class;
-use crate::zend::module::Extension;
+use crate::zend::module::{Extension, PhpThread};
 use crate::{connection, enums, exceptions, options, peers, reuse, stack};
 
 pub struct WindwalkerPool;
@@ -81,13 +81,14 @@ impl Extension for WindwalkerPool {
         reuse::begin_request();
     }
 
-    fn end_request() {
-        reuse::end_request();
+    fn end_request(thread: PhpThread) {
+        reuse::end_request(thread);
+        crate::session::watch::end_all();
         crate::host::end_request();
     }
 
-    fn end_process() {
-        reuse::end_process();
+    fn end_process(thread: PhpThread) {
+        reuse::end_process(thread);
         crate::host::end_process();
     }
 }

@@ -4,17 +4,6 @@ mod finding;
 mod json;
 mod table;
 
-// The folders that know no PHP are compiled into the command too, which uses a part of them.
-#[path = "../engine/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod engine;
-#[path = "../host/mod.rs"]
-#[allow(dead_code, unused_imports)]
-mod host;
-#[path = "../os/mod.rs"]
-#[allow(dead_code, unused_imports, unused_macros)]
-mod os;
-
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use clap::{Parser, Subcommand};
 use console::Term;
+use windwalker_pool_core::{engine, host};
 
 use engine::{Labels, exposition};
 use finding::Survey;

@@ -4,15 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Connection, NativeConnection};
-use crate::drivers::{Report, Session, Trouble};
-use crate::engine::Loan;
+use crate::drivers::{Driver, Kind, LONGEST_SILENCE, Report, Trouble};
+use crate::engine::{Loan, Nanos};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
+use crate::os::clock;
 use crate::reuse;
 use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::declare::Class;
 use crate::zend::frames::TaskId;
-use crate::zend::{Object, Outcome, PerProcess, traces};
+use crate::zend::{Field, Object, Outcome, PerProcess, Text, traces};
 
 #[derive(Default)]
 pub struct Link {
@@ -26,6 +27,8 @@ pub struct Link {
     /// Whoever has called `connect()` will run the set-up when that returns.
     pub is_opening: Cell<bool>,
     pub is_closing: Cell<bool>,
+    /// The last question to the server got no answer in time.
+    has_met_silence: Cell<bool>,
     /// The task in which the pool is cleaning the session.
     pub cleaner: Cell<Option<TaskId>>,
     /// What `reset()` did during that.
@@ -42,7 +45,9 @@ traces!(Current { handle });
 
 /// What is known of one session.
 pub struct SessionState {
-    pub session: Rc<dyn Session>,
+    pub driver: Driver,
+    /// The undeclared properties that the set-up has put on the handle.
+    own_properties: RefCell<Vec<Text>>,
     needs_coroutine: bool,
     /// If it needs a coroutine: the loan in which it was last asked for.
     last_loan: Cell<Option<Loan>>,
@@ -53,9 +58,10 @@ pub struct SessionState {
 }
 
 impl SessionState {
-    pub fn new(session: Rc<dyn Session>, needs_coroutine: bool, loan: Option<Loan>) -> Self {
+    pub fn new(driver: Driver, needs_coroutine: bool, loan: Option<Loan>) -> Self {
         let (setup, cleanliness) = (Cell::new(SetupStage::NotRun), Cell::new(Cleanliness::Dirty));
-        Self { session, needs_coroutine, last_loan: loan.into(), setup, cleanliness, needs_second_look: false.into() }
+        let (own_properties, needs_second_look) = Default::default();
+        Self { driver, own_properties, needs_coroutine, last_loan: loan.into(), setup, cleanliness, needs_second_look }
     }
 
     pub fn is_in_reach(&self) -> Outcome<bool> {
@@ -96,8 +102,19 @@ pub struct Open {
 }
 
 impl Open {
-    pub fn session(&self) -> &dyn Session {
-        &*self.state.session
+    pub fn driver(&self) -> &Driver {
+        &self.state.driver
+    }
+
+    pub fn note_own_properties(&self) {
+        self.state.own_properties.replace(self.handle.undeclared_names());
+    }
+
+    /// Those that a borrower has put on the handle. A mock keeps what its test records there.
+    pub fn remove_other_properties(&self) -> Outcome {
+        let mut names = if self.driver().kind == Kind::Mock { Vec::new() } else { self.handle.undeclared_names() };
+        names.retain(|name| self.state.own_properties.borrow().iter().all(|own| own.as_bytes() != name.as_bytes()));
+        names.into_iter().try_for_each(|name| Field::seen_from(self.handle.class(), &self.handle, name).unset())
     }
 
     pub fn refuse_if_out_of_reach(&self) -> Outcome {
@@ -109,18 +126,18 @@ impl Open {
 
     /// A handle that was kept from an earlier loan can be used without `get()`.
     pub fn is_dirty(&self) -> Outcome<bool> {
-        Ok(self.state.cleanliness.get() == Cleanliness::Dirty || self.session().was_used(&self.handle)?)
+        Ok(self.state.cleanliness.get() == Cleanliness::Dirty || self.driver().was_used(&self.handle)?)
     }
 
     pub fn overrides_rollback(&self) -> bool {
-        self.session().is_real()
-            && !self.session().is_in_memory()
+        self.driver().kind != Kind::Mock
+            && !self.driver().condition().is_in_memory
             && self.handle.class().has_userland_method(c"rollback")
     }
 
     pub fn mark_clean(&self) {
         self.state.cleanliness.set(Cleanliness::Clean);
-        self.session().forget_use();
+        self.driver().forget_use();
     }
 }
 
@@ -163,6 +180,11 @@ impl Link {
         Some(Open { handle: current.handle.get()?.clone(), state: Rc::clone(&current.state), is_held })
     }
 
+    /// For after a question that was put to the server at that time.
+    pub fn note_answer(&self, is_good: bool, asked: Nanos) {
+        self.has_met_silence.set(!is_good && clock::monotonic() - asked > LONGEST_SILENCE * 9 / 10);
+    }
+
     pub fn state(&self) -> Option<Rc<SessionState>> {
         self.current.borrow().as_ref().map(|current| Rc::clone(&current.state))
     }
@@ -174,7 +196,7 @@ impl Link {
             return false;
         };
         let references = handle.other_references();
-        state.session.is_held(if references == 0 { 0 } else { references - this.properties_holding(handle) })
+        state.driver.is_held(if references == 0 { 0 } else { references - this.properties_holding(handle) })
     }
 }
 
@@ -183,8 +205,22 @@ impl Connection {
         self.native().filter(|this| this.data().link.get().is_some())
     }
 
-    pub fn session(&self) -> Option<Rc<dyn Session>> {
-        Link::of(self.ready_made()?).state().map(|state| Rc::clone(&state.session))
+    fn state(&self) -> Option<Rc<SessionState>> {
+        Link::of(self.ready_made()?).state()
+    }
+
+    pub fn expire_statements(&self) {
+        if let Some(state) = self.state() {
+            state.driver.expire_statements();
+        }
+    }
+
+    /// Whether the server may have ended its idle session. Runs no PHP code.
+    pub fn may_have_ended(&self) -> bool {
+        let is_quiet = |state: &Rc<SessionState>| {
+            state.cleanliness.get() != Cleanliness::Pending && !state.needs_second_look.get()
+        };
+        self.state().filter(is_quiet).is_some_and(|state| state.driver.may_have_ended())
     }
 
     /// Whether anything else holds the handle or a statement of it. Runs no PHP code.
@@ -193,23 +229,26 @@ impl Connection {
     }
 
     pub fn locks_others_out(&self) -> bool {
-        self.session().is_some_and(|session| session.locks_others_out())
+        self.state().is_some_and(|state| state.driver.condition().locks_others_out)
     }
 
     /// Whether closing it would destroy its database.
     pub fn is_in_memory(&self) -> bool {
-        self.session().is_some_and(|session| session.is_in_memory())
+        self.state().is_some_and(|state| state.driver.condition().is_in_memory)
     }
 
     pub fn trouble(&self) -> Outcome<Option<Trouble>> {
+        if self.ready_made().is_some_and(|this| Link::of(this).has_met_silence.take()) {
+            return Ok(Some(Trouble::Silent));
+        }
         let open = self.ready_made().and_then(|this| Link::of(this).current(this));
-        open.map_or(Ok(None), |open| open.session().trouble(&open.handle))
+        open.map_or(Ok(None), |open| open.driver().trouble(&open.handle))
     }
 
     /// How the background thread can end its session. `None` if it cannot.
     pub fn ending(&self) -> Option<Ending> {
-        let Some(session) = self.session() else { return self.ready_made().map(|_| Ending::default()) };
-        let when_ended = session.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
-        Some(Ending { when_ended, ..session.ending()? })
+        let Some(state) = self.state() else { return self.ready_made().map(|_| Ending::default()) };
+        let when_ended = state.driver.client().map(|client| Box::new(move || reuse::write_off(client)) as _);
+        Some(Ending { when_ended, ..state.driver.ending()? })
     }
 }

@@ -60,6 +60,9 @@ impl Connection {
 
     /// Can fail only for a connection that has never had one.
     pub fn set_membership(&self, membership: Membership) -> Outcome {
+        if let Some(native) = self.native() {
+            native.data().has_joined_here.set(true);
+        }
         if self.with_membership(|known| known.set(membership)).is_some() {
             return Ok(());
         }

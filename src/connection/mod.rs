@@ -12,6 +12,7 @@ pub use calls::Connection;
 pub use membership::{Membership, PLACEHOLDER_NAME, TRACKER, Tracker};
 
 use crate::enums::CONNECTION_STATE;
+use crate::os::fork;
 use crate::peers::LOGGER_INTERFACE;
 use crate::zend::declare::Access::{Protected, Public};
 use crate::zend::declare::Initial::{Bool, Int, Null, Unset};
@@ -90,6 +91,8 @@ pub struct ConnectionData {
     /// What the `isConnected()` of a ready-made connection would say, for the warm path.
     pub is_open: Cell<bool>,
     pub is_leak_reported: Cell<bool>,
+    /// False in a child of the process in which it has joined its pool.
+    pub has_joined_here: fork::Flag,
     /// Only a ready-made connection has one.
     link: OnceCell<Box<link::Link>>,
 }

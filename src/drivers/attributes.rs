@@ -41,7 +41,7 @@ impl WatchedPdo {
         let watch = PdoWatch::start(pdo, &POOL_EXCEPTION, move |event| {
             match event {
                 Event::Sql(_) => noted.has_run_sql.set(true),
-                Event::Failure(_) => noted.has_failed.set(true),
+                Event::Failure => noted.has_failed.set(true),
                 Event::Attribute(attribute) if !noted.changed.borrow().contains(&attribute) => {
                     noted.changed.borrow_mut().push(attribute);
                 }
@@ -86,6 +86,14 @@ impl WatchedPdo {
         }
         self.watch.forget_error();
         Ok(is_restored)
+    }
+
+    pub fn expire_statements(&self) {
+        self.watch.expire_statements();
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.watch.is_attached()
     }
 
     pub fn has_run_sql(&self) -> bool {

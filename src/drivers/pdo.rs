@@ -15,6 +15,7 @@ const ERRMODE_EXCEPTION: i64 = 2;
 const FETCH_NUM: i64 = 3;
 
 /// Transactions by PDO's own methods.
+#[derive(Clone, Copy)]
 pub struct PlainTransactions {
     pub ping: fn(&Object) -> Outcome,
     /// Throws if a commit would succeed and yet commit nothing.

@@ -11,7 +11,7 @@ use crate::drivers::Trouble;
 use crate::engine::{Key, Phase, Reason};
 use crate::enums::State;
 use crate::exceptions::catch_error;
-use crate::zend::{Outcome, Thrown, finally};
+use crate::zend::{ObjectId, Outcome, Thrown, finally};
 
 /// The slot stays taken while the connection closes, and is freed whatever throws.
 pub fn disconnect(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
@@ -40,7 +40,14 @@ fn finish_close(pool: &Pool, connection: &Connection, key: Key, disconnected: Ou
     let mut outcome = finally(disconnected, || call_set_pool(connection, None));
     outcome = finally(outcome, || connection.set_state(State::Abandoned));
     outcome = finally(outcome, || pool.leak_map()?.map_or(Ok(()), |map| map.remove(connection)));
-    pool.change(|ledger| ledger.at(key).finish_close());
+    let has_query_running = pool.books().slot(key, |slot| slot.details.has_query_running) == Some(true);
+    if has_query_running && !pool.gates().is_query_over(key) {
+        pool.books().details(key, |details| details.connection = ObjectId::default());
+        pool.holds().add_query(key);
+        pool.chores().make_due();
+    } else {
+        pool.change(|ledger| ledger.at(key).finish_close());
+    }
     outcome = finally(outcome, || connection.set_membership(Membership::Dropped));
     finally(outcome, || waking::slot_freed(pool))
 }
@@ -84,12 +91,17 @@ fn spread_doubt(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
     let doubt = match connection.trouble()? {
         Some(Trouble::ReadOnly) => Doubt::ReadOnly,
         Some(Trouble::Dead) => Doubt::Dead,
+        Some(Trouble::Silent) => Doubt::Silent,
         None if has_failed_ping => Doubt::Dead,
         None => return Ok(()),
     };
     // One that was being checked for this very doubt tells nothing new.
     if pool.books().slot(key, |slot| slot.details.doubt) < Some(doubt) {
-        pool.books().keys().into_iter().for_each(|other| pool.books().doubt(other, doubt));
+        for other in pool.books().keys() {
+            // One that is in use shows for itself whether the server answers.
+            let is_idle = matches!(pool.books().phase(other), Some(Phase::Idle | Phase::Held));
+            pool.books().doubt(other, if is_idle || doubt != Doubt::Silent { doubt } else { Doubt::Dead });
+        }
     }
     Ok(())
 }

@@ -19,6 +19,8 @@ pub struct Details {
     pub is_resettable: bool,
     pub is_from_scratch: bool,
     pub is_leased: bool,
+    /// It has been dropped, and the server has not been seen to stop its query.
+    pub has_query_running: bool,
     pub loan_end: LoanEnd,
     pub doubt: Doubt,
     /// When it was first held back, if its releaser has got it again while others wait.
@@ -39,6 +41,8 @@ pub enum Doubt {
     Unfinished,
     Dead,
     ReadOnly,
+    /// Another has given no answer, so this one is closed unasked.
+    Silent,
 }
 
 /// How a loan came to its end.

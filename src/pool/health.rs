@@ -7,6 +7,7 @@ use super::object::Pool;
 use super::ready_made::{cleaning, opening};
 use super::{closing, driver_call, settling, storing, waking};
 use crate::connection::Connection;
+use crate::drivers::Check;
 use crate::drivers::errors::catch_failure;
 use crate::engine::{Key, Nanos, Phase, Reason, is_idle_too_long, is_ping_due, is_too_old};
 use crate::enums::{Heartbeat, State};
@@ -25,7 +26,7 @@ pub fn find_fault(pool: &Pool, borrower: &mut Borrower, connection: &Connection,
     let examined = pool.options().and_then(|options| {
         let now = Moment::now();
         let expiry = expiry(pool, connection, key, &options, now)?;
-        Ok((expiry, expiry.is_none() && wants_lazy_ping(pool, key, &options, now)?))
+        Ok((expiry, expiry.is_none() && (wants_lazy_ping(pool, key, &options, now)? || connection.may_have_ended())))
     });
     match examined.map_err(|thrown| closing::evict_after(pool, thrown, connection, key, Reason::Error))? {
         (None, wants_ping) if wants_ping || pool.books().is_in_doubt(key) => {
@@ -58,10 +59,11 @@ fn clear_doubt(connection: &Connection, doubt: Doubt, wants_ping: bool) -> Outco
     let Some(this) = connection.ready_made() else {
         return if wants_ping { connection.ping() } else { Ok(true) };
     };
-    let is_clean = cleaning::finish(this).or_else(|thrown| catch_failure(thrown).map(|_| false))?;
+    let is_clean =
+        doubt != Doubt::Silent && cleaning::finish(this).or_else(|thrown| catch_failure(thrown).map(|_| false))?;
     Ok(is_clean
-        && (doubt != Doubt::ReadOnly || opening::is_writable(this)?)
-        && (!(wants_ping || doubt == Doubt::Dead) || connection.ping()?))
+        && (doubt != Doubt::ReadOnly || opening::check(this, Check::Writable)?)
+        && (!(wants_ping || doubt == Doubt::Dead || connection.may_have_ended()) || connection.ping()?))
 }
 
 pub fn expiry(

@@ -4,7 +4,7 @@
 //! a timer while somebody waits.
 
 use super::details::Doubt;
-use super::hooks::store;
+use super::hooks::{steps, store};
 use super::object::Pool;
 use super::{closing, gating, storing, waking};
 use crate::connection::Connection;
@@ -51,6 +51,13 @@ pub fn take_back_unheld(pool: &Pool) -> Outcome<bool> {
         return Ok(false);
     }
     pool.books();
+    let ended = held.take_queries(|key| pool.gates().is_query_over(key));
+    for key in &ended {
+        pool.change(|ledger| ledger.at(*key).finish_close());
+    }
+    if !ended.is_empty() {
+        steps().publish_total(pool)?;
+    }
     let unheld = held.select(|hold| !hold.connection.is_held());
     for_all(&unheld, |(key, connection)| {
         if !end_hold(pool, *key) {
@@ -62,7 +69,7 @@ pub fn take_back_unheld(pool: &Pool) -> Outcome<bool> {
             false => storing::put_back(pool, connection, *key),
         }
     })?;
-    Ok(!unheld.is_empty())
+    Ok(!unheld.is_empty() || !ended.is_empty())
 }
 
 pub fn take_back_unheld_and_serve(pool: &Pool) -> Outcome {
@@ -93,13 +100,13 @@ pub fn end_longest_hold(pool: &Pool, limit: Nanos) -> Outcome<bool> {
     let (held, now) = (pool.holds(), clock::monotonic());
     let longest = || held.longest(now - limit);
     // While the breaker is open, nothing could be built in its place.
-    if longest().is_none() || gating::is_breaker_open(pool)? {
-        return Ok(false);
-    }
+    let is_due = longest().is_some() && !gating::is_breaker_open(pool)?;
     // The holder may be garbage.
-    call_function(c"gc_collect_cycles", &[])?;
-    if take_back_unheld(pool)? {
+    let collect = || call_function(c"gc_collect_cycles", &[]).and_then(|_| take_back_unheld(pool));
+    if take_back_unheld(pool)? || if is_due { collect() } else { held.collect_garbage(collect) }? {
         return waking::serve(pool).map(|()| true);
+    } else if !is_due {
+        return Ok(false);
     }
     let Some((key, connection)) = longest() else { return Ok(false) };
     let (site, serial) = (pool.books().borrow_site(key), pool.books().serial(key));

@@ -1,6 +1,7 @@
-//! The connections that are held back, because something still holds their handle or a statement of it.
+//! The slots that will come free with no call of the pool's: connections whose handle or statement something still holds,
+//! and dropped ones whose query the server is still running.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use crate::connection::Connection;
@@ -10,12 +11,18 @@ use crate::runtime::task::TaskMark;
 use crate::zend::traces;
 
 const LONGEST_PAUSE: Nanos = 20 * MILLISECOND;
+/// How much of a process's time may go to collections that free nothing.
+const IN_VAIN_ONE_PART_IN: Nanos = 20;
 
 #[derive(Default)]
 pub struct Holds {
     connections: RefCell<BTreeMap<Key, Hold>>,
     /// For loans that another task is ending in their borrowers' place.
     releasers: RefCell<BTreeMap<Key, TaskMark>>,
+    /// With when each was dropped.
+    queries: RefCell<BTreeMap<Key, Nanos>>,
+    /// Until then, looking for garbage again would cost more than it is likely to gain.
+    next_collection: Cell<Nanos>,
 }
 
 pub struct Hold {
@@ -30,7 +37,28 @@ traces!(Hold { connection });
 
 impl Holds {
     pub fn is_empty(&self) -> bool {
-        self.connections.borrow().is_empty()
+        self.connections.borrow().is_empty() && self.queries.borrow().is_empty()
+    }
+
+    pub fn add_query(&self, key: Key) {
+        self.queries.borrow_mut().insert(key, clock::monotonic());
+    }
+
+    pub fn take_queries(&self, is_over: impl Fn(Key) -> bool) -> Vec<Key> {
+        self.queries.borrow_mut().extract_if(.., |key, _| is_over(*key)).map(|(key, _)| key).collect()
+    }
+
+    /// Runs `collect` unless that has lately been in vain. It says whether it has freed a connection.
+    pub fn collect_garbage<E>(&self, collect: impl FnOnce() -> Result<bool, E>) -> Result<bool, E> {
+        let began = clock::monotonic();
+        if began < self.next_collection.get() || self.connections.borrow().is_empty() {
+            return Ok(false);
+        }
+        let has_freed = collect()?;
+        if !has_freed {
+            self.next_collection.set(began + (clock::monotonic() - began) * IN_VAIN_ONE_PART_IN);
+        }
+        Ok(has_freed)
     }
 
     pub fn add(&self, key: Key, connection: Connection, releaser: TaskMark, since: Nanos) {
@@ -44,6 +72,7 @@ impl Holds {
 
     pub fn forget_all(&self) {
         self.connections.take();
+        self.queries.take();
     }
 
     pub fn replace_releaser(&self, key: Key, releaser: Option<TaskMark>) -> Option<TaskMark> {
@@ -77,6 +106,7 @@ impl Holds {
     /// When a waiter should look again. A holder that lets go at all usually does so at once.
     pub fn next_look(&self) -> Nanos {
         let youngest = self.connections.borrow().values().map(|hold| hold.since).max();
+        let youngest = youngest.max(self.queries.borrow().values().copied().max());
         let after = |since: Nanos, now: Nanos| now + ((now - since) / 4).clamp(MILLISECOND, LONGEST_PAUSE);
         youngest.map_or(NEVER, |since| after(since, clock::monotonic()))
     }

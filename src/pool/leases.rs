@@ -64,7 +64,7 @@ pub fn end_destroyed_lease<T: Native>(
     match stack.as_ref().and_then(Stack::with_queue).filter(|_| !request::is_shutting_down()) {
         Some(queue) if stack::is_in_task(queue)? && may_suspend_at_release(pool, connection, loan.key)? => {
             if pool.options()?.flag(&RESET_SESSION)? {
-                connection.session().into_iter().for_each(|session| session.expire_statements());
+                connection.expire_statements();
             }
             pool.chores().add_destroyed_lease(Callback::on(lease, end)?.into());
             let task = Callback::on(pool, |pool| report_uncaught(housekeeping::take_back_unreported(pool)))?;

@@ -111,8 +111,8 @@ pub fn take_unchecked(pool: &Pool, permit: &mut Permit) -> Option<(Connection, K
 /// frames of the borrow to record.
 #[inline(always)]
 fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData>, now: Moment) -> Option<i64> {
+    need!(details.doubt == Doubt::None, !details.is_resettable || !may_have_ended(next));
     let next = Plain::of(next, CALLED_AT_BORROW)?;
-    need!(details.doubt == Doubt::None);
     let lifetime = options.int(&o::MAX_LIFETIME)?;
     if lifetime > 0 {
         let shortening = details.shortening(options.number(&o::LIFETIME_JITTER)?);
@@ -127,6 +127,11 @@ fn mark_if_fit(next: &Object, details: &mut Details, options: &Plain<OptionsData
     next.mark_borrowed(now)?;
     details.begin_loan(now.monotonic);
     Some(depth)
+}
+
+#[inline(never)]
+fn may_have_ended(next: &Object) -> bool {
+    Connection::of(next).may_have_ended()
 }
 
 #[inline(always)]

@@ -3,68 +3,92 @@
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
+use windwalker_pool_core::reuse as parking;
 
-use super::settings::{Choice, Driver, Limits, REUSE};
-use super::worker;
+use super::settings::{self, REUSE, Settings};
 use crate::error_log;
-use crate::zend::module::{address_in, take_change_of_settings, warn_at_start_up};
+use crate::host::board::{self, Board};
+use crate::session::Dialect;
+use crate::zend::below::ON_ADMINISTRATION;
+use crate::zend::module::{PhpThread, address_in, take_change_of_settings, warn_at_start_up};
 
-static HOOKS: [OnceLock<Result<(), String>>; Driver::ALL.len()] = [const { OnceLock::new() }; Driver::ALL.len()];
-static LAST_COMPLAINT: Mutex<String> = Mutex::new(String::new());
+static HOOKS: [OnceLock<Result<(), String>>; Dialect::ALL.len()] = [const { OnceLock::new() }; Dialect::ALL.len()];
+static LAST_WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-fn install(driver: Driver) -> Result<(), String> {
-    let install = || match driver {
-        #[cfg(pdo)]
-        Driver::Postgres => super::postgres::install(),
-        #[cfg(all(pdo, mysqlnd))]
-        Driver::Mysql => super::mysql::install(),
-        #[allow(unreachable_patterns)]
-        _ => Err("windwalker_pool was built without PHP's headers for its driver".into()),
+fn install(dialect: Dialect) -> Result<(), String> {
+    let install = || match dialect {
+        Dialect::Postgres => super::postgres::install(),
+        #[cfg(mysqlnd)]
+        Dialect::Mysql => super::mysql::install(),
+        #[cfg(not(mysqlnd))]
+        Dialect::Mysql => Err("windwalker_pool was built without PHP's headers for mysqlnd".into()),
     };
-    HOOKS[driver as usize].get_or_init(install).clone()
+    ON_ADMINISTRATION.get_or_init(|| outdate_sessions);
+    HOOKS[dialect as usize].get_or_init(install).clone()
+}
+
+/// The server may be one that other workers know by another name, so this goes for all of its kind.
+fn outdate_sessions(dialect: Dialect) {
+    if let Some(Ok(board)) = settings::current().map(|_| Board::of(&settings::folder())) {
+        board.note_change(dialect);
+    }
 }
 
 /// What this PHP lacks.
-fn find_driver(driver: Driver) -> Result<(), String> {
+fn find_driver(dialect: Dialect) -> Result<(), String> {
     let has = |extension| address_in(extension).is_some();
-    match driver {
-        Driver::Postgres if !has("pdo_pgsql") => Err("pdo_pgsql is not loaded".into()),
-        Driver::Mysql if !has("pdo_mysql") && !has("mysqli") => Err("neither pdo_mysql nor mysqli is loaded".into()),
-        Driver::Mysql if !has("mysqlnd") => Err("its driver does not use mysqlnd".into()),
+    match dialect {
+        Dialect::Postgres if !has("pdo_pgsql") && !has("pgsql") => Err("neither pdo_pgsql nor pgsql is loaded".into()),
+        Dialect::Mysql if !has("pdo_mysql") && !has("mysqli") => Err("neither pdo_mysql nor mysqli is loaded".into()),
+        Dialect::Mysql if !has("mysqlnd") => Err("its driver does not use mysqlnd".into()),
         _ => Ok(()),
     }
 }
 
-/// What keeps the settings from being obeyed. `prepare` is called for each driver that they ask for.
-fn complaint(prepare: fn(Driver) -> Result<(), String>) -> Option<String> {
-    let choice = match Choice::read().and_then(|choice| choice.map(|it| Limits::read().map(|_| it)).transpose()) {
-        Ok(choice) => choice?,
-        Err(fault) => return Some(format!("{fault}. Reuse is off.")),
+/// What keeps the settings from being obeyed as they stand. It also turns reuse on for the drivers that they ask for.
+fn warnings(is_in_request: bool) -> Vec<String> {
+    let settings = match Settings::read() {
+        Ok(Some(settings)) => settings,
+        Ok(None) => return Vec::new(),
+        Err(fault) => return vec![format!("{fault}. Reuse is off.")],
     };
-    let has_any = Driver::ALL.into_iter().any(|driver| find_driver(driver).is_ok());
-    let fault_of = |driver: Driver| match find_driver(driver) {
-        Err(_) if has_any && matches!(choice, Choice::All) => None,
-        found => found.and_then(|()| prepare(driver)).err().map(|cause| format!("{}, because {cause}", driver.name())),
+    let has_any = Dialect::ALL.into_iter().any(|dialect| find_driver(dialect).is_ok());
+    let fault_of = |dialect: Dialect| {
+        let installed = match find_driver(dialect) {
+            Err(_) if has_any && settings.named.is_none() => Ok(()),
+            // mysqlnd may not have started yet.
+            Ok(()) if dialect == Dialect::Mysql && !is_in_request => Ok(()),
+            found => found.and_then(|()| install(dialect)),
+        };
+        installed.err().map(|cause| format!("{}, because {cause}", dialect.name()))
     };
-    let faults: Vec<_> = Driver::ALL.into_iter().filter(|driver| choice.has(*driver)).filter_map(fault_of).collect();
-    (!faults.is_empty()).then(|| format!("{} cannot work for {}.", REUSE.to_string_lossy(), faults.join(", nor for ")))
+    let faults: Vec<_> =
+        Dialect::ALL.into_iter().filter(|dialect| settings.has(*dialect)).filter_map(fault_of).collect();
+    let mut warnings: Vec<_> = settings::warnings_of_blank_times().collect();
+    if !faults.is_empty() {
+        warnings.push(format!("{} cannot work for {}.", REUSE.to_string_lossy(), faults.join(", nor for ")));
+    }
+    let fault_of_folder = board::fault_of_folder(&settings::folder(), is_in_request);
+    warnings.extend(fault_of_folder.map(|fault| format!("Sessions are not reused. {fault}")));
+    warnings
 }
 
-/// mysqlnd may not have started yet, so its hooks wait for the first request.
 pub fn check_settings() {
-    if let Some(complaint) = complaint(|driver| if driver == Driver::Postgres { install(driver) } else { Ok(()) }) {
-        warn_at_start_up(&complaint);
-        *LAST_COMPLAINT.lock() = complaint;
+    let warnings = warnings(false);
+    for warning in settings::warnings_of_unknown_keys().iter().chain(&warnings) {
+        warn_at_start_up(warning);
     }
+    *LAST_WARNINGS.lock() = warnings;
 }
 
 /// A pool of PHP-FPM brings its own settings after the start-up.
 pub fn begin_request() {
-    if take_change_of_settings()
-        && let Some(complaint) = complaint(install)
-        && std::mem::replace(&mut *LAST_COMPLAINT.lock(), complaint.clone()) != complaint
-    {
-        error_log::write(&complaint);
+    if take_change_of_settings() {
+        let warnings = warnings(true);
+        let earlier = std::mem::replace(&mut *LAST_WARNINGS.lock(), warnings.clone());
+        for warning in warnings.iter().filter(|warning| !earlier.contains(warning)) {
+            error_log::write(warning);
+        }
     }
 }
 
@@ -72,29 +96,39 @@ fn is_in_use() -> bool {
     HOOKS.iter().any(|hooks| hooks.get().is_some())
 }
 
-pub fn end_request() {
+pub fn end_request(thread: PhpThread) {
     if is_in_use() {
-        worker::end_request();
+        parking::end_request();
+        free_dropped_streams(thread);
     }
 }
 
-pub fn end_process() {
+pub fn end_process(thread: PhpThread) {
     if is_in_use() {
-        worker::end_process();
+        parking::end_process();
+        free_dropped_streams(thread);
     }
+}
+
+/// The background thread cannot free what is PHP's.
+fn free_dropped_streams(_thread: PhpThread) {
+    #[cfg(mysqlnd)]
+    crate::zend::below::mysqlnd::free_dropped_streams(_thread);
 }
 
 /// The rows for `phpinfo()`.
 pub fn status() -> impl Iterator<Item = (String, String)> {
-    let status = |driver| match Choice::read()? {
-        Some(choice) if choice.has(driver) => {
-            Limits::read().and_then(|_| find_driver(driver)).and_then(|()| install(driver)).map(|()| "on")
+    let status = |dialect| {
+        if !Settings::read()?.is_some_and(|settings| settings.has(dialect)) {
+            return Ok("off");
         }
-        _ => Ok("off"),
+        find_driver(dialect).and_then(|()| install(dialect))?;
+        board::fault_of_folder(&settings::folder(), true)
+            .map_or(Ok("on"), |fault| Err(format!("of its folder. {fault}")))
     };
-    let row = move |driver: Driver| {
-        let status = status(driver).map_or_else(|cause: String| format!("off, because {cause}"), String::from);
-        (format!("Reuse for {}", driver.name()), status)
+    let row = move |dialect: Dialect| {
+        let status = status(dialect).map_or_else(|cause: String| format!("off, because {cause}"), String::from);
+        (format!("Reuse for {}", dialect.name()), status)
     };
-    Driver::ALL.into_iter().map(row)
+    Dialect::ALL.into_iter().map(row)
 }

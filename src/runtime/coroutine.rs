@@ -1,13 +1,16 @@
 //! Coroutines, on Swoole and OpenSwoole.
 
 use std::cell::RefCell;
+use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use crate::engine::{Refusal, seconds_between};
+use crate::engine::{Nanos, Refusal, seconds_between};
 use crate::exceptions::{refuse, report_uncaught};
 use crate::os::clock;
+use crate::os::socket::{PollFlags, wait_for};
 use crate::peers::{CHANNEL, COROUTINE, RUNTIME, TIMER};
-use crate::zend::swoole::poll_for_input;
+use crate::session::{Answer, Fault};
+use crate::zend::swoole::poll_socket;
 use crate::zend::{Callback, Instance, Native, Outcome, Value, call_function, catch, check, request, rethrow};
 
 /// Swoole's timers count whole milliseconds, and would otherwise end a wait early.
@@ -98,29 +101,32 @@ pub fn needs_coroutine() -> Outcome<bool> {
     Ok(is_in_coroutine()? && RUNTIME.call_named(c"gethookflags", &[])?.as_int() != Some(0))
 }
 
-/// Lets other coroutines run while `lacks_input` holds for the socket. Outside one it returns, and the caller must block.
+/// Returns once the socket may be ready. In a coroutine others run meanwhile, and a cancellation is thrown.
 ///
 /// `System::waitEvent()` crashes if it is cancelled in the turn in which the data comes, and `Event::add()` loses its
 /// socket when Swoole is out of coroutines. Swoole's `poll()` cannot be cancelled, so a slow answer is slept for.
-pub fn wait_for_input(socket: impl Fn() -> i64, lacks_input: impl Fn() -> bool) -> Outcome {
+pub fn wait_for_socket(socket: RawFd, events: PollFlags, deadline: Nanos) -> Answer {
     const PROMPT_ANSWER: u16 = 5;
     const LONGEST_NAP: f64 = 0.1;
-    if !lacks_input() || !is_in_coroutine()? {
-        return Ok(());
-    }
-    let began = clock::monotonic();
-    loop {
-        let waited = seconds_between(began, clock::monotonic());
-        if waited * 1e3 < PROMPT_ANSWER.into() {
-            // OpenSwoole has no such function, and its PDO blocks anyway.
-            if !poll_for_input(socket(), PROMPT_ANSWER)? {
-                return Ok(());
+    let wait = || -> Outcome<bool> {
+        // OpenSwoole has no such function, and its PDO blocks anyway.
+        if !is_in_coroutine()? || !poll_socket(socket, events, PROMPT_ANSWER)? {
+            return Ok(wait_for(&[socket], events, deadline));
+        }
+        let began = clock::monotonic();
+        while !wait_for(&[socket], events, 0) {
+            let now = clock::monotonic();
+            if now >= deadline {
+                return Ok(false);
+            } else if !sleep((seconds_between(began, now) / 8.0).min(LONGEST_NAP))? {
+                return Err(refuse(Refusal::Cancelled));
             }
-        } else if !sleep((waited / 8.0).min(LONGEST_NAP))? {
-            return Err(refuse(Refusal::Cancelled));
         }
-        if !lacks_input() {
-            return Ok(());
-        }
+        Ok(true)
+    };
+    match wait() {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Fault::Silent),
+        Err(_pending) => Err(Fault::Lost),
     }
 }

@@ -56,8 +56,14 @@ fn frames() -> impl Iterator<Item = *mut zend_execute_data> {
     })
 }
 
-/// The extension and the arguments of the internal function that is running.
-pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
+pub(super) struct Builtin {
+    pub extension: Vec<u8>,
+    pub name: Vec<u8>,
+    pub arguments: Vec<super::Value>,
+}
+
+/// The internal function that is running.
+pub(super) fn running_builtin() -> Option<Builtin> {
     let frame = frames().next()?;
     // SAFETY: the frame is live. An internal function's module is null or live, and its arguments follow its frame.
     unsafe {
@@ -66,7 +72,12 @@ pub(super) fn running_builtin() -> Option<(Vec<u8>, Vec<super::Value>)> {
         let module = is_internal.then(|| (*function).internal_function.module.as_ref())??;
         let first = frame.cast::<Raw>().add(sys::FIRST_ARGUMENT);
         let count = (*frame).This.extra as usize;
-        Some((super::text::copy_of(module.name), (0..count).map(|at| super::Value::copy_of(first.add(at))).collect()))
+        let name = (*function).common.function_name;
+        Some(Builtin {
+            extension: super::text::copy_of(module.name),
+            name: if name.is_null() { Vec::new() } else { Text::share(name).as_bytes().into() },
+            arguments: (0..count).map(|at| super::Value::copy_of(first.add(at))).collect(),
+        })
     }
 }
 

@@ -5,14 +5,12 @@
 
 mod arguments;
 mod array;
-#[cfg(pdo)]
 pub mod below;
 mod borrowed;
 mod call;
 mod callable;
 mod callback;
 mod class;
-mod client;
 pub mod clock;
 mod coroutine_body;
 pub mod declare;
@@ -26,12 +24,8 @@ mod generated;
 mod generator;
 mod handlers;
 pub mod hint;
-#[cfg(pdo)]
-pub mod libpq;
 mod memo;
 pub mod module;
-#[cfg(all(pdo, mysqlnd))]
-pub mod mysqlnd;
 mod native;
 mod object;
 #[cfg(pdo)]
@@ -58,7 +52,6 @@ pub use call::call_function;
 pub use callable::call_from;
 pub use callback::{CALLBACK, Callback};
 pub use class::ClassRef;
-pub use client::ClientId;
 pub use dynamic::Field;
 pub use entry::{Frame, ReturnSlot, dispatch};
 pub use enums::Enum;
@@ -73,6 +66,7 @@ pub use native::{AnyOf, Instance, Native};
 pub use object::Object;
 pub use per_process::PerProcess;
 pub use plain::{Pinned, Plain};
+pub use stream::default_timeout as default_socket_timeout;
 pub use strict::{call_function_strictly, without_notices};
 pub use text::Text;
 pub(crate) use trace::traces;

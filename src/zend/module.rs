@@ -1,6 +1,7 @@
 //! The module's hooks.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::marker::PhantomData;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
@@ -33,9 +34,21 @@ pub trait Extension {
     fn begin_request();
 
     /// Runs when the request's objects are gone, however it ended.
-    fn end_request();
+    fn end_request(thread: PhpThread);
 
-    fn end_process();
+    fn end_process(thread: PhpThread);
+}
+
+/// Shows that the calling thread is one of PHP's.
+#[derive(Clone, Copy)]
+pub struct PhpThread(PhantomData<*const ()>);
+
+impl PhpThread {
+    /// # Safety
+    /// It is.
+    pub(super) unsafe fn assume() -> Self {
+        Self(PhantomData)
+    }
 }
 
 static MODULE_NUMBER: AtomicI32 = AtomicI32::new(-1);
@@ -109,13 +122,15 @@ extern "C" fn end_request(_type: c_int, _number: c_int) -> c_int {
 }
 
 extern "C" fn forget_request<E: Extension>() -> c_int {
-    catch_unwind(request::reset).and(catch_unwind(E::end_request)).map_or(FAILURE, |()| SUCCESS)
+    catch_unwind(request::reset)
+        .and(catch_unwind(|| E::end_request(PhpThread(PhantomData))))
+        .map_or(FAILURE, |()| SUCCESS)
 }
 
 extern "C" fn stop<E: Extension>(kind: c_int, number: c_int) -> c_int {
     // SAFETY: this is the module's shutdown, with the type and the number that PHP gave it.
     unsafe { sys::zend_unregister_ini_entries_ex(number, kind) };
-    catch_unwind(E::end_process).map_or(FAILURE, |()| SUCCESS)
+    catch_unwind(|| E::end_process(PhpThread(PhantomData))).map_or(FAILURE, |()| SUCCESS)
 }
 
 /// A php.ini setting that is empty or a path. A script can set it only within `open_basedir`.
@@ -175,6 +190,23 @@ pub fn setting(name: &CStr) -> Vec<u8> {
 pub fn original_setting(name: &CStr) -> Vec<u8> {
     // SAFETY: as in `setting`.
     unsafe { copy_of(sys::zend_ini_string(name.as_ptr(), name.count_bytes(), 1)) }
+}
+
+/// The keys of php.ini and of the command line, whether or not an extension knows them.
+pub fn configured_keys() -> Vec<Vec<u8>> {
+    let mut keys = Vec::new();
+    // SAFETY: the table lasts as long as the process, and a key that is a string is live.
+    unsafe {
+        let (table, mut position) = (sys::php_ini_get_configuration_hash(), 0);
+        sys::zend_hash_internal_pointer_reset_ex(table, &raw mut position);
+        while !sys::zend_hash_get_current_data_ex(table, &raw mut position).is_null() {
+            let (mut key, mut index) = (std::ptr::null_mut(), 0);
+            sys::zend_hash_get_current_key_ex(table, &raw mut key, &raw mut index, &raw const position);
+            keys.extend(key.as_ref().map(|_| copy_of((&raw const (*key).val).cast())));
+            sys::zend_hash_move_forward_ex(table, &raw mut position);
+        }
+    }
+    keys
 }
 
 /// An address in the library of a loaded extension.

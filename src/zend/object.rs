@@ -108,6 +108,23 @@ impl Object {
         (0..self.class().slot_count()).filter(|index| slot(*index).as_object() == Some(other)).count()
     }
 
+    /// The names of the properties that no class has declared.
+    pub fn undeclared_names(&self) -> Vec<super::Text> {
+        // SAFETY: the object's table is null or live, and nothing runs during the walk. A declared property is indirect.
+        unsafe {
+            let table = (*self.as_ptr()).properties;
+            let name_of = |(_, mut position)| {
+                let mut key = Value::UNDEFINED;
+                sys::zend_hash_get_current_key_zval_ex(table, key.as_mut_ptr(), &raw mut position);
+                key.as_text().cloned()
+            };
+            super::array::walk(table)
+                .filter(|(place, _)| (**place).type_info & 0xff != sys::IS_INDIRECT)
+                .filter_map(name_of)
+                .collect()
+        }
+    }
+
     /// What the declared properties hold, whatever their visibility. No hook runs.
     pub fn declared_values(&self) -> impl Iterator<Item = Value> {
         // SAFETY: the index is below the class's slot count, and each value is copied at once.

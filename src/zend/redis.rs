@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
+use std::os::fd::RawFd;
 use std::ptr;
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use super::entry::contain_panic;
 use super::sys::*;
 use super::{Object, sys};
+use crate::engine::Nanos;
 use crate::os::socket::Socket;
 
 /// Keeps nothing alive.
@@ -63,17 +65,14 @@ fn stream_of(redis: &Object) -> Option<*mut php_stream> {
 }
 
 impl RedisWatch {
-    /// Shows the words of phpredis's state, whose meaning differs between releases. There are none if PHP's
-    /// allocator is off. `look` must not call PHP.
-    pub fn with_state<R>(redis: &Object, look: impl FnOnce(&[usize]) -> R) -> R {
+    /// The words of phpredis's state, whose meaning differs between releases. There are none if PHP's allocator is off.
+    pub fn state(redis: &Object) -> Vec<usize> {
         // SAFETY: phpredis takes its state, zeroed, from PHP's allocator, which knows the size of the block.
         let words = state_of(redis).map(|state| unsafe {
-            std::slice::from_raw_parts(
-                state.as_ptr().cast(),
-                sys::_zend_mem_block_size(state.as_ptr().cast()) / size_of::<usize>(),
-            )
+            let length = sys::_zend_mem_block_size(state.as_ptr().cast()) / size_of::<usize>();
+            std::slice::from_raw_parts(state.as_ptr().cast::<usize>(), length).to_vec()
         });
-        look(words.unwrap_or_default())
+        words.unwrap_or_default()
     }
 
     /// `None` if it has no stream, as a mock has none.
@@ -120,14 +119,17 @@ impl RedisWatch {
         unsafe { self.0.stream.get().as_ref() }.is_some_and(|stream| stream.readpos < stream.writepos)
     }
 
-    /// Negative seconds are no limit.
-    pub fn set_read_timeout(&self, seconds: i64) {
-        const READ_TIMEOUT: c_int = PHP_STREAM_OPTION_READ_TIMEOUT as c_int;
-        let mut timeout = libc::timeval { tv_sec: seconds, tv_usec: 0 };
+    /// A negative time is no limit.
+    pub fn set_read_timeout(&self, time: Nanos) {
         if self.is_attached() {
-            // SAFETY: the stream is live, and this option takes a time.
-            unsafe { _php_stream_set_option(self.0.stream.get(), READ_TIMEOUT, 0, (&raw mut timeout).cast()) };
+            // SAFETY: the stream is live.
+            unsafe { super::stream::set_read_timeout(self.0.stream.get(), time) };
         }
+    }
+
+    pub fn socket(&self) -> Option<RawFd> {
+        // SAFETY: the stream is live.
+        self.is_attached().then(|| unsafe { super::stream::socket_of(self.0.stream.get()) })?
     }
 
     pub fn copy_socket(&self) -> Option<Socket> {

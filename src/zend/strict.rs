@@ -47,13 +47,3 @@ pub(super) fn show_notices() {
         unsafe { (*sys::executor()).error_reporting |= E_NOTICE };
     }
 }
-
-/// Keeps a driver's warnings from error handlers, displays and logs. `work` must run no userland code.
-pub(super) fn silently<R>(work: impl FnOnce() -> R) -> Option<R> {
-    let mut result = None;
-    let outcome = throwing(|| {
-        result = Some(work());
-        super::check().map(|()| Value::NULL)
-    });
-    outcome.map_or_else(|thrown| super::catch(thrown).ok().and(None), |_| result)
-}

@@ -55,8 +55,11 @@ fn draft_report(native: &NativeConnection) -> Outcome<Option<impl Fn() -> Outcom
         return Ok(None);
     }
     let loan = Pool::lender_of(native);
-    if matches!(native.data().membership.get(), Membership::Disowned | Membership::Dropped) {
-        return Ok(None);
+    match native.data().membership.get() {
+        Membership::Disowned | Membership::Dropped => return Ok(None),
+        // A child may have destroyed the pool before that could notice the fork.
+        Membership::Member(..) if !native.data().has_joined_here.get() => return Ok(None),
+        Membership::Member(..) | Membership::None => {}
     }
     let site = loan.map(|(pool, key)| pool.books().borrow_site(key)).unwrap_or_default();
     let pool = native.referent(&POOL)?.flatten();

@@ -9,6 +9,7 @@ use crate::connection::link::Link;
 use crate::connection::{
     CONNECT, CREATED_TIME, DISCONNECT, IS_CONNECTED, NativeConnection, PING, RESET, RESETTABLE_INTERFACE,
 };
+use crate::drivers::Check;
 use crate::options::POOL_OPTIONS;
 use crate::peers::{MYSQLI, PDO, REDIS};
 use crate::pool::ready_made::{cleaning, closing, opening};
@@ -41,7 +42,7 @@ const CONSTRUCTING: Method = method!(CONSTRUCT, construct);
 const CONNECTING: Method = method!(CONNECT, |this: &NativeConnection, _| opening::connect(this));
 const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| closing::disconnect(this));
 const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(Link::of(this).is_connected(this)));
-const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::ping(this));
+const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::check(this, Check::Alive));
 const RESETTING: Method = method!(RESET, |this: &NativeConnection, _| cleaning::reset(this));
 const TRANSACTING: Method =
     method!(TRANSACTION, |this: &NativeConnection, args| transaction::run(this, &args.all()[0]));

@@ -12,7 +12,7 @@ use crate::zend::{Outcome, Value, call_from, finally, is_unfinished_generator};
 pub fn run(this: &NativeConnection, work: &Value) -> Outcome<Value> {
     let (open, link) = (opening::borrow(this)?, Link::of(this));
     let (handle, generation) = (&open.handle, link.generation.get());
-    let sql = open.session().transactions().ok_or_else(|| ERROR.throw("Redis has no transaction()"))?;
+    let sql = open.driver().transactions.as_deref().ok_or_else(|| ERROR.throw("Redis has no transaction()"))?;
     open.refuse_if_out_of_reach()?;
     sql.begin(handle).map_err(unmasked)?;
     // After a release, what is open on the session is the next borrower's.

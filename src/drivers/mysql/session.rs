@@ -4,166 +4,162 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::seen::{Seen, is_safe_to_reset};
-use super::setup::{ResetResult, Setup};
-use super::wire::{self, Command, Reply, query};
 use super::{PdoTransactions, mysqli, sql};
 use crate::drivers::attributes::WatchedPdo;
+use crate::drivers::backend::{
+    Backend, Check, Cleaned, Close, Condition, Event, LONGEST_SILENCE, Report, Reset, Scope, Stage,
+};
+use crate::drivers::driver::{Driver, Kind};
 use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
 use crate::drivers::transaction::Transactional;
-use crate::drivers::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
+use crate::drivers::{outcome_of_reset, refuse_persistent};
+use crate::engine::NEVER;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
-use crate::zend::mysqlnd::{Mysqlnd, Observer, Settings};
-use crate::zend::{ClientId, Object, Outcome, Text, Thrown, check};
+use crate::os::clock;
+use crate::session::mysql::{AUTOCOMMIT, IN_TRANSACTION, Mysql, QUIT, Wire};
+use crate::session::watch::{self, Watch};
+use crate::session::{Answer, Fault, Signs, Terms};
+use crate::zend::below::mysqlnd::{Client, Settings};
+use crate::zend::{Object, Outcome, Text, check};
 
 const ATTR_AUTOCOMMIT: i64 = 0;
 const ATTR_FETCH_TABLE_NAMES: i64 = 14;
 const ATTR_DEFAULT_STR_PARAM: i64 = 21;
 const ATTR_USE_BUFFERED_QUERY: i64 = 1000;
-const ATTR_DIRECT_QUERY: i64 = 1004;
+/// PHP 8.5 has made it another name of `ATTR_EMULATE_PREPARES`, and has given its number to another.
+const ATTR_DIRECT_QUERY: i64 = if cfg!(php85) { ATTR_EMULATE_PREPARES } else { 1004 };
 const FETCH_ASSOC: i64 = 2;
-/// `COM_QUIT`, with its header.
-const QUIT: &[u8] = &[1, 0, 0, 0, 1];
 
-pub(super) struct Mysql {
-    link: Mysqlnd,
-    seen: Rc<Seen>,
+struct MysqlHandle {
+    client: Rc<Client>,
+    watch: Rc<Watch>,
     /// `None` for mysqli.
-    pdo: Option<WatchedPdo>,
+    pdo: Option<Rc<WatchedPdo>>,
+    session: RefCell<Mysql>,
     /// `None` until the set-up has been learnt.
     opened: RefCell<Option<Opened>>,
-    /// `None` if the server cannot be cleaned.
-    setup: RefCell<Option<Setup>>,
-    unread_replies: Cell<usize>,
-    /// Compression allows only one command at a time, and ProxySQL hangs up on more.
-    takes_one_at_a_time: Cell<bool>,
+    /// False if the set-up is not known, or the server lacks the commands.
+    can_reset: Cell<bool>,
 }
 
 /// The client's side of the set-up.
 struct Opened {
-    identity: (u64, Vec<u8>),
+    thread_id: u64,
     settings: Settings,
     autocommit: bool,
     /// PDO's own idea of it, which plain SQL does not change.
     autocommit_attribute: bool,
 }
 
-fn adopt(link: Mysqlnd, seen: Rc<Seen>, pdo: Option<WatchedPdo>) -> Rc<dyn Session> {
-    let (opened, setup, unread_replies) = Default::default();
-    Rc::new(Mysql { takes_one_at_a_time: link.is_compressed().into(), link, seen, pdo, opened, setup, unread_replies })
+fn adopt(client: Rc<Client>, pdo: Option<Rc<WatchedPdo>>) -> Driver {
+    let (id, watch) = (client.id(), watch::of(client.id()));
+    let account = watch.account.borrow().clone().filter(|_| !watch.recent().contains(Signs::RELOGGED));
+    // Without the login, what `$open` has sent is not known either.
+    watch.note(if account.is_none() { Signs::USED } else { Signs::empty() });
+    watch.forget_recent(!(Signs::USED | Signs::LASTING));
+    let session = Mysql::new(account, client.is_compressed(), Terms::default()).into();
+    let backend =
+        MysqlHandle { client, watch, pdo: pdo.clone(), session, opened: None.into(), can_reset: false.into() };
+    Driver::new(backend, Kind::Server).with_pdo(pdo).with_client(id)
 }
 
-pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Rc<dyn Session>>> {
-    let seen = Rc::new(Seen::default());
-    let link = Mysqlnd::watch(handle, seen.clone())?;
-    Ok(link.and_then(|link| Some(adopt(link, seen, Some(WatchedPdo::start(handle, |_| {})?)))))
+pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Driver>> {
+    let Some(client) = Client::of(handle)? else { return Ok(None) };
+    let pdo = WatchedPdo::start(handle, |_| {});
+    Ok(pdo.map(|pdo| adopt(client.into(), Some(pdo.into())).with_transactions(PdoTransactions)))
 }
 
-pub fn adopt_mysqli(handle: &Object) -> Outcome<Rc<dyn Session>> {
+pub fn adopt_mysqli(handle: &Object) -> Outcome<Driver> {
     mysqli::refuse_if_unconnected(handle)?;
-    let seen = Rc::new(Seen::default());
-    match Mysqlnd::watch(handle, seen.clone())? {
-        Some(link) if link.is_persistent_mysqli(handle) => Err(refuse_persistent()),
-        Some(link) => Ok(adopt(link, seen, None)),
+    match Client::of(handle)?.map(Rc::new) {
+        Some(client) if client.is_persistent_mysqli(handle) => Err(refuse_persistent()),
+        Some(client) => Ok(adopt(Rc::clone(&client), None).with_transactions(MysqliTransactions(client))),
         None => {
             Err(POOL_EXCEPTION.throw("$open returned a mysqli whose connection cannot be reached through mysqlnd."))
         }
     }
 }
 
-impl Mysql {
-    pub(super) fn is_in_transaction(&self) -> bool {
-        self.link.server_status() & wire::IN_TRANSACTION != 0
-    }
+fn is_in_transaction(client: &Client) -> bool {
+    client.server_status() & IN_TRANSACTION != 0
+}
 
-    fn lost(&self) -> Thrown {
-        self.link.hang_up();
-        check().err().unwrap_or_else(|| POOL_EXCEPTION.throw("MySQL server has gone away"))
-    }
-
-    fn send(&self, commands: &[Command]) -> Outcome {
-        self.unread_replies.set(commands.len());
-        if self.link.send(commands) { Ok(()) } else { Err(self.lost()) }
-    }
-
-    fn receive(&self) -> Outcome<Vec<Reply>> {
-        let replies = (0..self.unread_replies.take()).map(|_| wire::read_reply(|| self.link.receive()));
-        let replies = replies.collect::<Option<Vec<_>>>().ok_or_else(|| self.lost())?;
-        let status = replies.iter().rev().find_map(|reply| Some(reply.as_ref().ok()?.status));
-        self.link.end_exchange(status.unwrap_or(self.link.server_status()));
-        Ok(replies)
-    }
-
-    /// One round trip, if the server takes several commands at a time.
-    fn exchange(&self, commands: &[Command]) -> Outcome<Vec<Reply>> {
-        let mut replies = Vec::new();
-        for batch in commands.chunks(if self.takes_one_at_a_time.get() { 1 } else { commands.len() }) {
-            self.send(batch)?;
-            replies.extend(self.receive()?);
+impl MysqlHandle {
+    /// Other coroutines may run while `talk` waits. The handle can be used again once nothing is outstanding.
+    fn talk<T>(&self, talk: impl FnOnce(&mut Mysql, &mut dyn Wire) -> Answer<T>) -> Answer<T> {
+        let mut session = self.session.try_borrow_mut().map_err(|_| Fault::Lost)?;
+        session.status = self.client.server_status();
+        let answer = talk(&mut session, &mut &*self.client);
+        match answer {
+            Err(Fault::Lost | Fault::Silent) => self.client.hang_up(),
+            _ if session.is_pending() => {}
+            _ => self.client.end_exchange(session.status),
         }
-        Ok(replies)
+        answer
     }
 
-    fn run(&self, statements: &[&str]) -> Outcome {
-        let replies = self.exchange(&statements.iter().map(query).collect::<Vec<_>>())?;
-        replies.into_iter().find_map(Result::err).map_or(Ok(()), |error| Err(refused(&error)))
+    fn outcome(answer: Answer) -> Outcome<Cleaned> {
+        outcome_of_reset("MySQL", answer, || "MySQL server has gone away".into())
     }
 
-    fn commands(&self) -> Option<Vec<Command>> {
-        self.setup.borrow().as_ref().map(Setup::commands)
+    fn run(&self, statements: &[&str]) -> Outcome<Cleaned> {
+        Self::outcome(self.talk(|session, wire| session.run(wire, statements)))
     }
 
-    fn conclude(&self, replies: &[Reply], may_log_in: bool) -> Outcome<Cleaned> {
-        let result = self.setup.borrow_mut().as_mut().map(|setup| setup.judge(replies));
-        match (result, self.commands()) {
-            (Some(ResetResult::Clean), _) => Ok(Cleaned::Wholly),
-            (Some(ResetResult::Failed(error)), _) => Err(refused(&error)),
-            (_, Some(commands)) if may_log_in && self.link.log_in_again() => {
-                self.restore_client();
-                self.conclude(&self.exchange(&commands)?, false)
-            }
-            _ => check().map(|()| Cleaned::Impossible),
-        }
+    fn is_same_session(&self, opened: &Opened) -> bool {
+        opened.thread_id == self.client.thread_id() && !self.watch.recent().contains(Signs::RELOGGED)
     }
 
     /// False if the handle has connected again, or changed its user.
     fn restore_client(&self) -> bool {
         let opened = self.opened.borrow();
-        opened.as_ref().filter(|opened| opened.identity == self.link.identity()).is_some_and(|opened| {
-            self.link.restore(&opened.settings);
-            // Setting the attribute would commit.
-            self.pdo.iter().for_each(|pdo| pdo.watch.set_autocommit_flag(opened.autocommit_attribute));
-            true
-        })
+        let Some(opened) = opened.as_ref().filter(|opened| self.is_same_session(opened)) else { return false };
+        self.client.restore(&opened.settings);
+        // Setting the attribute would commit.
+        if let Some(pdo) = &self.pdo {
+            pdo.watch.set_autocommit_flag(opened.autocommit_attribute);
+        }
+        true
     }
 
     fn clean(&self, handle: &Object, may_return_early: bool) -> Outcome<Cleaned> {
         let is_restored =
             self.pdo.as_ref().map_or(Ok(true), |pdo| pdo.restore_attributes(handle, &[ATTR_AUTOCOMMIT]))?;
-        match self.commands().filter(|_| is_restored && !self.seen.lasting_sql.get() && self.restore_client()) {
-            Some(commands) if may_return_early && !self.takes_one_at_a_time.get() => {
-                self.send(&commands).map(|()| Cleaned::Pending)
+        let mut is_early = may_return_early;
+        let reset = |session: &mut Mysql, wire: &mut dyn Wire| {
+            session.begin_reset(wire, self.watch.recent())?;
+            is_early &= !session.has_steps_left();
+            if is_early { Ok(()) } else { session.finish(wire, NEVER) }
+        };
+        let can_reset = is_restored && self.can_reset.get() && self.restore_client();
+        match can_reset.then(|| Self::outcome(self.talk(reset))).transpose()? {
+            None | Some(Cleaned::Impossible) => {
+                // The locks go at the release, and not only when the server notices that the session has ended.
+                let _ = self.talk(|session, wire| session.run(wire, &[sql::ROLL_BACK, "UNLOCK TABLES"]));
+                check().map(|()| Cleaned::Impossible)
             }
-            Some(commands) => self.conclude(&self.exchange(&commands)?, true),
-            None => self.run(&[sql::ROLL_BACK, "UNLOCK TABLES"]).map(|()| Cleaned::Impossible),
+            Some(_) if is_early => Ok(Cleaned::Pending),
+            Some(cleaned) => Ok(cleaned),
         }
     }
 
-    fn is_in_prepared_xa(&self) -> Outcome<bool> {
-        Ok(self.seen.possible_xa.get() && !is_safe_to_reset(&self.exchange(&[query(sql::ROLL_BACK)])?[0]))
-    }
-
     /// The rollback comes first, because either of the others can commit. In an XA transaction it fails.
-    fn end_transactions(&self) -> Outcome {
+    fn end_transactions(&self) -> Outcome<Cleaned> {
         let opened = self.opened.borrow().as_ref().map(|opened| (opened.autocommit, opened.autocommit_attribute));
         let (autocommit, attribute) = opened.unwrap_or((true, true));
-        self.pdo.iter().for_each(|pdo| pdo.watch.set_autocommit_flag(attribute));
+        if let Some(pdo) = &self.pdo {
+            pdo.watch.set_autocommit_flag(attribute);
+        }
         self.run(&[
             sql::ROLL_BACK,
             "UNLOCK TABLES",
             if autocommit { "SET autocommit = 1" } else { "SET autocommit = 0" },
         ])
+    }
+
+    fn ping(&self, handle: &Object) -> Outcome {
+        if self.pdo.is_some() { super::pdo::ping(handle) } else { mysqli::run(handle, sql::PING) }
     }
 
     /// Returns PDO's idea of autocommit.
@@ -179,172 +175,132 @@ impl Mysql {
     }
 }
 
-fn is_proxysql(replies: &[Reply]) -> bool {
-    replies.iter().flatten().any(|reply| reply.rows == [[Some(b"(ProxySQL)".into())]])
-}
-
-fn refused(error: &str) -> Thrown {
-    POOL_EXCEPTION.throw(format_args!("MySQL could not reset the session: {error}"))
-}
-
-impl Session for Mysql {
-    fn learn_setup(&self, handle: &Object, must_clean: bool) -> Outcome {
-        let may_have_sent_sql = self.link.may_have_sent_sql();
+impl Backend for MysqlHandle {
+    fn set_up(&self, handle: &Object, stage: Stage, must_clean: bool) -> Outcome {
+        if stage == Stage::Complete {
+            return Ok(());
+        }
+        let may_have_sent_sql = self.watch.recent().contains(Signs::USED);
         // This round trip goes through the handle, so that a failure is the driver's own exception.
         let autocommit_attribute = match &self.pdo {
             Some(pdo) => Self::save_attributes(pdo, handle)?,
             None => self.ping(handle).map(|()| true)?,
         };
         self.opened.replace(Some(Opened {
-            identity: self.link.identity(),
-            settings: self.link.settings(),
-            autocommit: self.link.server_status() & wire::AUTOCOMMIT != 0,
+            thread_id: self.client.thread_id(),
+            settings: self.client.settings(),
+            autocommit: self.client.server_status() & AUTOCOMMIT != 0,
             autocommit_attribute,
         }));
-        if is_proxysql(&self.exchange(&[query(sql::ASK_WHO_ANSWERS)])?) {
-            self.takes_one_at_a_time.set(true);
+        // A server that cannot be cleaned keeps its set-up, but every used session is replaced.
+        let learnt = self.talk(|session, wire| session.learn_setup(wire, may_have_sent_sql));
+        if learnt == Err(Fault::Lost) {
+            return Self::outcome(learnt).map(drop);
         }
-        let mut setup = Setup::learn(may_have_sent_sql, |commands| self.exchange(commands))?;
-        if let Some(learnt) = setup.as_mut().filter(|_| must_clean) {
-            // A server without the reset command keeps its set-up, but every used session is replaced.
-            let replies = self.exchange(&learnt.commands())?;
-            match learnt.judge(&replies) {
-                ResetResult::Failed(error) if replies[0].is_ok() => return Err(refused(&error)),
-                ResetResult::Failed(_) => setup = None,
-                _ => {}
-            }
+        self.can_reset.set(learnt.is_ok() && !self.watch.recent().contains(Signs::LASTING));
+        if must_clean && self.can_reset.get() {
+            let reset = |session: &mut Mysql, wire: &mut dyn Wire| {
+                session.begin_reset(wire, Signs::empty()).and_then(|()| session.finish(wire, NEVER))
+            };
+            self.can_reset.set(Self::outcome(self.talk(reset))? == Cleaned::Wholly);
         }
-        setup.iter().flat_map(Setup::commands).for_each(|command| self.seen.note_sql(&command));
-        self.setup.replace(setup);
         Ok(())
     }
 
-    fn forgets_late_setup(&self) -> bool {
-        true
-    }
-
-    fn ping(&self, handle: &Object) -> Outcome {
-        if self.pdo.is_some() { super::pdo::ping(handle) } else { mysqli::run(handle, sql::PING) }
-    }
-
-    fn is_writable(&self, _handle: &Object) -> Outcome<bool> {
-        // The last two are one variable, which the servers name differently.
-        let names = ["global.read_only", "global.innodb_read_only", "transaction_read_only", "tx_read_only"];
-        let replies = self.exchange(&names.map(|name| query(format!("SELECT @@{name} + 0 LIMIT 1"))))?;
-        Ok(replies.iter().flatten().all(|reply| reply.rows == [[Some(b"0".into())]]))
-    }
-
-    fn expire_statements(&self) {
-        self.pdo.iter().for_each(|pdo| pdo.watch.expire_statements());
+    fn check(&self, handle: &Object, question: Check) -> Outcome<bool> {
+        let deadline = clock::monotonic() + LONGEST_SILENCE;
+        match question {
+            Check::Alive => {
+                let answer = self.client.with_deadline(deadline, || self.ping(handle));
+                if answer.is_err() && !self.client.is_open() {
+                    self.client.hang_up();
+                }
+                answer.map(|()| true)
+            }
+            Check::Writable => {
+                let answer = self.talk(|session, wire| session.is_writable(wire, deadline));
+                check().map(|()| answer == Ok(true))
+            }
+            Check::SameRole => Ok(true),
+        }
     }
 
     fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report> {
-        if reset.scope == Scope::Session {
-            self.expire_statements();
-        }
-        let has_rolled_back = self.is_in_transaction();
-        if self.is_blocked_by_result() {
-            // Not even a rollback can be sent, and a transaction must not wait for its reader.
-            return match reset.is_held && !has_rolled_back && reset.scope != Scope::Transactions {
-                true => Ok(Report::of(Cleaned::Partly)),
-                false => Err(refused("a result is unread")),
-            };
+        let (has_rolled_back, is_blocked) = (is_in_transaction(&self.client), self.condition().is_blocked_by_result);
+        match (&self.pdo, reset.scope) {
+            (Some(pdo), Scope::Results) if is_blocked => pdo.watch.abandon_statements(),
+            (Some(pdo), Scope::Session) => pdo.expire_statements(),
+            _ => {}
         }
         let cleaned = match reset.scope {
-            Scope::Transaction if !has_rolled_back => return Ok(Report::default()),
-            Scope::Transaction | Scope::Session if has_rolled_back && self.is_in_prepared_xa()? => {
-                return Ok(Report::of(Cleaned::Impossible));
+            Scope::Results => return check().map(|()| Report::default()),
+            // Not even a rollback can be sent, and a transaction must not wait for its reader.
+            scope if is_blocked && reset.is_held && !has_rolled_back && scope != Scope::Transactions => {
+                return Ok(Report::of(Cleaned::Partly));
             }
-            Scope::Transaction => self.run(&[sql::ROLL_BACK]).map(|()| Cleaned::Wholly),
-            Scope::Transactions => self.end_transactions().map(|()| Cleaned::Wholly),
+            _ if is_blocked => Self::outcome(Err(Fault::Refused("a result is unread".into()))),
+            // A query that its coroutine has left may still be running, and the socket is needed to see it end.
+            _ if !self.client.is_open() => Self::outcome(Err(Fault::Lost)),
+            Scope::Transaction if !has_rolled_back => return Ok(Report::default()),
+            Scope::Transaction => Self::outcome(self.talk(|session, wire| session.roll_back(wire))),
+            Scope::Transactions => self.end_transactions(),
             // Whoever releases a transaction may count on its locks being free.
             Scope::Session => self.clean(handle, reset.may_return_early && !has_rolled_back),
         }?;
-        Ok(Report { cleaned, has_rolled_back, has_asked_server: true, was_used: true })
+        // A prepared XA transaction is still there.
+        let has_rolled_back = has_rolled_back && (cleaned != Cleaned::Impossible || !is_in_transaction(&self.client));
+        let needs_on_connect = reset.scope == Scope::Session;
+        Ok(Report { cleaned, has_rolled_back, has_asked_server: true, was_used: true, needs_on_connect })
     }
 
     fn finish_reset(&self, _handle: &Object) -> Outcome<Cleaned> {
-        self.conclude(&self.receive()?, true)
+        Self::outcome(self.talk(|session, wire| session.finish(wire, clock::monotonic() + LONGEST_SILENCE)))
     }
 
-    fn was_used(&self, _handle: &Object) -> Outcome<bool> {
-        let opened = self.opened.borrow();
-        let is_as_opened =
-            |opened: &Opened| opened.settings == self.link.settings() && opened.identity == self.link.identity();
-        Ok(self.link.was_used()
-            || !self.link.is_ready()
-            || self.pdo.as_ref().map_or_else(|| !opened.as_ref().is_some_and(is_as_opened), WatchedPdo::was_used))
-    }
-
-    fn forget_use(&self) {
-        self.link.forget_use();
-        self.seen.possible_xa.update(|is| is && self.is_in_transaction());
-        self.pdo.iter().for_each(WatchedPdo::forget_use);
-    }
-
-    fn is_out_of_step(&self) -> bool {
-        self.pdo.as_ref().is_some_and(|pdo| !pdo.watch.is_attached())
-    }
-
-    fn is_blocked_by_result(&self) -> bool {
-        self.link.is_open() && !self.link.is_ready()
-    }
-
-    fn abandon_results(&self, _handle: &Object) -> Outcome {
-        if let Some(pdo) = self.pdo.as_ref().filter(|_| self.is_blocked_by_result()) {
-            pdo.watch.abandon_statements();
+    fn condition(&self) -> Condition {
+        let (is_open, is_ready) = (self.client.is_open(), self.client.is_ready());
+        let is_pending = self.session.try_borrow().is_ok_and(|session| session.is_pending());
+        Condition {
+            socket: self.client.socket(),
+            is_dead: !is_open,
+            is_blocked_by_result: is_open && !is_ready,
+            may_be_working: !is_ready && !is_pending,
+            has_statements: self.client.has_statements(),
+            ..Condition::default()
         }
-        check()
     }
 
-    /// A statement of mysqli's holds the connection below the handle, and not the handle.
-    fn is_held(&self, references: usize) -> bool {
-        self.pdo.as_ref().map_or_else(|| references > 0 || self.link.has_statements(), |pdo| pdo.is_held(references))
-    }
-
-    fn trouble(&self, _handle: &Object) -> Outcome<Option<Trouble>> {
-        Ok(match self.seen.read_only.get() {
-            true => Some(Trouble::ReadOnly),
-            false => (!self.link.is_open()).then_some(Trouble::Dead),
-        })
-    }
-
-    fn hang_up(&self, _handle: &Object) -> Outcome {
-        self.pdo.iter().for_each(|pdo| pdo.watch.close());
-        self.link.hang_up();
-        check()
+    fn has_seen(&self, _handle: &Object, event: Event) -> Outcome<bool> {
+        let opened = self.opened.borrow();
+        let is_as_opened = |opened: &Opened| opened.settings == self.client.settings() && self.is_same_session(opened);
+        let has_changed = || self.pdo.is_none() && !opened.as_ref().is_some_and(is_as_opened);
+        Ok(event == Event::Use && (!self.client.is_ready() || has_changed()))
     }
 
     fn ending(&self) -> Option<Ending> {
-        let last_words = if self.link.is_encrypted() || self.link.is_compressed() { &[][..] } else { QUIT };
-        Some(Ending { socket: Some(self.link.copy_socket()?), last_words, when_ended: None })
+        let last_words = if self.client.is_encrypted() || self.client.is_compressed() { &[][..] } else { QUIT };
+        Some(Ending { socket: Some(self.client.copy_socket()?), last_words, when_ended: None })
     }
 
-    fn write_off(&self) {
-        self.link.write_off();
-    }
-
-    fn client(&self) -> Option<ClientId> {
-        Some(self.link.id())
-    }
-
-    fn abandon(&self, handle: &Object) -> Outcome {
-        self.hang_up(handle)
-    }
-
-    fn close(&self, handle: &Object) -> Outcome {
-        if self.pdo.is_some() { Ok(()) } else { mysqli::close(handle) }
-    }
-
-    fn transactions(&self) -> Option<&dyn Transactional> {
-        Some(if self.pdo.is_some() { &PdoTransactions } else { self })
+    fn close(&self, handle: &Object, how: Close) -> Outcome {
+        match (how, &self.pdo) {
+            (Close::Politely, None) => return mysqli::close(handle),
+            (Close::Politely, Some(_)) => return Ok(()),
+            (Close::WriteOff, _) => self.client.write_off(),
+            (Close::HangUp | Close::Abandon, _) => self.client.hang_up(),
+        }
+        if let Some(pdo) = &self.pdo {
+            pdo.watch.close();
+        }
+        check()
     }
 }
 
-/// For mysqli.
-impl Transactional for Mysql {
+struct MysqliTransactions(Rc<Client>);
+
+impl Transactional for MysqliTransactions {
     fn begin(&self, link: &Object) -> Outcome {
-        mysqli::begin(link, || self.is_in_transaction())
+        mysqli::begin(link, || is_in_transaction(&self.0))
     }
 
     fn commit(&self, link: &Object) -> Outcome {
@@ -352,7 +308,7 @@ impl Transactional for Mysql {
     }
 
     fn roll_back(&self, link: &Object) -> Outcome<bool> {
-        let was_open = self.is_in_transaction();
+        let was_open = is_in_transaction(&self.0);
         mysqli::run(link, sql::ROLL_BACK).map(|()| was_open)
     }
 }

@@ -12,8 +12,10 @@ use commands::Leftovers;
 use options::Options;
 use snapshot::Snapshot;
 
+use super::backend::{Backend, Check, Cleaned, Close, Condition, Event, LONGEST_SILENCE, Report, Reset, Scope, Stage};
+use super::driver::{Driver, Kind};
 use super::errors::catch_failure;
-use super::{Cleaned, Report, Reset, Scope, Session, Trouble, refuse_persistent};
+use super::refuse_persistent;
 use crate::exceptions::{POOL_EXCEPTION, message_of};
 use crate::host::Ending;
 use crate::zend::redis::RedisWatch;
@@ -45,13 +47,16 @@ struct Setup {
     name: Option<String>,
 }
 
-pub fn adopt(handle: &Object) -> Outcome<Rc<dyn Session>> {
+pub fn adopt(handle: &Object) -> Outcome<Driver> {
     if handle.call_strictly(c"getdbnum", &[])?.as_int().is_none() {
         return Err(POOL_EXCEPTION.throw("$open returned a Redis that is not connected."));
     }
     match RedisWatch::is_persistent(handle) {
         Some(true) => Err(refuse_persistent()),
-        found => Ok(Rc::new(Redis { setup: RefCell::default(), leftovers: Rc::default(), is_mock: found.is_none() })),
+        found => {
+            let backend = Redis { setup: RefCell::default(), leftovers: Rc::default(), is_mock: found.is_none() };
+            Ok(Driver::new(backend, if found.is_none() { Kind::Mock } else { Kind::Server }))
+        }
     }
 }
 
@@ -127,9 +132,9 @@ impl Redis {
     }
 }
 
-impl Session for Redis {
-    fn seal_setup(&self, handle: &Object, _must_clean: bool) -> Outcome {
-        if self.is_mock {
+impl Backend for Redis {
+    fn set_up(&self, handle: &Object, stage: Stage, _must_clean: bool) -> Outcome {
+        if self.is_mock || stage == Stage::Opened {
             return Ok(());
         }
         forget_error(handle)?;
@@ -173,20 +178,25 @@ impl Session for Redis {
         Ok(())
     }
 
-    fn ping(&self, handle: &Object) -> Outcome {
-        let is_same_session = || self.setup.borrow().is_none() || self.setup().is_some();
-        match is_same_session() && ping(handle).map(|()| is_same_session())? {
-            true => Ok(()),
-            false => Err(POOL_EXCEPTION.throw("Redis has lost its connection.")),
-        }
-    }
-
-    fn is_writable(&self, handle: &Object) -> Outcome<bool> {
-        let role = ask(handle, &["ROLE"])?.entries().next();
-        Ok(role.is_some_and(|(_, role)| role.is_identical(&"master".into())) && self.setup().is_some())
+    fn check(&self, handle: &Object, check: Check) -> Outcome<bool> {
+        let ask_server = || match check {
+            Check::Alive => ping(handle).map(|()| true),
+            Check::Writable => {
+                let role = ask(handle, &["ROLE"])?.entries().next();
+                Ok(role.is_some_and(|(_, role)| role.is_identical(&"master".into())))
+            }
+            Check::SameRole => Ok(true),
+        };
+        let Some(setup) = self.setup().filter(|_| check != Check::SameRole) else {
+            return if self.condition().is_dead && check != Check::SameRole { Ok(false) } else { ask_server() };
+        };
+        Ok(options::with_read_timeout(handle, &setup.watch, LONGEST_SILENCE, ask_server)? && self.setup().is_some())
     }
 
     fn reset(&self, handle: &Object, reset: Reset) -> Outcome<Report> {
+        if reset.scope == Scope::Results {
+            return Ok(Report::default());
+        }
         let Some(setup) = self.setup().filter(|_| !self.leftovers.get().protocol) else {
             return Ok(Report::of(if self.is_mock { Cleaned::Wholly } else { Cleaned::Impossible }));
         };
@@ -202,7 +212,7 @@ impl Session for Redis {
         }
         let all = self.leftovers(handle, &setup)?;
         let due = match reset.scope {
-            Scope::Transaction => Leftovers { multi: all.multi, ..Leftovers::default() },
+            Scope::Results | Scope::Transaction => Leftovers { multi: all.multi, ..Leftovers::default() },
             Scope::Transactions => Leftovers { user: false, name: false, mode: false, ..all },
             Scope::Session => all,
         };
@@ -215,7 +225,7 @@ impl Session for Redis {
             report.has_asked_server = true;
         }
         match reset.scope {
-            Scope::Transaction => {}
+            Scope::Results | Scope::Transaction => {}
             Scope::Transactions => self.leftovers.set(Leftovers { multi: false, watch: false, database: false, ..all }),
             Scope::Session => {
                 self.leftovers.take();
@@ -227,41 +237,24 @@ impl Session for Redis {
         Ok(if setup.watch.is_attached() { report } else { Report { cleaned: Cleaned::Impossible, ..report } })
     }
 
-    fn was_used(&self, handle: &Object) -> Outcome<bool> {
-        let Some(setup) = self.setup() else { return Ok(!self.is_mock) };
-        if self.is_as_set_up(handle, &setup)? {
-            return Ok(false);
+    fn condition(&self) -> Condition {
+        let Some(setup) = self.setup() else {
+            return Condition { is_dead: self.setup.borrow().is_some(), ..Condition::default() };
+        };
+        let is_out_of_step = setup.watch.has_failed_read() || setup.watch.has_unread_bytes();
+        Condition { socket: setup.watch.socket(), is_out_of_step, ..Condition::default() }
+    }
+
+    fn has_seen(&self, handle: &Object, event: Event) -> Outcome<bool> {
+        let Some(setup) = self.setup() else { return Ok(event == Event::Use && !self.is_mock) };
+        if event == Event::ReadOnly {
+            let error = handle.call_named(c"getlasterror", &[])?;
+            return Ok(error.as_text().is_some_and(|error| error.to_string().contains("READONLY")));
         }
-        Ok(!is_atomic(handle)?
-            || self.leftovers(handle, &setup)? != Leftovers::default()
-            || setup.options.have_changed(handle)?)
-    }
-
-    fn is_held(&self, references: usize) -> bool {
-        references > 0 && !self.is_mock
-    }
-
-    fn trouble(&self, handle: &Object) -> Outcome<Option<Trouble>> {
-        if self.setup().is_none() {
-            return Ok(self.setup.borrow().is_some().then_some(Trouble::Dead));
-        }
-        let error = handle.call_named(c"getlasterror", &[])?;
-        Ok(error.as_text().is_some_and(|error| error.to_string().contains("READONLY")).then_some(Trouble::ReadOnly))
-    }
-
-    fn is_out_of_step(&self) -> bool {
-        self.setup().is_some_and(|setup| setup.watch.has_failed_read() || setup.watch.has_unread_bytes())
-    }
-
-    fn is_real(&self) -> bool {
-        !self.is_mock
-    }
-
-    /// After `close()`, phpredis would connect again at its holder's next command.
-    fn hang_up(&self, handle: &Object) -> Outcome {
-        let Some(setup) = self.setup() else { return handle.call_strictly(c"close", &[]).map(drop) };
-        setup.watch.hang_up();
-        options::write(handle, options::MAX_RETRIES, 0.into())
+        Ok(!self.is_as_set_up(handle, &setup)?
+            && (!is_atomic(handle)?
+                || self.leftovers(handle, &setup)? != Leftovers::default()
+                || setup.options.have_changed(handle)?))
     }
 
     fn ending(&self) -> Option<Ending> {
@@ -269,9 +262,17 @@ impl Session for Redis {
     }
 
     /// The server forgets a `MULTI` and a `WATCH` along with the socket.
-    fn close(&self, handle: &Object) -> Outcome {
-        // phpredis 5 would first connect again.
-        let is_open = self.setup.borrow().is_none() || self.setup().is_some();
-        if is_open { handle.call_strictly(c"close", &[]).map(drop) } else { Ok(()) }
+    fn close(&self, handle: &Object, how: Close) -> Outcome {
+        match (how, self.setup()) {
+            (Close::Abandon | Close::WriteOff, _) => Ok(()),
+            // After `close()`, phpredis would connect again at its holder's next command.
+            (Close::HangUp, Some(setup)) => {
+                setup.watch.hang_up();
+                options::write(handle, options::MAX_RETRIES, 0.into())
+            }
+            // phpredis 5 would first connect again.
+            (Close::Politely, None) if self.condition().is_dead => Ok(()),
+            _ => handle.call_strictly(c"close", &[]).map(drop),
+        }
     }
 }

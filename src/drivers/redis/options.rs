@@ -1,7 +1,8 @@
 //! The options of a phpredis object.
 
+use crate::engine::Nanos;
 use crate::zend::redis::RedisWatch;
-use crate::zend::{Object, Outcome, Value, call_function, module};
+use crate::zend::{Object, Outcome, Value, call_function, default_socket_timeout};
 
 const PREFIX: i64 = 2;
 const READ_TIMEOUT: i64 = 3;
@@ -16,7 +17,7 @@ const PACK_IGNORE_NUMBERS: i64 = 15;
 pub struct Options {
     values: Vec<(i64, Value)>,
     /// PHP's own time-out, if phpredis has none and so leaves that in force.
-    default_read_timeout: Option<i64>,
+    default_read_timeout: Option<Nanos>,
 }
 
 fn read(redis: &Object, option: i64) -> Outcome<Value> {
@@ -25,6 +26,23 @@ fn read(redis: &Object, option: i64) -> Outcome<Value> {
 
 pub fn write(redis: &Object, option: i64, value: Value) -> Outcome {
     redis.call_strictly(c"setoption", &[option.into(), value]).map(drop)
+}
+
+/// Has each read during `work` fail after that time at most.
+pub fn with_read_timeout<T>(
+    redis: &Object,
+    watch: &RedisWatch,
+    longest: Nanos,
+    work: impl FnOnce() -> Outcome<T>,
+) -> Outcome<T> {
+    let own = match read(redis, READ_TIMEOUT)?.as_number().unwrap_or_default() {
+        0.0 => default_socket_timeout(),
+        seconds => (seconds * 1e9) as Nanos,
+    };
+    watch.set_read_timeout(if own < 0 { longest } else { own.min(longest) });
+    let result = work();
+    watch.set_read_timeout(own);
+    result
 }
 
 impl Options {
@@ -37,9 +55,8 @@ impl Options {
         let has_switch = call_function(c"defined", &["Redis::OPT_PACK_IGNORE_NUMBERS".into()])?.as_bool() == Some(true);
         values
             .retain(|(option, value)| value.as_bool() != Some(false) || (has_switch && *option == PACK_IGNORE_NUMBERS));
-        let default = || String::from_utf8_lossy(&module::setting(c"default_socket_timeout")).trim().parse().ok();
         let has_no_timeout = read(redis, READ_TIMEOUT)?.as_number() == Some(0.0);
-        Ok(Self { values, default_read_timeout: has_no_timeout.then(default).flatten() })
+        Ok(Self { values, default_read_timeout: has_no_timeout.then(default_socket_timeout) })
     }
 
     pub fn have_changed(&self, redis: &Object) -> Outcome<bool> {
@@ -54,7 +71,9 @@ impl Options {
 
     /// Writing zero makes every read time out at once, though it reads as the default.
     pub fn restore_default_timeout(&self, watch: &RedisWatch) {
-        self.default_read_timeout.into_iter().for_each(|seconds| watch.set_read_timeout(seconds));
+        if let Some(time) = self.default_read_timeout {
+            watch.set_read_timeout(time);
+        }
     }
 
     pub fn restore(&self, redis: &Object, watch: &RedisWatch) -> Outcome {

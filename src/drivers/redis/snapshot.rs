@@ -8,27 +8,26 @@ pub struct Snapshot(Vec<Option<usize>>);
 
 impl Snapshot {
     pub fn of(redis: &Object) -> Self {
-        Self(RedisWatch::with_state(redis, |words| words.iter().copied().map(Some).collect()))
+        Self(RedisWatch::state(redis).into_iter().map(Some).collect())
     }
 
     /// For when a command that changes no setting has run since the snapshot.
     pub fn ignore_what_has_changed(&mut self, redis: &Object) {
-        RedisWatch::with_state(redis, |words| {
-            self.0.iter_mut().zip(words).for_each(|(known, word)| *known = known.filter(|known| known == word));
-        });
+        for (known, word) in self.0.iter_mut().zip(RedisWatch::state(redis)) {
+            known.take_if(|known| *known != word);
+        }
     }
 
     pub fn renew(&mut self, redis: &Object) {
-        RedisWatch::with_state(redis, |words| {
-            self.0.iter_mut().zip(words).for_each(|(known, word)| *known = known.and(Some(*word)));
-        });
+        for (known, word) in self.0.iter_mut().zip(RedisWatch::state(redis)) {
+            *known = known.and(Some(word));
+        }
     }
 
     /// A string may have been replaced by another at the same address, which this cannot see.
     pub fn matches(&self, redis: &Object) -> bool {
+        let words = RedisWatch::state(redis);
         let is_same = |(known, word): (&Option<usize>, &usize)| known.is_none_or(|known| known == *word);
-        RedisWatch::with_state(redis, |words| {
-            !words.is_empty() && words.len() == self.0.len() && self.0.iter().zip(words).all(is_same)
-        })
+        !words.is_empty() && words.len() == self.0.len() && self.0.iter().zip(&words).all(is_same)
     }
 }

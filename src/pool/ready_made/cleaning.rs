@@ -7,8 +7,9 @@ use super::{SessionRules, closing, rules_of};
 use crate::connection::link::{Cleanliness, Link, Open, SetupStage};
 use crate::connection::{NativeConnection, RESET};
 use crate::drivers::errors::unmasked;
-use crate::drivers::{Cleaned, Report, Reset, Scope};
+use crate::drivers::{Check, Cleaned, Report, Reset, Scope};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::os::clock;
 use crate::pool::object::Pool;
 use crate::pool::report::lost_write;
 use crate::zend::Outcome;
@@ -47,6 +48,7 @@ fn after(earlier: Report, later: Report) -> Report {
         has_rolled_back: earlier.has_rolled_back || later.has_rolled_back,
         has_asked_server: earlier.has_asked_server || later.has_asked_server,
         was_used: earlier.was_used || later.was_used,
+        needs_on_connect: later.needs_on_connect,
     }
 }
 
@@ -71,13 +73,14 @@ pub fn clean(this: &NativeConnection, may_return_early: bool) -> Outcome<Report>
 /// `None` if the application has none, or if they must wait until a result has been read.
 fn run_hooks(this: &NativeConnection, rules: &SessionRules) -> Outcome<Option<Report>> {
     let link = Link::of(this);
-    let is_blocked = |open: Open| rules.resets_session && open.is_held && open.session().is_blocked_by_result();
+    let is_blocked =
+        |open: Open| rules.resets_session && open.is_held && open.driver().condition().is_blocked_by_result;
     if (this.is_stock(&RESET) && rules.on_reset.is_none()) || link.current(this).is_some_and(is_blocked) {
         return Ok(None);
     }
     link.current(this).iter().try_for_each(Open::refuse_if_out_of_reach)?;
     // Their holder may free them while a hook is waiting for the server.
-    link.state().filter(|_| rules.resets_session).into_iter().for_each(|state| state.session.expire_statements());
+    link.state().filter(|_| rules.resets_session).into_iter().for_each(|state| state.driver.expire_statements());
     link.early_report.take();
     if this.is_stock(&RESET) { reset(this) } else { this.run(&RESET, &[]) }?;
     // `reset()` may have forked.
@@ -93,7 +96,7 @@ fn run_hooks(this: &NativeConnection, rules: &SessionRules) -> Outcome<Option<Re
 /// Even a session that is to keep its state must not keep the rights that a `DISCARD ALL` has given it.
 fn has_lost_role(this: &NativeConnection) -> Outcome<bool> {
     let open = Link::of(this).current(this).filter(|open| open.state.cleanliness.get() == Cleanliness::Dirty);
-    open.map_or(Ok(false), |open| open.session().has_changed_role(&open.handle))
+    open.map_or(Ok(false), |open| open.driver().check(&open.handle, Check::SameRole).map(|is_same| !is_same))
 }
 
 fn reset_if_dirty(
@@ -105,8 +108,11 @@ fn reset_if_dirty(
     let link = Link::of(this);
     let Some(open) = link.current(this) else { return Ok(Report::default()) };
     link.generation.update(|generation| generation + 1);
-    if open.session().is_out_of_step() || !finish_pending(&open)? {
+    if open.driver().is_out_of_step() || !finish_pending(&open)? {
         return Ok(Report::of(Cleaned::Impossible));
+    }
+    if scope == Scope::Session {
+        open.remove_other_properties()?;
     }
     if !open.is_dirty()? {
         return Ok(Report::default());
@@ -114,20 +120,18 @@ fn reset_if_dirty(
     open.refuse_if_out_of_reach()?;
     open.state.cleanliness.set(Cleanliness::Dirty);
     let setup = open.state.setup.get();
-    let must_repeat = scope == Scope::Session
-        && setup == SetupStage::Known { has_on_connect: true }
-        && open.session().forgets_late_setup();
+    let must_repeat = scope == Scope::Session && setup == SetupStage::Known { has_on_connect: true };
     let on_connect = rules.on_connect.as_ref().filter(|_| must_repeat);
     let may_return_early = may_return_early && on_connect.is_none() && !open.is_held;
     let reset = Reset { scope, is_held: open.is_held, may_return_early };
-    let mut report = Report { was_used: true, ..open.session().reset(&open.handle, reset).map_err(unmasked)? };
+    let mut report = Report { was_used: true, ..open.driver().reset(&open.handle, reset).map_err(unmasked)? };
     // A subclass that counts nested transactions would stay inside one.
     let may_miscount = rules.resets_session && report.has_rolled_back && open.overrides_rollback();
     if may_miscount || (scope == Scope::Session && setup == SetupStage::Unknown) {
         report.cleaned = Cleaned::Impossible;
     }
     // Even a session that is only partly clean has lost its role, and its holder can still use it.
-    if let Some(on_connect) = on_connect.filter(|_| report.has_asked_server && report.cleaned != Cleaned::Impossible) {
+    if let Some(on_connect) = on_connect.filter(|_| report.needs_on_connect && report.cleaned != Cleaned::Impossible) {
         on_connect.call_closure(&[this.into()])?;
     }
     match report.cleaned {
@@ -145,7 +149,7 @@ pub fn finish_pending(open: &Open) -> Outcome<bool> {
     }
     open.refuse_if_out_of_reach()?;
     open.state.cleanliness.set(Cleanliness::Dirty);
-    let is_clean = open.session().finish_reset(&open.handle).map_err(unmasked)? == Cleaned::Wholly;
+    let is_clean = open.driver().finish_reset(&open.handle).map_err(unmasked)? == Cleaned::Wholly;
     if is_clean {
         open.mark_clean();
     }
@@ -156,12 +160,15 @@ pub fn finish_pending(open: &Open) -> Outcome<bool> {
 pub fn finish(this: &NativeConnection) -> Outcome<bool> {
     let link = Link::of(this);
     let Some(open) = link.current(this).filter(|open| open.state.needs_second_look.take()) else { return Ok(true) };
-    if open.session().is_out_of_step() || !finish_pending(&open)? {
+    let began = clock::monotonic();
+    let is_finished = if open.driver().is_out_of_step() { Ok(false) } else { finish_pending(&open) };
+    link.note_answer(matches!(is_finished, Ok(true)), began);
+    if !is_finished? {
         return Ok(false);
     }
     if open.is_held {
         open.refuse_if_out_of_reach()?;
-        open.session().abandon_results(&open.handle)?;
+        open.driver().reset(&open.handle, Reset { is_held: true, ..Reset::of(Scope::Results) })?;
     }
     if !open.is_dirty()? {
         return Ok(true);

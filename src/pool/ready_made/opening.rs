@@ -1,15 +1,14 @@
 //! Opening a ready-made connection's session, setting it up, and handing it out.
 
-use std::rc::Rc;
-
 use super::closing::disconnect;
 use super::{cleaning, rules_of};
 use crate::connection::link::{Cleanliness, Link, Open, SessionState, SetupStage};
 use crate::connection::{CONNECT, DISCONNECT, Membership, NativeConnection};
 use crate::drivers::errors::{forgive, unmasked, without_arguments};
-use crate::drivers::{self, Session};
+use crate::drivers::{self, Check, Driver, Kind, Stage};
 use crate::engine::{Loan, Phase};
 use crate::exceptions::POOL_EXCEPTION;
+use crate::os::clock;
 use crate::pool::object::Pool;
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
@@ -79,19 +78,20 @@ pub fn connect(this: &NativeConnection) -> Outcome<Object> {
             this.class()
         ))
     })?;
-    let (handle, session) = adopt(this, class, open.call_closure(&[]).map_err(without_arguments)?)?;
-    let needs_coroutine = session.has_socket() && needs_coroutine()?;
+    drivers::prepare_to_open();
+    let (handle, driver) = adopt(this, class, open.call_closure(&[]).map_err(without_arguments)?)?;
+    let needs_coroutine = driver.kind != Kind::File && needs_coroutine()?;
     // While `$open` ran, the pool may have dropped the connection, or another task opened it.
     refuse_unless_usable(this)?;
     if let Some(open) = link.current(this) {
         return Ok(open.handle);
     }
-    link.install(this, handle.clone(), SessionState::new(session, needs_coroutine, loan_of(this)));
+    link.install(this, handle.clone(), SessionState::new(driver, needs_coroutine, loan_of(this)));
     if !link.is_opening.get() {
         set_up(this)?;
         if let Some(state) = link.state() {
             state.cleanliness.set(Cleanliness::Dirty);
-            if !this.is_stock(&CONNECT) && !state.session.is_in_memory() {
+            if !this.is_stock(&CONNECT) && !state.driver.condition().is_in_memory {
                 state.setup.set(SetupStage::Unknown);
             }
         }
@@ -108,7 +108,7 @@ pub fn reconnect(this: &NativeConnection) -> Outcome<Value> {
 }
 
 /// Checks what `$open` returned.
-fn adopt(this: &NativeConnection, class: &Class, opened: Value) -> Outcome<(Object, Rc<dyn Session>)> {
+fn adopt(this: &NativeConnection, class: &Class, opened: Value) -> Outcome<(Object, Driver)> {
     let Some(handle) = opened.as_object().filter(|handle| handle.is_a(class)) else {
         let (owner, wanted, found) = (this.class(), class.name(), opened.type_name());
         return Err(TYPE_ERROR.throw(format_args!("The $open of {owner} must return a {wanted}, {found} returned")));
@@ -119,11 +119,11 @@ fn adopt(this: &NativeConnection, class: &Class, opened: Value) -> Outcome<(Obje
              open a new one each time.",
         ));
     }
-    let session = drivers::adopt(handle).map_err(unmasked)?;
-    if session.is_real() {
+    let driver = drivers::adopt(handle).map_err(unmasked)?;
+    if driver.kind != Kind::Mock {
         request::attach(handle, true.into())?;
     }
-    Ok((handle.clone(), session))
+    Ok((handle.clone(), driver))
 }
 
 /// A session whose set-up fails is closed, because it may have more rights than it should.
@@ -136,12 +136,13 @@ fn set_up(this: &NativeConnection) -> Outcome {
         let must_clean = rules.as_ref().is_some_and(|rules| rules.resets_session);
         let on_connect = rules.and_then(|rules| rules.on_connect);
         open.state.setup.set(SetupStage::Known { has_on_connect: on_connect.is_some() });
-        open.session().learn_setup(&open.handle, must_clean).map_err(unmasked)?;
+        open.driver().set_up(&open.handle, Stage::Opened, must_clean).map_err(unmasked)?;
         // `onConnect` may fork or reconnect, and then the session is no longer this call's.
         let is_current = || Link::of(this).current(this).is_some_and(|current| current.handle == open.handle);
         on_connect.filter(|_| is_current()).map(|on_connect| on_connect.call_closure(&[this.into()])).transpose()?;
         if is_current() {
-            open.session().seal_setup(&open.handle, must_clean).map_err(unmasked)?;
+            open.driver().set_up(&open.handle, Stage::Complete, must_clean).map_err(unmasked)?;
+            open.note_own_properties();
             open.mark_clean();
         }
         Ok(())
@@ -163,31 +164,26 @@ fn refuse_unless_usable(this: &NativeConnection) -> Outcome {
     Err(POOL_EXCEPTION.throw(format_args!("This connection {cause}. Borrow another one.")))
 }
 
-pub fn ping(this: &NativeConnection) -> Outcome<bool> {
-    ask_server(this, |open| open.session().ping(&open.handle).map(|()| true))
-}
-
-pub fn is_writable(this: &NativeConnection) -> Outcome<bool> {
-    ask_server(this, |open| open.session().is_writable(&open.handle))
-}
-
 /// True while unopened, and false if the question throws.
-fn ask_server(this: &NativeConnection, question: impl Fn(&Open) -> Outcome<bool>) -> Outcome<bool> {
+pub fn check(this: &NativeConnection, check: Check) -> Outcome<bool> {
     let Some(open) = Link::of(this).current(this) else { return Ok(true) };
     let mut answer = false;
     let mut ask = || {
-        let was_used = open.session().was_used(&open.handle);
+        let was_used = open.driver().was_used(&open.handle);
         let asked = open.refuse_if_out_of_reach().and(was_used).and_then(|was_used| {
             let was_pending = open.state.cleanliness.get() == Cleanliness::Pending;
-            answer = cleaning::finish_pending(&open)? && question(&open)?;
+            answer = cleaning::finish_pending(&open)? && open.driver().check(&open.handle, check)?;
             // The question itself leaves nothing to clean.
             if was_pending || !was_used {
-                open.session().forget_use();
+                open.driver().forget_use();
             }
             Ok(())
         });
         forgive(asked)
     };
     // A failed write raises a notice. Hiding it in a coroutine would hide those of the others too.
-    Ok(if is_in_coroutine()? { ask() } else { without_notices(ask) }? && answer)
+    let began = clock::monotonic();
+    let is_so = if is_in_coroutine()? { ask() } else { without_notices(ask) }? && answer;
+    Link::of(this).note_answer(is_so, began);
+    Ok(is_so)
 }

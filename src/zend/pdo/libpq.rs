@@ -1,37 +1,35 @@
 //! libpq, below a watched PostgreSQL handle.
 
-use std::ffi::c_void;
-
 use super::{PdoWatch, Shared};
-use crate::zend::libpq::{Connection, Functions, Libpq, Status};
-use crate::zend::{Object, Outcome};
+use crate::os::libpq::{Connection, Libpq, Pointer, Status};
+use crate::session::watch::ClientId;
+use crate::zend::{Object, Outcome, below};
 
-/// Once the handle is freed, it behaves as a dead connection: libpq takes null for one.
-pub struct OfHandle<'a>(&'a Shared);
-
-// SAFETY: the slot holds null or the live connection of a live handle.
-unsafe impl Connection for OfHandle<'_> {
-    fn pointer(&self) -> *mut c_void {
+// SAFETY: the slot holds null or the live connection of a live handle. Once that is freed, it behaves as a dead connection.
+unsafe impl Connection for Shared {
+    fn pointer(&self) -> Pointer {
         // SAFETY: the slot is in the data of a live handle.
-        self.0.client_slot(c"pgsql").map_or(std::ptr::null_mut(), |slot| unsafe { slot.read() })
+        self.client_slot(c"pgsql").map_or(std::ptr::null_mut(), |slot| unsafe { slot.read() })
     }
 }
 
 impl Shared {
-    fn libpq(&self) -> Option<Libpq<OfHandle<'_>>> {
-        self.client_slot(c"pgsql")?;
-        Some(Libpq::new(OfHandle(self), Functions::of_driver(std::ptr::from_ref(self.driver).cast())?))
-    }
-
     pub(super) fn has_unread_postgres_result(&self) -> bool {
-        self.libpq().is_some_and(|libpq| libpq.status() == Status::Active)
+        self.client_slot(c"pgsql").is_some()
+            && below::libpq::install().is_ok()
+            && Libpq(self).status() == Status::Active
     }
 }
 
 impl PdoWatch {
-    /// `None` for another driver, and where libpq is linked in with its symbols hidden.
-    pub fn libpq(&self) -> Option<Libpq<OfHandle<'_>>> {
-        self.0.libpq()
+    /// `None` for another driver, and where libpq cannot be reached.
+    pub fn libpq_client(&self) -> Option<ClientId> {
+        self.0.client_slot(c"pgsql").filter(|_| below::libpq::install().is_ok()).map(|_| ClientId::of(self.0.pointer()))
+    }
+
+    /// For a handle that has a [`Self::libpq_client`].
+    pub fn libpq(&self) -> Libpq<'_> {
+        Libpq(&*self.0)
     }
 
     /// Removes the callback that PHP 8.4 and later can set for the server's notices.

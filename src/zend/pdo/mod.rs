@@ -16,8 +16,6 @@ use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
-pub use libpq::OfHandle;
-
 use super::declare::Class;
 use super::entry::contain_panic;
 use super::sys::{
@@ -29,8 +27,7 @@ use super::{Object, ObjectId, Text, Value};
 pub enum Event<'a> {
     /// SQL is about to be prepared or run. The text is empty if the driver writes it.
     Sql(&'a [u8]),
-    /// With the SQLSTATE.
-    Failure(&'a [u8]),
+    Failure,
     /// One of the driver's own attributes has been set.
     Attribute(i64),
 }
@@ -123,6 +120,11 @@ impl PdoWatch {
         arguments.map_or(0, |arguments| arguments.count_of(self.0.pdo))
     }
 
+    /// Whether any task is inside a call of the driver's.
+    pub fn is_in_driver(&self) -> bool {
+        self.0.calls.get() > 0
+    }
+
     /// From now on the handle throws instead of running SQL.
     pub fn close(&self) {
         self.0.is_closed.set(true);
@@ -198,10 +200,6 @@ impl Shared {
         result
     }
 
-    fn tell_failure(&self, sqlstate: [std::ffi::c_char; 6]) {
-        self.tell(Event::Failure(&sqlstate.map(|byte| byte as u8)[..5]));
-    }
-
     /// Where the driver of that name keeps its client library's connection, which is the first
     /// thing in its data.
     fn client_slot(&self, driver: &CStr) -> Option<NonNull<*mut std::ffi::c_void>> {
@@ -240,7 +238,7 @@ unsafe extern "C" fn execute(handle: *mut pdo_dbh_t, sql: *const zend_string) ->
         };
         let rows = shared.in_driver(|| execute(handle, sql));
         if rows == -1 {
-            shared.tell_failure((*handle).error_code);
+            shared.tell(Event::Failure);
         }
         rows
     }

@@ -95,7 +95,7 @@ pub(super) unsafe extern "C" fn prepare(
             return false;
         };
         if !shared.in_driver(|| prepare(handle, sql, statement, options)) {
-            shared.tell_failure((*handle).error_code);
+            shared.tell(Event::Failure);
             return false;
         }
         let Some(driver) = (*statement).methods.as_ref() else { return true };
@@ -135,7 +135,7 @@ unsafe extern "C" fn execute(statement: *mut pdo_stmt_t) -> c_int {
         table.shared.tell(Event::Sql(b""));
         let result = table.shared.in_driver(|| table.driver.executer.map_or(0, |execute| execute(statement)));
         if result == 0 {
-            table.shared.tell_failure((*statement).error_code);
+            table.shared.tell(Event::Failure);
         }
         result
     }
@@ -161,7 +161,12 @@ unsafe extern "C" fn free(statement: *mut pdo_stmt_t) -> c_int {
         let Table { driver, shared, state, .. } = *Box::from_raw((*statement).methods.cast::<Table>().cast_mut());
         (*statement).methods = driver;
         shared.statements.borrow_mut().remove(&NonNull::new_unchecked(statement));
-        let is_forgotten = state.get() != State::Current && !shared.has_unread_postgres_result();
+        let is_forgotten = match state.get() {
+            State::Current => false,
+            // Only its driver can end the query whose rows it has left.
+            State::Expired => !shared.has_unread_postgres_result(),
+            State::Abandoned => true,
+        };
         let hidden =
             shared.client_slot(c"pgsql").filter(|_| is_forgotten).map(|slot| (slot, slot.replace(ptr::null_mut())));
         let result = shared.in_driver(|| driver.dtor.map_or(1, |free| free(statement)));

@@ -1,0 +1,104 @@
+//! What must be the same for a connect to get a parked session.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use nix::unistd::geteuid;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::engine::host::offers::Tag;
+use crate::session::{Dialect, Terms};
+
+pub struct LoginParts<'a> {
+    pub user: &'a [u8],
+    pub database: &'a [u8],
+    /// All else that decides what session a connect gives.
+    pub parameters: Vec<Vec<u8>>,
+    pub secrets: Vec<Vec<u8>>,
+    /// Those of files with credentials. One that is not set is empty.
+    pub paths: [Vec<u8>; 5],
+    pub terms: Terms,
+}
+
+/// A guess at the password could be checked against its key, so it cannot be printed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Login {
+    key: blake3::Hash,
+    /// For the host's file. No secret goes into it.
+    pub tag: Tag,
+    user: u64,
+    database: u64,
+}
+
+/// The limit of a server's that has refused a login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    OfServer,
+    OfUser,
+    OfDatabase,
+}
+
+/// The sessions that count towards a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share(Limit, u64);
+
+impl Share {
+    pub const ALL: Self = Self(Limit::OfServer, 0);
+}
+
+impl LoginParts<'_> {
+    /// What such a path means depends on the request's directory.
+    pub fn has_relative_path(&self) -> bool {
+        self.paths.iter().any(|path| !path.is_empty() && !path.starts_with(b"/"))
+    }
+
+    pub fn login(&self) -> Login {
+        // The same path can lead to another certificate or password by the next request.
+        let identify = |path: &Vec<u8>| {
+            let found = (!path.is_empty()).then(|| std::fs::metadata(OsStr::from_bytes(path)).ok())??;
+            Some((found.dev(), found.ino(), found.ctime(), found.ctime_nsec()))
+        };
+        // A server can tell who is at the other end of a local socket.
+        let open = (self.user, self.database, &self.parameters, self.terms, geteuid().as_raw());
+        let open = postcard::to_stdvec(&open).expect("it is plain data");
+        let all = postcard::to_extend(&(&self.secrets, self.paths.each_ref().map(identify)), open.clone());
+        Login {
+            key: blake3::hash(&all.expect("it is plain data")),
+            tag: (xxh3_64(&open) as Tag).max(1),
+            user: xxh3_64(self.user),
+            database: xxh3_64(self.database),
+        }
+    }
+}
+
+impl Login {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+
+    /// Only somebody with the same credentials gets the same. Comparing two takes constant time.
+    pub fn sign(&self, parts: &[&[u8]]) -> blake3::Hash {
+        blake3::keyed_hash(self.key.as_bytes(), &postcard::to_stdvec(parts).expect("it is plain data"))
+    }
+
+    pub fn share(&self, limit: Limit) -> Share {
+        match limit {
+            Limit::OfServer => Share::ALL,
+            Limit::OfUser => Share(limit, self.user),
+            Limit::OfDatabase => Share(limit, self.database),
+        }
+    }
+
+    pub fn is_in(&self, share: Share) -> bool {
+        self.share(share.0) == share
+    }
+}
+
+/// The name of a server's statistics. A host that was mistaken for a URL loses its credentials.
+pub fn server_name(dialect: Dialect, address: &[u8]) -> String {
+    let address = String::from_utf8_lossy(address);
+    let address = address.rsplit_once('@').filter(|(login, _)| login.contains(':')).map_or(&*address, |(_, rest)| rest);
+    format!("{}://{}", dialect.name(), if address.starts_with('/') { address.into() } else { address.to_lowercase() })
+}

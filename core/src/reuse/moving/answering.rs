@@ -1,0 +1,162 @@
+//! The background thread's side. It never blocks, so a call that has to wait stays open over several rounds.
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use super::messages::{self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of};
+use crate::engine::{Key, Nanos, Permit, Reason, SECOND};
+use crate::host::background::{self, Round};
+use crate::os::peers::{Call, Listener, Received};
+use crate::reuse::server::Server;
+
+/// No caller waits longer.
+const LONGEST_CALL: Nanos = SECOND;
+const MOST_CALLS: usize = 64;
+
+#[derive(Default)]
+pub struct Switchboard {
+    listener: Option<Listener>,
+    calls: Vec<OpenCall>,
+    /// The process is ending, and inherits nothing.
+    pub is_closing: bool,
+}
+
+struct OpenCall {
+    call: Call,
+    deadline: Nanos,
+    /// The file and the record that it is about.
+    subject: (File, usize),
+    awaits: Awaits,
+}
+
+enum Awaits {
+    Request,
+    /// The answer to the reset of a session that the caller may have.
+    Reset(Nonce, blake3::Hash),
+    EndOf(Key),
+    Bequest(Permit),
+}
+
+fn find(servers: &mut [Server], (file, record): (File, usize)) -> Option<&mut Server> {
+    servers.iter_mut().find(|server| file_of(server) == file && server.gates.with_seat(|seat| seat.index()) == record)
+}
+
+impl Switchboard {
+    pub fn open(&mut self) {
+        if self.listener.is_none() {
+            self.listener = Listener::new(crate::host::process()).ok();
+            // The thread may be running already, for a pool.
+            if self.listener.is_some() {
+                background::look_by(0);
+            }
+        }
+    }
+
+    pub fn answer_calls(&mut self, servers: &mut [Server], round: &mut Round, most_parked: usize) {
+        let Some(listener) = &self.listener else { return };
+        round.watch(listener.as_fd().as_raw_fd());
+        let deadline = round.now + LONGEST_CALL;
+        let open = |call| OpenCall { call, deadline, subject: Default::default(), awaits: Awaits::Request };
+        self.calls.extend(listener.take_calls().map(open));
+        let parked: usize = servers.iter().map(|server| server.parked().count()).sum();
+        let may_inherit = !self.is_closing && parked < most_parked;
+        let surplus = self.calls.len().saturating_sub(MOST_CALLS);
+        for (index, mut open) in std::mem::take(&mut self.calls).into_iter().enumerate() {
+            let is_late = round.now >= open.deadline || index < surplus;
+            if is_late {
+                open.call.stop_receiving();
+            }
+            if open.go_on(servers, round, may_inherit, self.is_closing) && !is_late {
+                round.watch(open.call.as_fd().as_raw_fd());
+                round.look_again_by(open.deadline);
+                self.calls.push(open);
+            } else if let (Awaits::Bequest(permit), Some(server)) = (&mut open.awaits, find(servers, open.subject)) {
+                server.change(|ledger| ledger.give_up(permit));
+                server.settle(round);
+            }
+        }
+    }
+
+    /// Tells the callers for whom a session has ended by now.
+    pub fn report_room(&mut self, servers: &mut [Server]) {
+        self.calls.retain(|open| {
+            let Awaits::EndOf(key) = open.awaits else { return true };
+            let has_ended =
+                find(servers, open.subject).is_none_or(|server| server.ledger().slots().phase(key).is_none());
+            if has_ended {
+                messages::send(&open.call, &Response::Ready, None);
+            }
+            !has_ended
+        });
+    }
+}
+
+impl OpenCall {
+    /// False once the call is over.
+    fn go_on(&mut self, servers: &mut [Server], round: &mut Round, may_inherit: bool, is_closing: bool) -> bool {
+        match (self.call.receive(), &mut self.awaits) {
+            (Received::Message(bytes, None), Awaits::Request) => {
+                let Some(Request { file, record, wish }) = messages::decode(&bytes) else { return false };
+                self.subject = (file, record);
+                let awaits = find(servers, self.subject).and_then(|server| match wish {
+                    Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
+                    Wish::MakeRoom(share) => server.make_room(share, round.now).map(Awaits::EndOf),
+                    Wish::Inherit => may_inherit.then(|| server.expect_session()).flatten().map(Awaits::Bequest),
+                });
+                let Some(awaits) = awaits else { return self.end_with(&Response::Nothing) };
+                self.awaits = awaits;
+                if matches!(self.awaits, Awaits::Bequest(_)) {
+                    return messages::send(&self.call, &Response::Ready, None);
+                }
+            }
+            (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit)) => {
+                if let (Some(Bequest { luggage, login }), Some(server)) =
+                    (messages::decode(&bytes), find(servers, self.subject))
+                    && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login, socket))
+                {
+                    let key = server.receive_session(std::mem::take(permit), origin);
+                    if is_closing {
+                        server.close(key, session, Reason::Closed)
+                    } else {
+                        server.park(key, session, since)
+                    }
+                }
+                return false;
+            }
+            (Received::NotYet, _) => {}
+            _ => return false,
+        }
+        match (&self.awaits, find(servers, self.subject)) {
+            (Awaits::Reset(nonce, proof), Some(server)) => self.give(server, nonce, proof, round),
+            _ => true,
+        }
+    }
+
+    fn end_with(&self, response: &Response) -> bool {
+        messages::send(&self.call, response, None);
+        false
+    }
+
+    /// True while the answer to a reset is outstanding, as only a session with nothing outstanding can move.
+    fn give(&self, server: &mut Server, nonce: &Nonce, proof: &blake3::Hash, round: &mut Round) -> bool {
+        let process = crate::host::process();
+        let movable: Vec<_> = server.on_offer(round.now).filter(|(idle, _)| idle.session.can_move()).collect();
+        let fitting =
+            movable.iter().filter(|(_, origin)| messages::proof_of_taker(&origin.login, process, nonce) == *proof);
+        let (keys, has_any) = (fitting.map(|(idle, _)| idle.key).collect::<Vec<_>>(), !movable.is_empty());
+        let mut is_any_pending = false;
+        for key in &keys {
+            is_any_pending |= !server.look_at(*key, round);
+            let Some((idle, origin)) = server.parked().find(|(idle, _)| idle.key == *key) else { continue };
+            let Some((luggage, socket)) = Luggage::of(idle, origin).zip(idle.session.copy_socket()) else { continue };
+            let proof = messages::proof_of_giver(&origin.login, nonce, &luggage);
+            let is_sent = messages::send(&self.call, &Response::Session { luggage, proof }, Some(&socket));
+            drop(socket);
+            if is_sent {
+                server.hand_over(*key);
+            }
+            return false;
+        }
+        is_any_pending
+            || self.end_with(if keys.is_empty() && has_any { &Response::OtherLogin } else { &Response::Nothing })
+    }
+}
