@@ -13,6 +13,7 @@ pub struct Pool {
     pub user: String,
     pub is_own: bool,
     pub folder: PathBuf,
+    pub file: PathBuf,
     pub view: View,
 }
 
@@ -20,6 +21,8 @@ pub struct Pool {
 pub struct Survey {
     /// In order of user and name.
     pub pools: Vec<Pool>,
+    /// Those that could be read.
+    pub folders: Vec<PathBuf>,
     /// What could not be read, and why.
     pub faults: Vec<String>,
 }
@@ -31,7 +34,10 @@ impl Survey {
         let found = if folders.is_empty() { find_folders() } else { folders.iter().cloned().collect() };
         for folder in found {
             match folder.read_dir() {
-                Ok(entries) => entries.flatten().for_each(|entry| survey.read(&folder, &entry.path())),
+                Ok(entries) => {
+                    entries.flatten().for_each(|entry| survey.read(&folder, &entry.path()));
+                    survey.folders.push(folder);
+                }
                 Err(error) if folders.is_empty() && matches!(error.kind(), PermissionDenied | NotFound) => {}
                 Err(error) if error.kind() == PermissionDenied => {
                     survey.faults.push(format!("{}: {error}. Run as its owner, or as root.", folder.display()));
@@ -50,7 +56,8 @@ impl Survey {
                 let owner = Uid::from_raw(view.owner);
                 let user = User::from_uid(owner).ok().flatten().map_or_else(|| owner.to_string(), |user| user.name);
                 let name = String::from_utf8_lossy(&view.name).into();
-                self.pools.push(Pool { name, user, is_own: owner == geteuid(), folder: folder.into(), view });
+                let (folder, file) = (folder.into(), file.into());
+                self.pools.push(Pool { name, user, is_own: owner == geteuid(), folder, file, view });
             }
             Err(error) => self.faults.push(format!("{}: {error}", file.display())),
         }

@@ -14,7 +14,7 @@ fn describe(pool: &Pool) -> Value {
     let (reading, counters) = (&pool.view.reading, &pool.view.reading.counters);
     let dropped = counters.dropped_by_name().filter(|(_, count)| *count > 0);
     let processes = pool.view.processes.iter().map(|(process, places)| json!({"pid": process, "places": places}));
-    json!({
+    let mut described = json!({
         "name": pool.name,
         "user": pool.user,
         "folder": pool.folder.to_string_lossy(),
@@ -36,5 +36,12 @@ fn describe(pool: &Pool) -> Value {
         "leaks": counters.leaks,
         "dropped": dropped.map(|(reason, count)| (reason.into(), count.into())).collect::<Map<_, _>>(),
         "processes": Value::from_iter(processes),
-    })
+    });
+    if let Some(reuse) = &pool.view.reuse {
+        described["reused"] = reuse.reading.reused.into();
+        described["notParked"] = Value::from_iter(reuse.reading.not_parked.iter().copied());
+        described["paused"] = reuse.reading.is_paused.into();
+        described["encrypted"] = reuse.has_encrypted_sessions.into();
+    }
+    described
 }

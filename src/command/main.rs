@@ -1,7 +1,8 @@
-//! The command `windwalker-pool`, which shows the pools of this host. It needs no PHP, and only reads.
+//! The command `windwalker-pool`, which shows the pools of this host and steers reuse. It needs no PHP.
 
 mod finding;
 mod json;
+mod ordering;
 mod table;
 
 use std::io::{self, IsTerminal, Write};
@@ -13,10 +14,11 @@ use clap::{Parser, Subcommand};
 use console::Term;
 use windwalker_pool_core::{engine, host};
 
-use engine::{Labels, exposition};
-use finding::Survey;
+use engine::{Labels, exposition, exposition_of_reuse};
+use finding::{Pool, Survey};
+use host::orders::Order;
 
-/// Shows the connection pools of this host. Root sees those of every user, and changes nothing.
+/// Shows the connection pools of this host. It also flushes and pauses reuse. Root does each for every user.
 #[derive(Parser)]
 #[command(name = "windwalker-pool", version)]
 struct Arguments {
@@ -25,11 +27,11 @@ struct Arguments {
     dir: Vec<PathBuf>,
 
     #[command(subcommand)]
-    view: View,
+    action: Action,
 }
 
 #[derive(Subcommand)]
-enum View {
+enum Action {
     /// Show every pool live, with the processes that hold its places
     Top {
         /// The time between frames
@@ -47,6 +49,18 @@ enum View {
     },
     /// Print the statistics in Prometheus's text format
     Metrics,
+    /// Close the parked sessions, and return when they are closed. Those in use are closed at their release
+    Flush(Servers),
+    /// Flush, and park no session until resume. Requests go on, with sessions of their own
+    Pause(Servers),
+    /// Park sessions again
+    Resume(Servers),
+}
+
+#[derive(clap::Args)]
+struct Servers {
+    /// One server, as list shows it. Without a name, all of them
+    name: Option<String>,
 }
 
 fn read_interval(text: &str) -> Result<Duration, &'static str> {
@@ -55,20 +69,27 @@ fn read_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn main() -> ExitCode {
-    let Arguments { dir, view } = Arguments::parse();
-    let survey = Survey::take(&dir);
-    let printed = match view {
-        View::Top { interval, frames } => top(&dir, interval, frames.unwrap_or(u64::MAX)),
-        View::List { json: true } => writeln!(io::stdout(), "{}", json::of(&survey.pools)),
-        View::List { json: false } => {
-            write!(io::stdout(), "{}", table::of(&survey.pools, None, screen().map(|it| it.1)))
+    let Arguments { dir, action } = Arguments::parse();
+    let faults = match action {
+        Action::Top { interval, frames } => show(&dir, |_| top(&dir, interval, frames.unwrap_or(u64::MAX))),
+        Action::List { json: true } => show(&dir, |pools| writeln!(io::stdout(), "{}", json::of(pools))),
+        Action::List { json: false } => {
+            show(&dir, |pools| write!(io::stdout(), "{}", table::of(pools, None, screen().map(|it| it.1))))
         }
-        View::Metrics => write!(io::stdout(), "{}", metrics(&survey)),
+        Action::Metrics => show(&dir, |pools| write!(io::stdout(), "{}", metrics(pools))),
+        Action::Flush(servers) => ordering::give(Order::Flush, servers.name.as_deref(), &dir),
+        Action::Pause(servers) => ordering::give(Order::Pause, servers.name.as_deref(), &dir),
+        Action::Resume(servers) => ordering::give(Order::Resume, servers.name.as_deref(), &dir),
     };
-    let unwritten = printed.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-    let faults: Vec<_> = survey.faults.into_iter().chain(unwritten.map(|error| error.to_string())).collect();
     faults.iter().for_each(|fault| eprintln!("windwalker-pool: {}", table::as_text(fault)));
     if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Returns what has gone wrong.
+fn show(folders: &[PathBuf], print: impl FnOnce(&[Pool]) -> io::Result<()>) -> Vec<String> {
+    let survey = Survey::take(folders);
+    let unwritten = print(&survey.pools).err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+    survey.faults.into_iter().chain(unwritten.map(|error| error.to_string())).collect()
 }
 
 /// Rows and columns. `None` unless the output goes to a terminal.
@@ -76,11 +97,11 @@ fn screen() -> Option<(usize, usize)> {
     Term::stdout().size_checked().map(|(rows, columns)| (rows.into(), columns.into()))
 }
 
-fn metrics(survey: &Survey) -> String {
-    let labelled = |pool: &finding::Pool| {
-        (Labels { pool: pool.name.clone(), user: (!pool.is_own).then(|| pool.user.clone()) }, pool.view.reading)
-    };
-    let text = exposition(&survey.pools.iter().map(labelled).collect::<Vec<_>>());
+fn metrics(pools: &[Pool]) -> String {
+    let labels = |pool: &Pool| Labels { pool: pool.name.clone(), user: (!pool.is_own).then(|| pool.user.clone()) };
+    let servers = pools.iter().filter_map(|pool| Some((labels(pool), &pool.view.reuse.as_ref()?.reading)));
+    let readings: Vec<_> = pools.iter().map(|pool| (labels(pool), pool.view.reading)).collect();
+    let text = exposition(&readings) + &exposition_of_reuse(servers);
     // The format has no escape for the characters that steer a terminal.
     if io::stdout().is_terminal() { text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}") } else { text }
 }

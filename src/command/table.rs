@@ -35,7 +35,10 @@ pub fn of(pools: &[Pool], earlier: Option<(&[Pool], f64)>, columns: Option<usize
         };
         widths.iter().enumerate().map(pad).collect::<Vec<_>>().join(GAP)
     };
-    let lines = pools.iter().zip(&rows).flat_map(|(pool, row)| [Some(line(row)), processes(pool)]).flatten();
+    let lines = pools
+        .iter()
+        .zip(&rows)
+        .flat_map(|(pool, row)| [line(row)].into_iter().chain(processes(pool)).chain(reuse(pool)));
     let cut =
         |line: String| truncate_str(line.trim_end(), columns.map_or(usize::MAX, |it| it - 1), "…").into_owned() + "\n";
     [line(&heading)].into_iter().chain(lines).map(cut).collect()
@@ -74,6 +77,19 @@ fn cells(pool: &Pool, earlier: Option<(&[Pool], f64)>) -> [String; 9] {
 fn processes(pool: &Pool) -> Option<String> {
     let held: Vec<_> = pool.view.processes.iter().map(|(process, places)| format!("{process} has {places}")).collect();
     (!held.is_empty()).then(|| format!("  processes: {}", held.join(", ")))
+}
+
+fn reuse(pool: &Pool) -> Vec<String> {
+    let Some(view) = &pool.view.reuse else { return Vec::new() };
+    let mut not_parked = view.reading.not_parked.clone();
+    not_parked.sort_by_key(|(_, count)| -count);
+    let facts = [
+        (view.reading.is_paused, "  PAUSED: no session is parked until you run windwalker-pool resume".into()),
+        (true, format!("  {:.0}% of connects found a session", (view.reading.reused * 100.0).floor())),
+        (view.has_encrypted_sessions, "  encrypted sessions stay with the worker that opened them".into()),
+    ];
+    let reasons = not_parked.into_iter().map(|(reason, count)| format!("  {count} not parked: {reason}"));
+    facts.into_iter().filter_map(|(holds, line)| holds.then_some(line)).chain(reasons).collect()
 }
 
 /// Cuts the table to a terminal of so many rows, which would otherwise scroll.

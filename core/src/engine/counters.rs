@@ -64,6 +64,13 @@ impl Counters {
         plain.enumerate().chain((8..).zip(&mut self.wait_buckets)).chain((24..).zip(&mut self.dropped)).chain(connects)
     }
 
+    /// Of all that asked for a connection, the share that got one which was open already.
+    pub fn share_reused(&self) -> f64 {
+        let asked: f64 =
+            [self.borrows, self.create_failures, self.timeouts, self.rejected].map(|it| it as f64).iter().sum();
+        (self.borrows - self.created).max(0) as f64 / asked.max(1.0)
+    }
+
     pub fn add(&mut self, mut other: Self) {
         self.wait_seconds += other.wait_seconds;
         self.connect_seconds += other.connect_seconds;

@@ -26,7 +26,7 @@ pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
 pub use ledger::{Ledger, Permit, Returned, Shortcut, Slots};
 pub use policy::*;
-pub use prometheus::{Labels, Reading, exposition};
+pub use prometheus::{Labels, Reading, ReuseReading, exposition, exposition_of_reuse};
 pub use queue::{Verdict, WaitQueue, Want};
 pub use refusal::Refusal;
 pub use slot::{Loan, Phase, Slot};

@@ -40,6 +40,15 @@ impl Reading {
     }
 }
 
+/// What only a server whose sessions are reused has.
+pub struct ReuseReading {
+    /// The share of connects that found a session.
+    pub reused: f64,
+    pub is_paused: bool,
+    /// By reason, in plain words.
+    pub not_parked: Vec<(&'static str, i64)>,
+}
+
 /// A name suffix, further labels, and a value.
 type Sample = (&'static str, String, f64);
 
@@ -111,6 +120,20 @@ fn families(pool: &Reading) -> [Family; 16] {
     ]
 }
 
+fn families_of_reuse(server: &ReuseReading) -> [Family; 3] {
+    let gauge = |name, help, value| (name, "gauge", help, vec![("", String::new(), value)]);
+    let not_parked = server.not_parked.iter().map(|(reason, count)| labelled("", "reason", reason, *count));
+    [
+        gauge("windwalker_pool_reused_ratio", "The share of all connects that found a session.", server.reused),
+        gauge(
+            "windwalker_pool_paused",
+            "1 while no session is parked, by an operator's order.",
+            server.is_paused.into(),
+        ),
+        ("windwalker_pool_not_parked_total", "counter", "Sessions closed at their release.", not_parked.collect()),
+    ]
+}
+
 #[derive(Clone, Default)]
 pub struct Labels {
     pub pool: String,
@@ -118,15 +141,30 @@ pub struct Labels {
     pub user: Option<String>,
 }
 
+impl Labels {
+    fn text(&self) -> (String, String) {
+        let user = self.user.as_deref().map(|user| format!(",user=\"{}\"", escape(user))).unwrap_or_default();
+        (escape(if self.pool.is_empty() { UNNAMED } else { &self.pool }), user)
+    }
+}
+
 /// Pools that share their labels are added up, because a series may appear only once.
 pub fn exposition(pools: &[(Labels, Reading)]) -> String {
-    let mut by_name = BTreeMap::<_, Reading>::new();
-    for (Labels { pool, user }, reading) in pools {
-        let user = user.as_deref().map(|user| format!(",user=\"{}\"", escape(user))).unwrap_or_default();
-        by_name.entry((escape(if pool.is_empty() { UNNAMED } else { pool }), user)).or_default().add(reading);
+    let mut by_labels = BTreeMap::<_, Reading>::new();
+    for (labels, reading) in pools {
+        by_labels.entry(labels.text()).or_default().add(reading);
     }
-    let mut texts: [String; 16] = Default::default();
-    for ((pool, user), reading) in &by_name {
+    write(&by_labels, families)
+}
+
+/// Of the servers that share their labels, the last stands.
+pub fn exposition_of_reuse<'a>(servers: impl Iterator<Item = (Labels, &'a ReuseReading)>) -> String {
+    write(&servers.map(|(labels, reading)| (labels.text(), reading)).collect(), |server| families_of_reuse(server))
+}
+
+fn write<R, const N: usize>(pools: &BTreeMap<(String, String), R>, families: impl Fn(&R) -> [Family; N]) -> String {
+    let mut texts = [const { String::new() }; N];
+    for ((pool, user), reading) in pools {
         for (text, (name, kind, help, samples)) in texts.iter_mut().zip(families(reading)) {
             if text.is_empty() {
                 *text = format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");

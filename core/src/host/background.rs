@@ -16,7 +16,7 @@ use crate::os::{clock, fork, thread};
 
 const LOOK: u8 = 0;
 const GIVE_UP: u8 = 1;
-/// Only an earlier release sends or needs this.
+/// The command sends this, and so does an earlier release.
 const CLOSE_ALL: u8 = 2;
 
 /// What the thread does in each round.
@@ -32,7 +32,7 @@ pub struct Round {
     pub now: Nanos,
     /// A waiter has asked this very process for a place.
     pub is_asked: bool,
-    /// Parked sessions are in the way of a change to a database.
+    /// Parked sessions are in the way of an operator.
     pub must_close_all: bool,
     next: Nanos,
     sockets: Vec<RawFd>,

@@ -20,7 +20,7 @@ use crate::os::clock;
 use crate::os::mapping::Mapping;
 use crate::session::Dialect;
 
-pub const FILE_NAME: &str = "reuse.board";
+const FILE_NAME: &str = "reuse.board";
 
 /// The indexes of its words. The last administrative statement of each [`Dialect`] follows.
 pub const FLUSHED: usize = 0;
@@ -60,9 +60,6 @@ impl Board {
         let folder = folder::locate(configured_folder)?;
         let (path, file) = open(&folder)?;
         let found = file.metadata().map_err(|error| failed(&path, &error))?;
-        folder::check_private(&path, &found, false)?;
-        // Writing the last word, which is always zero, makes sure that the file system has room for the page.
-        file.write_all_at(&[0; 8], (WORDS as u64 - 1) * 8).map_err(|error| failed(&path, &error))?;
         let board = match boards.get(configured_folder) {
             Some((board, _)) if board.identity == identity(&found) => {
                 board.mapping.reattach(&file).map(|()| Arc::clone(board))
@@ -89,11 +86,22 @@ impl Board {
     }
 }
 
-fn open(folder: &Path) -> Result<(PathBuf, File), HostError> {
+pub(super) fn open(folder: &Path) -> Result<(PathBuf, File), HostError> {
     folder::create(folder)?;
     let (path, mut options) = (folder.join(FILE_NAME), OpenOptions::new());
     options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    options.open(&path).map_err(|error| failed(&path, &error)).map(|file| (path, file))
+    let file = options.open(&path).map_err(|error| failed(&path, &error))?;
+    folder::check_private(&path, &file.metadata().map_err(|error| failed(&path, &error))?, false)?;
+    // Writing the last word, which is always zero, makes sure that the file system has room for the page.
+    file.write_all_at(&[0; 8], (WORDS as u64 - 1) * 8).map_err(|error| failed(&path, &error))?;
+    Ok((path, file))
+}
+
+/// For one who only looks. A word is zero until somebody has written it.
+pub(super) fn peek(folder: &Path, word: usize) -> u64 {
+    let (mut bytes, mut options) = ([0; 8], OpenOptions::new());
+    let file = options.read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(folder.join(FILE_NAME));
+    file.and_then(|file| file.read_exact_at(&mut bytes, word as u64 * 8)).map_or(0, |()| u64::from_ne_bytes(bytes))
 }
 
 /// Why no worker could use that folder. It makes nothing, because PHP-FPM's master is not the user of its workers.

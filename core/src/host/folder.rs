@@ -18,9 +18,13 @@ pub const DEFAULT_PARENT: &str = "/dev/shm";
 const DEFAULT_PREFIX: &str = "windwalker_pool-";
 
 /// The default is in memory, and not under /tmp, of which systemd gives PHP-FPM a private one.
+pub fn default_folder() -> PathBuf {
+    format!("{DEFAULT_PARENT}/{DEFAULT_PREFIX}{}", geteuid()).into()
+}
+
 pub fn locate(configured: &[u8]) -> Result<PathBuf, HostError> {
     let folder = match configured.trim_ascii() {
-        [] => PathBuf::from(format!("{DEFAULT_PARENT}/{DEFAULT_PREFIX}{}", geteuid())),
+        [] => default_folder(),
         // Without a final slash, which would follow a link.
         configured => Path::new(OsStr::from_bytes(configured)).components().collect(),
     };

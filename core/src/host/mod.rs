@@ -9,6 +9,7 @@ mod folder;
 mod gatekeeper;
 pub mod idle;
 mod member;
+pub mod orders;
 mod registry;
 mod spares;
 pub mod viewing;

@@ -5,14 +5,19 @@ use std::fs::OpenOptions;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use strum::VariantArray;
 
 use super::file::{MAX_NAME_BYTES, NAME_AT};
-use super::folder;
-pub use super::folder::{DEFAULT_PARENT, is_default_folder, is_pool_file};
-use crate::engine::Reading;
-use crate::engine::host::{self, Format, Memory};
+pub use super::folder::{DEFAULT_PARENT, default_folder, is_default_folder, is_pool_file};
+use super::{board, folder};
+use crate::engine::host::notices::{self, Event};
+use crate::engine::host::{self, Format, Memory, offers};
+use crate::engine::{Reading, ReuseReading, SECOND};
+use crate::os::clock;
 use crate::os::locks::LockableFile;
+use crate::session::{Dialect, Unfit};
 
 pub struct View {
     pub name: Vec<u8>,
@@ -20,6 +25,20 @@ pub struct View {
     pub reading: Reading,
     /// Process ids with their places, the most places first.
     pub processes: Vec<(i64, i64)>,
+    /// `None` for the file of a pool.
+    pub reuse: Option<ReuseView>,
+}
+
+pub struct ReuseView {
+    pub reading: ReuseReading,
+    pub has_encrypted_sessions: bool,
+    /// Those that still have a session from before the last flush.
+    pub(super) behind: Vec<Worker>,
+}
+
+pub(super) struct Worker {
+    pub process_id: i64,
+    pub bell: i64,
 }
 
 /// A copy of the words that are in use.
@@ -66,12 +85,28 @@ pub fn view(path: &Path) -> io::Result<Option<View>> {
     let words = words.into_iter().map(AtomicU64::new).collect();
     let snapshot = Snapshot { words, zero: AtomicU64::new(0), locks: LockableFile::new(file) };
     let is_named = path.file_name() == folder::file_for(Path::new(""), &name).file_name();
-    Ok(is_named.then(|| View {
-        name,
-        owner,
-        reading: host::totals(&snapshot),
-        processes: processes(&snapshot, &snapshot.locks),
-    }))
+    let is_server = Dialect::ALL.iter().any(|dialect| name.starts_with(format!("{}://", dialect.name()).as_bytes()));
+    let reading = host::totals(&snapshot);
+    let reuse = path.parent().filter(|_| is_server).map(|folder| view_reuse(&snapshot, &reading, folder));
+    Ok(is_named.then(|| View { name, owner, reading, processes: processes(&snapshot, &snapshot.locks), reuse }))
+}
+
+fn view_reuse(snapshot: &Snapshot, reading: &Reading, folder: &Path) -> ReuseView {
+    let orders = |in_board, in_file| [board::peek(folder, in_board), snapshot.word(in_file).load(SeqCst)];
+    let count = |unfit: &Unfit| (unfit.words(), notices::not_parked(snapshot, *unfit as u8));
+    let worker = |peer: offers::Peer| {
+        Some(Worker { process_id: snapshot.locks.owner_of(host::locks_of(peer.record)[1])?, bell: peer.process })
+    };
+    let behind = offers::records_behind(snapshot, board::flush_mark(orders(board::FLUSHED, notices::FLUSHED)));
+    ReuseView {
+        reading: ReuseReading {
+            reused: reading.counters.share_reused(),
+            is_paused: board::is_paused(orders(board::PAUSED, notices::PAUSED)),
+            not_parked: Unfit::VARIANTS.iter().map(count).filter(|(_, count)| *count > 0).collect(),
+        },
+        has_encrypted_sessions: Event::EncryptedSessionParked.was_within(snapshot, 60 * SECOND, clock::monotonic()),
+        behind: behind.into_iter().filter_map(worker).collect(),
+    }
 }
 
 /// Process ids with their places, the most places first.

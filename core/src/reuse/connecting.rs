@@ -8,7 +8,7 @@ use super::parked::{Parked, State};
 use super::server::{Limits, Loan, Origin, PATIENCE, Server};
 use super::waiting::{Next, NoPlace, Search};
 use super::worker::{with_process, with_server};
-use crate::engine::host::notices;
+use crate::engine::host::notices::{self, Event};
 use crate::engine::host::offers::{self, Peer};
 use crate::engine::{Key, Nanos, Permit, Reason, SECOND, seconds_between};
 use crate::host::{background, delete_if_worthless, describe_processes, is_limited_pool_at_work};
@@ -179,7 +179,7 @@ impl Call<'_> {
             let key = settle_in(server);
             match (adopted, session, answer) {
                 (Some((client, state)), ..) => {
-                    server.gates.with_seat(|seat| notices::note_reuse(seat.memory(), now));
+                    server.gates.with_seat(|seat| Event::Reuse.note(seat.memory(), now));
                     server.details(key).and_then(|it| it.origin.as_mut()).expect("it was parked").has_recurred = true;
                     return lend(server, key, client, Ok(state));
                 }
@@ -226,7 +226,7 @@ impl Call<'_> {
 
     fn record_login(&self, server: &mut Server, key: Key, origin: Origin, client: ClientId, state: State) {
         let now = clock::monotonic();
-        let has_reused = server.gates.with_seat(|seat| notices::has_reused_within(seat.memory(), 2 * SECOND, now));
+        let has_reused = server.gates.with_seat(|seat| Event::Reuse.was_within(seat.memory(), 2 * SECOND, now));
         // A login takes two round trips at least. Under a mere overload, some connects still get their sessions.
         if self.has_met_silence && now - origin.opened > 2 * PATIENCE && !has_reused {
             server.ban(&origin.login, Unfit::Distant, now);

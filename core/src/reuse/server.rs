@@ -210,6 +210,9 @@ impl Server {
         let idle_ends = since.saturating_add(self.limits.idle_timeout);
         let expires =
             if idle_ends < retires { (idle_ends, Reason::IdleTimeout) } else { (retires, Reason::MaxLifetime) };
+        if !session.can_move() {
+            self.gates.with_seat(|seat| notices::Event::EncryptedSessionParked.note(seat.memory(), since));
+        }
         match self.change(|ledger| ledger.at(key).store()) {
             Ok(_) => self.sessions.add(Idle { key, session, since, expires }),
             Err(reason) => self.sessions.close(key, session, reason),

@@ -41,8 +41,10 @@ pub(super) enum Header {
     Retired,
     /// When a connect last found a session.
     Reused,
+    /// When a session was last parked that cannot move.
+    Encrypted,
     /// The first of the words that say which logins are not to be parked.
-    Bans = 16,
+    Bans,
     /// The first of the counts of sessions that were not parked.
     NotParked = 32,
 }

@@ -1,5 +1,6 @@
 //! What the workers that reuse one server's sessions tell each other, in the header of its file.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::Memory;
@@ -10,9 +11,9 @@ use crate::engine::{MILLISECOND, Nanos, SECOND};
 /// The words that the command writes, by their index in the file.
 pub const FLUSHED: usize = Header::Flushed as usize;
 pub const PAUSED: usize = Header::Paused as usize;
+pub const BANS: Range<usize> = Header::Bans as usize..Header::NotParked as usize;
 
 pub const LONGEST_BAN: Nanos = 3600 * SECOND;
-const BANS: usize = 16;
 pub const MOST_REASONS: usize = 32;
 
 /// A word about one login: its tag, a reason, and 40 bits of a time in milliseconds.
@@ -35,7 +36,7 @@ impl Notice {
 }
 
 fn bans(memory: &impl Memory) -> impl Iterator<Item = &AtomicU64> {
-    (0..BANS).map(|index| memory.word(Header::Bans as usize + index))
+    BANS.map(|index| memory.word(index))
 }
 
 /// Only a damaged file, or one from before the host's start, has a later time.
@@ -57,10 +58,6 @@ pub fn reason_of_ban(memory: &impl Memory, tag: Tag, now: Nanos) -> Option<u8> {
     bans(memory).map(Notice::read).find(|ban| ban.tag == tag && lasts(ban, now)).map(|ban| ban.reason)
 }
 
-pub fn lift_bans(memory: &impl Memory) {
-    bans(memory).for_each(|word| word.store(0, SeqCst));
-}
-
 /// After a failover, a new session would reach another server than those that this login has now.
 pub fn retire(memory: &impl Memory, tag: Tag, now: Nanos) {
     Notice { tag, reason: 0, time: now + MILLISECOND }.write(header(memory, Header::Retired));
@@ -71,15 +68,24 @@ pub fn is_retired(memory: &impl Memory, tag: Tag, opened: Nanos, now: Nanos) -> 
     retired.tag == tag && (opened..=now + MILLISECOND).contains(&retired.time)
 }
 
-/// It is written seldom, because every worker reads the words beside it.
-pub fn note_reuse(memory: &impl Memory, now: Nanos) {
-    if !has_reused_within(memory, SECOND / 2, now) {
-        header(memory, Header::Reused).store(now as u64, SeqCst);
-    }
+#[derive(Clone, Copy)]
+pub enum Event {
+    Reuse = Header::Reused as isize,
+    EncryptedSessionParked = Header::Encrypted as isize,
 }
 
-pub fn has_reused_within(memory: &impl Memory, time: Nanos, now: Nanos) -> bool {
-    as_count(header(memory, Header::Reused).load(SeqCst)).abs_diff(now) < time as u64
+impl Event {
+    /// It is written seldom, because every worker reads the words beside it.
+    pub fn note(self, memory: &impl Memory, now: Nanos) {
+        if !self.was_within(memory, SECOND / 2, now) {
+            memory.word(self as usize).store(now as u64, SeqCst);
+        }
+    }
+
+    pub fn was_within(self, memory: &impl Memory, time: Nanos, now: Nanos) -> bool {
+        let then = as_count(memory.word(self as usize).load(SeqCst));
+        then != 0 && then.abs_diff(now) < time as u64
+    }
 }
 
 pub fn note_closed(memory: &impl Memory) {

@@ -267,7 +267,9 @@ impl Mysql {
     fn conclude_learning(&mut self, wire: &mut dyn Wire, signs: Signs, replies: &[Reply]) -> Answer {
         let settings = 2 + self.account.iter().flat_map(Account::settings_of_flags).count();
         let (settings, answers) = self.judge_last(signs, replies)?.split_at(settings);
-        let [quota, headroom @ .., state, role, read_only] = answers else { unreachable!("each command has its reply") };
+        let [quota, headroom @ .., state, role, read_only] = answers else {
+            unreachable!("each command has its reply")
+        };
         if settings.iter().any(Result::is_err) {
             return Err(Unfit::Unsupported.into());
         }
