@@ -43,6 +43,18 @@ final class ForkTest extends TestCase
         }
     }
 
+    public function testAChildNeverReportsItsParentsBorrowAsALeak(): void
+    {
+        self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
+        foreach (['exit;', 'unset($held); exit;', '$pool = $held = null; gc_collect_cycles(); exit;'] as $ending) {
+            self::assertPrints('released', Process::code(<<<'PHP'
+                $pool = (new ConnectionPool([], new PhpStack()))->setConnectionBuilder(fn () => new FakeConnection());
+                $held = $pool->getConnection();
+                if (pcntl_fork() === 0) {
+                PHP . $ending . '} pcntl_wait($status); $held->release(); echo "released";', env: Process::UNFREED));
+        }
+    }
+
     public function testAChildThatOnlyExitsOrLeaksDisconnectsNothing(): void
     {
         self::assertPrints('| parent 0 1 of 2', self::inChild('new PhpStack()', ''));

@@ -45,6 +45,19 @@ abstract class CleanSessionCases extends TestCase
         }
     }
 
+    public function testAHandleThatOnlyGarbageHoldsHoldsNothingBack(): void
+    {
+        $pool = $this->newPool(['maxSize' => 4]);
+        foreach (range(1, 20) as $round) {
+            $pool->withConnection(function ($db) {
+                $wrapper = (object) ['handle' => $db->get()];
+                $wrapper->self = $wrapper;
+            });
+        }
+
+        self::assertSame([1, 0], [$pool->stats()->created, $pool->stats()->waits]);
+    }
+
     public function testAllOfItAtOnceIsGone(): void
     {
         [$pool, $new] = [$this->newPool(), $this->newSession()];

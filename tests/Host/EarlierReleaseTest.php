@@ -15,7 +15,7 @@ final class EarlierReleaseTest extends HostTestCase
         self::skipUnless((bool) getenv('RELEASED_LIBRARY'), 'It takes a build of that release: run make test-upgrade');
         $options = ['name' => 'main', 'hostMaxSize' => $limit, 'maxSize' => 8, 'minSize' => 0, 'waitTimeout' => 50];
         $worker = new Worker($options, getenv('RELEASED_LIBRARY'));
-        self::assertFalse($worker->ask('return property_exists($pool->options, "resetSession");'));
+        self::assertFalse($worker->ask('return ini_get("windwalker_pool.reuse.pooler");'));
 
         return $worker;
     }
