@@ -10,7 +10,7 @@ use crate::error_log;
 use crate::host::board::{self, Board};
 use crate::session::Dialect;
 use crate::zend::below::ON_ADMINISTRATION;
-use crate::zend::module::{PhpThread, address_in, take_change_of_settings, warn_at_start_up};
+use crate::zend::module::{PhpThread, address_in, is_under_fpm, take_change_of_settings, warn_at_start_up};
 
 static HOOKS: [OnceLock<Result<(), String>>; Dialect::ALL.len()] = [const { OnceLock::new() }; Dialect::ALL.len()];
 static LAST_WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -83,6 +83,7 @@ pub fn check_settings() {
 
 /// A pool of PHP-FPM brings its own settings after the start-up.
 pub fn begin_request() {
+    parking::begin_request();
     if take_change_of_settings() {
         let warnings = warnings(true);
         let earlier = std::mem::replace(&mut *LAST_WARNINGS.lock(), warnings.clone());
@@ -98,7 +99,7 @@ fn is_in_use() -> bool {
 
 pub fn end_request(thread: PhpThread) {
     if is_in_use() {
-        parking::end_request();
+        parking::end_request(is_under_fpm());
         free_dropped_streams(thread);
     }
 }

@@ -55,7 +55,7 @@ abstract class CleanSessionCases extends TestCase
             });
         }
 
-        self::assertSame([1, 0], [$pool->stats()->created, $pool->stats()->waits]);
+        self::assertSame([[], 0], [array_filter($pool->stats()->dropped), $pool->stats()->waits]);
     }
 
     public function testAllOfItAtOnceIsGone(): void

@@ -12,6 +12,8 @@ pub mod parents_only;
 pub mod peers;
 pub mod socket;
 pub mod symbols;
+#[cfg(target_os = "linux")]
+pub mod termination;
 pub mod thread;
 pub mod tls;
 

@@ -8,6 +8,8 @@ mod moving;
 mod parked;
 mod parking;
 mod server;
+#[cfg(target_os = "linux")]
+mod stopping;
 mod waiting;
 mod worker;
 
@@ -16,4 +18,4 @@ pub use login::{Limit, Login, LoginParts, server_name};
 pub use parked::{Parked, State};
 pub use parking::{Released, forbid_parking, note_read_only, take_back, write_off};
 pub use server::Limits;
-pub use worker::{end_process, end_request};
+pub use worker::{begin_request, end_process, end_request};

@@ -51,7 +51,7 @@ impl Process {
     /// False if there can be no background thread, and so no parking.
     pub fn employ_background(&mut self) -> bool {
         self.switchboard.open();
-        background::employ(tend)
+        background::employ(look_after)
     }
 
     /// Whether the process has been asked for this login lately.
@@ -93,6 +93,12 @@ impl Process {
     }
 }
 
+fn look_after(round: &mut Round) {
+    #[cfg(target_os = "linux")]
+    super::stopping::obey_signal(round, close_and_await_all);
+    tend(round);
+}
+
 fn tend(round: &mut Round) {
     with_process(|Process { servers, switchboard, .. }| {
         switchboard.answer_calls(servers, round, MOST_PARKED);
@@ -103,9 +109,18 @@ fn tend(round: &mut Round) {
     });
 }
 
+pub fn begin_request() {
+    #[cfg(target_os = "linux")]
+    super::stopping::end_idle_time();
+}
+
 /// A fatal error can skip the end of a connect, or the freeing of a handle.
-pub fn end_request() {
+pub fn end_request(#[cfg_attr(not(target_os = "linux"), expect(unused))] is_of_fpm: bool) {
     with_process(|process| {
+        #[cfg(target_os = "linux")]
+        if is_of_fpm && !process.servers.is_empty() && process.employ_background() {
+            super::stopping::guard_idle_time();
+        }
         for server in process.own_servers() {
             if std::mem::take(&mut server.callers) > 0 {
                 super::waiting::leave_line(server);
@@ -130,10 +145,17 @@ pub fn end_process() {
     let has_pending = |server: &Server| server.parked().any(|(idle, _)| idle.session.is_pending());
     tend_while(has_pending, deadline);
     moving::bequeath(deadline);
-    let is_busy = |server: &Server| server.ledger().slots().count_all() > server.ledger().slots().borrowed();
-    with_process(|process| process.servers.iter_mut().for_each(close_all));
-    tend_while(is_busy, clock::monotonic() + PATIENCE);
+    close_and_await_all();
     with_process(|process| (process.servers, process.switchboard) = Default::default());
+}
+
+fn close_and_await_all() {
+    let is_busy = |server: &Server| server.ledger().slots().count_all() > server.ledger().slots().borrowed();
+    with_process(|process| {
+        process.switchboard.is_closing = true;
+        process.servers.iter_mut().for_each(close_all);
+    });
+    tend_while(is_busy, clock::monotonic() + PATIENCE);
 }
 
 fn close_all(server: &mut Server) {

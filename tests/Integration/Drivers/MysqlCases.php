@@ -19,6 +19,7 @@ abstract class MysqlCases extends ServerCases
     protected const SESSION_ID = 'SELECT CONNECTION_ID()';
     protected const MAKE_READ_ONLY = 'SET SESSION TRANSACTION READ ONLY';
     protected const STALL = 'SELECT SLEEP(600)';
+    protected const RUNNING = "SELECT count(*) FROM information_schema.processlist WHERE state = 'User sleep'";
 
     /** Ways to leave a result unread. Each returns what has to be held for that. */
     abstract protected function unreadResults(): array;

@@ -197,7 +197,7 @@ trait OnServer
                 });
                 $pool->dropConnection($db);
                 Swoole\Coroutine::exists($task) && Swoole\Coroutine::cancel($task);
-                echo 'dropped: ', $pool->totalCount();
+                echo 'dropped: ', $pool->stats()->borrowed + count($pool);
             });
             PHP));
     }

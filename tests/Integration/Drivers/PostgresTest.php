@@ -17,6 +17,7 @@ final class PostgresTest extends ServerCases
     protected const SESSION_ID = 'SELECT pg_backend_pid()';
     protected const MAKE_READ_ONLY = 'SET default_transaction_read_only = on';
     protected const STALL = 'SELECT pg_sleep(600)';
+    protected const RUNNING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
 
     protected function openOther(): PDO
     {

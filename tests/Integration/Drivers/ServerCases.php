@@ -6,7 +6,9 @@ namespace WindwalkerPool\Tests\Integration\Drivers;
 
 use DomainException;
 use PHPUnit\Framework\Attributes\DataProvider;
+use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Drivers\SqlCases;
+use WindwalkerPool\Tests\Integration\Servers\Relay;
 
 /** What holds on every SQL server. */
 abstract class ServerCases extends SqlCases
@@ -77,7 +79,7 @@ abstract class ServerCases extends SqlCases
         }
     }
 
-    public function testOneDeadSessionHasTheIdleOnesChecked(): void
+    public function testASessionWhoseSocketIsClosedIsNeverLent(): void
     {
         $this->connection(self::firstMode(), options: ['maxSize' => 5, 'pingAfter' => 600])->release();
         $borrowed = self::borrow($this->pool, 5);
@@ -85,9 +87,41 @@ abstract class ServerCases extends SqlCases
         self::releaseAll($borrowed);
         array_map($this->endSession(...), $sessions);
 
-        $this->pool->withConnection(fn ($db) => self::stumble($db->get(), 'SELECT 1'));
         self::assertSame('1', $this->pool->withConnection(fn ($db) => self::value($db->get(), 'SELECT 1')));
         self::assertCounts(1, 1, $this->pool);
+    }
+
+    public function testACancelledQueryKeepsItsSlotUntilTheServerHasStoppedIt(): void
+    {
+        $sessions = sprintf('(new PDO("%s"))->query("%s")->fetchColumn()', $this->dsn(), static::RUNNING);
+        // Earlier tests have left queries running.
+        array_map($this->endSession(...), self::server()->sessions());
+        $stall = '$stall = fn ($handle) => $handle->query("' . str_replace('600', '2', static::STALL) . '");';
+        self::assertPrints('at most 2', $this->hooked($stall . <<<'PHP'
+            $pool = $class::pool($open, ['maxSize' => 2, 'waitTimeout' => 0.05])->setLogger(new Psr\Log\NullLogger());
+            Swoole\Coroutine\run(function () use ($pool, $stall, &$running) {
+                foreach (range(1, 10) as $round) {
+                    $task = go(function () use ($pool, $stall) {
+                        try { $pool->withConnection(fn ($db) => @$stall($db->get())); } catch (Exception) {}
+                    });
+                    Swoole\Coroutine::sleep(0.06);
+                    Swoole\Coroutine::exists($task) && Swoole\Coroutine::cancel($task, true);
+                }
+            PHP . "\$running = $sessions; }); echo 'at most ', max(2, \$running);"));
+    }
+
+    public function testAPingOnALinkThatANatHasDroppedEndsAndTheBorrowerGetsANewSession(): void
+    {
+        $relay = new Relay(self::server());
+        $source = str_replace((string) self::server()->port, "$relay->port", $this->source(self::firstMode()));
+        $open = eval("return fn () => $source;");
+        $pool = (static::CONNECTION)::pool($open, ['pingAfter' => 0], new PhpStack())->setLogger($this->log);
+        $id = fn () => $pool->withConnection(fn ($db) => self::value($db->get(), static::SESSION_ID));
+        $first = $id();
+        $relay->forgetLinks();
+
+        self::assertNotSame($first, $id());
+        self::assertSame(['ping_failed' => 1], array_filter($pool->stats()->dropped));
     }
 
     public function testAServerThatHasBecomeReadOnlyCostsOneWrite(): void

@@ -10,11 +10,15 @@ use Windwalker\Pool\PoolStats;
 use WindwalkerPool\Tests\Integration\Servers\BuiltInServer;
 use WindwalkerPool\Tests\Integration\Servers\Fpm;
 use WindwalkerPool\Tests\Integration\Servers\WebServer;
+use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\Scratch;
 
 /** Web workers with reuse on: PHP-FPM's, or the built-in server's where there is none. */
 final class Application
 {
+    /** With these, no session expires while a slow machine runs a test. */
+    public const LONG_LIVES = ['idle_timeout' => 300, 'max_lifetime' => 300];
+
     public readonly WebServer $server;
     public readonly Scratch $folder;
 
@@ -92,6 +96,18 @@ final class Application
         } finally {
             ini_set('windwalker_pool.host_dir', $earlier);
         }
+    }
+
+    /** Runs windwalker-pool on its folder. */
+    public function command(string ...$arguments): Process
+    {
+        return Process::run([getenv('POOL_COMMAND'), "--dir={$this->folder->path}/state", ...$arguments]);
+    }
+
+    /** @return array<string, int> By reason, on its first server. */
+    public function notParked(): array
+    {
+        return json_decode($this->command('list', '--json')->output, true)[0]['notParked'];
     }
 
     public function errors(): string

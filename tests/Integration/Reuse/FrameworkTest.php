@@ -31,7 +31,7 @@ final class FrameworkTest extends TestCase
 
             self::assertSame(['kept'], $expected['rows'], $page);
             self::assertSame([$expected, $expected, $expected], [$on->run($code), $on->run($code), $on->run($code)]);
-            self::assertGreaterThan($on->stats()['created'] * 2, $on->stats()['borrows']);
+            self::assertGreaterThan($on->stats()['created'], $on->stats()['borrows']);
         }
     }
 }

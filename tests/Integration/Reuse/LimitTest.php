@@ -23,9 +23,9 @@ final class LimitTest extends TestCase
     /** It answers with its worker, the sessions that there are, and whether it found any dirt. */
     private const PAGE = <<<'PHP'
         $db = $client->open();
-        [[$sessions, $dirt]] = Client::rows($db, "SELECT count(*), concat(current_setting('app.tenant', true),
-            to_regclass('scratch')) FROM pg_stat_activity WHERE application_name = 'pool'");
-        $db->exec("SET app.tenant = 'x'; CREATE TEMP TABLE scratch (); BEGIN; SELECT pg_sleep(0.002)");
+        [[$sessions, $dirt]] = Client::rows($db, "SELECT count(*), replace(current_setting('work_mem'), '4MB', '')
+            FROM pg_stat_activity WHERE application_name = 'pool'");
+        $db->exec("SET work_mem = '7MB'; BEGIN; SELECT pg_sleep(0.002)");
         match ($input) {
             'kill' => posix_kill(getmypid(), 9),
             'fatal error' => str_repeat('x', 1 << 30),
@@ -64,16 +64,28 @@ final class LimitTest extends TestCase
         self::assertCount(500, $answers, $app->errors());
         self::assertSame([6, ['']], [max(array_column($answers, 1)), array_unique(array_column($answers, 2))]);
         self::assertGreaterThan(10, count(array_unique(array_column($answers, 0))));
+        self::assertLessThan(50, $app->stats()['created']);
         self::assertSame([500, 0], [$app->stats()['borrows'], $app->stats()['createFailures']]);
     }
 
-    public function testWithNoLimitAFullServerHasAnotherWorkerCloseAParkedSession(): void
+    public function testAFullServerHasAnotherWorkerCloseAParkedSession(): void
     {
-        self::skipUnless(Fpm::program() !== null, 'Only PHP-FPM uses its workers in turn');
-        $app = self::application([], 12);
+        $app = self::application(['host_max_size' => 100], 4);
+        $page = 'return $client->with(password: $input)->id();';
+        $logins = array_map(static fn (int $n) => "login $n", range(1, 12));
 
-        self::assertCount(60, self::load($app, array_fill(0, 60, null), 1), $app->errors());
+        self::assertContainsOnly('int', array_map(fn ($it) => $app->run($page, $it), [...$logins, ...$logins]));
         self::assertGreaterThan(0, $app->stats()['dropped']['yielded']);
+    }
+
+    public function testTwoLoginsShareALimitAndNeitherStarves(): void
+    {
+        $app = self::application(['host_max_size' => 4], 12);
+        $page = $app->page('$db = $client->with(password: $input)->open(); usleep(2000); return $input;');
+        $queries = array_map(static fn (int $n) => $app->query($n % 10 ? 'often' : 'seldom'), range(1, 300));
+        $served = array_count_values($app->server->requestAll($page, $queries, 12));
+
+        self::assertEquals([['"often"' => 270, '"seldom"' => 30], 0], [$served, $app->stats()['timeouts']]);
     }
 
     public function testAPoolOfPhpFpmHasSettingsOfItsOwnAndItsBadOnesAreLogged(): void

@@ -56,6 +56,8 @@ class PdoMariaDbTest extends ReuseCases
         $page = 'return Client::attempt(fn () => $client->with(database: "")->open()->query("USE shop"));';
         $app->run($page);
         self::admin("ALTER USER web@'127.0.0.1' IDENTIFIED BY 'another'");
+        // The new login that follows a request may have come before the change.
+        $app->run($page);
         $refusal = $app->run($page);
         self::admin("DROP USER web@'127.0.0.1'");
 
@@ -98,7 +100,7 @@ class PdoMariaDbTest extends ReuseCases
     {
         $app = $this->application();
         $page = 'return $client->with(driver: "mysqli")->open()->real_escape_string("\'");';
-        self::assertSame("\\'", $app->run($page));
+        self::assertSame(["\\'", "\\'"], [$app->run($page), $app->run($page)]);
         self::admin("SET GLOBAL sql_mode = 'NO_BACKSLASH_ESCAPES'");
         try {
             $app->run($page);
@@ -126,7 +128,18 @@ class PdoMariaDbTest extends ReuseCases
         $page = 'return $client->with(port: $input, isEncrypted: false, user: "root", password: "")->id();';
 
         self::assertNotSame($app->run($page, $proxy->port), $app->run($page, $proxy->port));
-        self::assertSame(1, substr_count($app->errors(), 'Sessions are not reused for'));
+        self::assertSame(['the server or the way of logging in allows no reset'], array_keys($app->notParked()));
+    }
+
+    public function testAnAccountWithAnHourlyQuotaIsNotParkedAndLosesLittleOfIt(): void
+    {
+        self::admin("CREATE USER metered@'127.0.0.1' IDENTIFIED BY 'x' WITH MAX_QUERIES_PER_HOUR 50");
+        $app = $this->application();
+        $page = 'usleep(20_000); return $client->with(user: "metered", password: "x", database: "")->id();';
+        $id = fn () => $app->run($page);
+
+        self::assertCount(30, array_unique(array_map($id, range(1, 30))));
+        self::assertSame(['the account has an hourly quota'], array_keys($app->notParked()));
     }
 
     public function testAnInitCommandRunsForEachHandle(): void
@@ -179,7 +192,7 @@ class PdoMariaDbTest extends ReuseCases
     public function testASessionWhoseServerHasBecomeReadOnlyIsReplaced(): void
     {
         $app = $this->application();
-        $id = $app->id();
+        self::assertSame($id = $app->id(), $app->id());
         self::admin('SET GLOBAL read_only = 1');
         usleep(5_000);
         try {

@@ -14,6 +14,7 @@ class PostgresTest extends ReuseCases
     protected const SERVER = SecurePostgres::class;
     protected const EXTENSIONS = ['pdo_pgsql'];
     protected const DRIVER = 'pgsql';
+    protected const LASTING_DIRT = ['tenant', 'setting of onConnect', 'temporary table', 'notice'];
 
     protected function setUp(): void
     {
@@ -33,7 +34,7 @@ class PostgresTest extends ReuseCases
 
     protected function probes(): array
     {
-        $own = "SELECT concat(current_setting('app.tenant', true), current_setting('app.region', true))";
+        $own = "SELECT current_setting('app.tenant', true), current_setting('app.region', true)";
 
         return ['own settings' => $own, 'transaction' => 'SAVEPOINT here'] + Dirt::POSTGRES_PROBES;
     }
@@ -91,6 +92,68 @@ class PostgresTest extends ReuseCases
 
             self::assertTrue($app->run('return $client->open()->$input("\ndrop Database tenant") !== false;', $method));
         }
+    }
+
+    public function testACustomSettingThatAFunctionSetsReadsNullAgainUnlessItIsToBeKept(): void
+    {
+        self::admin("CREATE FUNCTION enter() RETURNS text LANGUAGE sql RETURN set_config('app.who', '7', false)");
+        $page = '$db = $client->open(); $before = Client::rows($db, "SELECT current_setting(\'app.who\', true)");'
+            . '$db->exec("SELECT enter()"); return $before[0][0];';
+        foreach (['off' => null, 'on' => ''] as $keeps => $expected) {
+            $app = $this->application(['keep_custom_settings' => $keeps]);
+            self::assertSame([null, $expected, $expected], [$app->run($page), $app->run($page), $app->run($page)]);
+        }
+        self::admin('DROP FUNCTION enter');
+    }
+
+    public function testEveryRequestHasTheRoleThatALoginTriggerChose(): void
+    {
+        $admin = self::admin('SELECT 1');
+        self::skipUnless((int) $admin->getAttribute(\PDO::ATTR_SERVER_VERSION) >= 17, 'It needs PostgreSQL 17');
+        $admin->exec(Dirt::LOGIN_TRIGGER);
+        try {
+            $app = $this->application();
+            $user = fn () => $app->run('return Client::rows($client->open(), "SELECT current_user")[0][0];');
+            self::assertSame(['app', 'app', 'app'], [$user(), $user(), $user()]);
+        } finally {
+            $admin->exec('DROP EVENT TRIGGER greet');
+        }
+    }
+
+    public function testWithTheDefaultsAQuietHostLetsAnotherClientDropADatabase(): void
+    {
+        self::admin('CREATE DATABASE quiet');
+        $app = $this->application(['idle_timeout' => '', 'max_lifetime' => '']);
+        $app->run('$client->with(database: "quiet")->id();');
+
+        self::assertCount(1, self::server()->sessions());
+        self::admin('DROP DATABASE quiet');
+    }
+
+    public function testLoginsThatNeverRecurDoNotPileUp(): void
+    {
+        $app = $this->application();
+        $app->run('foreach (range(1, 12) as $n) { $client->with(user: "pool", password: "token $n")->id(); }');
+
+        Eventually::holds(static fn () => count(self::server()->sessions()) <= 4);
+        self::assertSame(12, $app->stats()['created']);
+    }
+
+    public function testPgConnectSharesSessionsWithNothingLeftOfTheLastRequest(): void
+    {
+        self::skipUnless(extension_loaded('pgsql'), 'This PHP lacks pgsql');
+        $app = $this->application();
+        $page = <<<'PHP'
+            $link = pg_connect("host=127.0.0.1 port=$client->port dbname=postgres user=web password=$client->password");
+            $found = [pg_get_pid($link), pg_transaction_status($link), pg_client_encoding($link)];
+            pg_prepare($link, 'mine', 'SELECT 1');
+            pg_set_client_encoding($link, 'LATIN1');
+            $found[] = pg_set_error_verbosity($link, PGSQL_ERRORS_VERBOSE);
+            pg_query($link, 'BEGIN');
+            return $found;
+            PHP;
+
+        self::assertSame($app->run($page), $app->run($page));
     }
 
     public function testASessionWhoseWriteWasRefusedIsClosed(): void

@@ -66,12 +66,13 @@ final class ProcessTest extends TestCase
     }
 
     /** @dataProvider clients */
-    public function testAChildNeitherGetsNorEndsWhatItsParentHasParked(string $driver, bool $isEncrypted): void
+    public function testAChildNeverSharesOrEndsWhatItsParentHasParked(string $driver, bool $isEncrypted): void
     {
         self::assertPrints('[true,true][true]', self::script($driver, $isEncrypted, <<<'PHP'
             $id = $client->id();
             if (($child = pcntl_fork()) === 0) {
-                $say(($own = $client->id()) !== $id, $client->id() === $own);
+                $other = $client->with(isEncrypted: !$client->isEncrypted);
+                $say($other->id() !== $id, $exists($id));
                 exit;
             }
             pcntl_waitpid($child, $status);

@@ -48,11 +48,12 @@ abstract class Server
         return (int) parse_url('tcp://' . stream_socket_get_name($socket, false), PHP_URL_PORT);
     }
 
-    protected static function find(string $pattern): ?string
+    /** The PATH comes first, so that it can choose a newer server than the system's. */
+    protected static function find(string $name): ?string
     {
-        $found = glob("/usr/{lib/postgresql/*/bin,sbin,bin,local/bin}/$pattern", GLOB_BRACE);
+        $folders = [...explode(':', (string) getenv('PATH')), '/usr/lib/postgresql/*/bin', '/usr/sbin'];
 
-        return $found[0] ?? null;
+        return array_merge(...array_map(static fn (string $folder) => glob("$folder/$name"), $folders))[0] ?? null;
     }
 
     public function start(): void

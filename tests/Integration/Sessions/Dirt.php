@@ -13,6 +13,13 @@ final class Dirt
         ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
         CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true));
         GRANT ALL ON orders, ids TO app;
+        CREATE OR REPLACE FUNCTION zone() RETURNS text IMMUTABLE LANGUAGE sql AS $$SELECT current_setting('timezone')$$;
+        CREATE OR REPLACE FUNCTION planned() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT public.zone()); END';
+        SQL;
+
+    public const LOGIN_TRIGGER = <<<'SQL'
+        CREATE OR REPLACE FUNCTION greet() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN SET ROLE app; END';
+        CREATE EVENT TRIGGER greet ON login EXECUTE FUNCTION greet();
         SQL;
 
     public const POSTGRES = [
@@ -32,12 +39,14 @@ final class Dirt
         'notification' => 'LISTEN news; NOTIFY news; UNLISTEN news',
         'role' => 'RESET ROLE',
         'identity' => 'SET SESSION AUTHORIZATION app',
+        'cached plan' => "SET TIME ZONE 'America/Lima'; SELECT public.planned()",
         'transaction' => 'BEGIN',
     ];
 
     public const POSTGRES_PROBES = [
         'identity' => 'SELECT current_user, session_user',
-        'settings' => 'SELECT name, setting FROM pg_settings',
+        // A library's settings are listed once it has been loaded.
+        'settings' => "SELECT name, setting FROM pg_settings WHERE name NOT LIKE 'plpgsql.%'",
         // A setting that a session has once had reads as empty, where it read as null.
         'own settings' => "SELECT nullif(current_setting('app.tenant', true), ''), current_setting('app.region')",
         'rows of a tenant' => 'SELECT * FROM public.orders',
@@ -46,6 +55,7 @@ final class Dirt
         'cursors' => "SELECT name FROM pg_cursors WHERE name <> ''",
         'prepared statements' => 'SELECT name FROM pg_prepared_statements WHERE from_sql',
         'sequence' => 'SELECT lastval()',
+        'cached plan' => 'SELECT public.planned()',
         'listeners' => 'SELECT pg_listening_channels()',
     ];
 

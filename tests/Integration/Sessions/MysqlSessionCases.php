@@ -4,7 +4,9 @@ declare(strict_types=1);
 
 namespace WindwalkerPool\Tests\Integration\Sessions;
 
+use Closure;
 use PDO;
+use PDOException;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Stack\PhpStack;
 use WindwalkerPool\Tests\Integration\Servers\MariaDb;
@@ -62,6 +64,54 @@ abstract class MysqlSessionCases extends ServerSessionCases
         self::assertSame([[[null]], $before], [$run('SELECT DATABASE()'), $refusals()]);
     }
 
+    /** Runs each statement in a borrow of its own, as an account without rights over the server. */
+    private function runnerFor(string $user, string $limits = ''): Closure
+    {
+        $account = "$user@'127.0.0.1'";
+        (new PDO(self::server()->address()))->exec("CREATE USER $account $limits; GRANT ALL ON shop.* TO $account");
+        $open = fn () => new PDO("mysql:host=127.0.0.1;port={$this->port()};dbname=shop", $user, '');
+        $pool = PdoConnection::pool($open, [], new PhpStack())->setLogger($this->log);
+
+        return fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
+    }
+
+    public function testEveryBorrowerFindsWhatInitConnectHasSet(): void
+    {
+        $admin = new PDO(self::server()->address());
+        try {
+            foreach (['@tenant', '@@max_sort_length'] as $it) {
+                $admin->exec("SET GLOBAL init_connect = 'SET $it = 777'");
+                $run = $this->runnerFor('hooked' . strlen($it));
+                self::assertEquals([[[777]], [[777]]], [$run("SELECT $it"), $run("SELECT $it")], $it);
+            }
+        } finally {
+            $admin->exec("SET GLOBAL init_connect = ''");
+        }
+    }
+
+    public function testASessionThatHasBeenResetStillCountsTowardsItsAccountsLimit(): void
+    {
+        ($run = $this->runnerFor('limited', 'WITH MAX_USER_CONNECTIONS 1'))('SET @tenant = 1');
+
+        self::assertSame([[null]], $run('SELECT @tenant'));
+        $second = fn () => new PDO("mysql:host=127.0.0.1;port={$this->port()}", 'limited', '');
+        self::assertThrows(PDOException::class, $second, 'max_user_connections');
+    }
+
+    public function testTheSocketDoesNotKeepABorrowersWriteTimeOut(): void
+    {
+        $pool = PdoConnection::pool(fn () => new PDO(self::server()->address()), [], new PhpStack());
+        $pool->withConnection(fn ($db) => $db->get()->exec('SET net_write_timeout = 1, net_retry_count = 1'));
+
+        self::assertSame(30, $pool->withConnection(function ($db) {
+            $db->get()->setAttribute(1000, false);
+            $rows = $db->get()->query("SELECT REPEAT('x', 1000000) FROM information_schema.collations LIMIT 30");
+            usleep(2_500_000);
+
+            return count($rows->fetchAll(PDO::FETCH_COLUMN));
+        }));
+    }
+
     public function testAProxyThatTakesOneCommandAtATimeGetsThemSo(): void
     {
         $proxy = new Relay(self::server(), isLikeProxySql: true);
@@ -80,7 +130,8 @@ abstract class MysqlSessionCases extends ServerSessionCases
             $run = fn (string $sql) => $pool->withConnection(fn ($db) => self::apply($sql, $db->get()));
             $run('USE other; SET @tenant = 1');
 
-            self::assertSame([[[null, null]], 1], [$run('SELECT DATABASE(), @tenant'), $pool->stats()->created]);
+            self::assertSame([[null, null]], $run('SELECT DATABASE(), @tenant'));
+            self::assertSame($isCompressed ? 2 : 1, $pool->stats()->created);
         }
     }
 

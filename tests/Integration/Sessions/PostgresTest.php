@@ -75,6 +75,50 @@ class PostgresTest extends ServerSessionCases
         self::assertSame([[null]], (static::CONNECTION)::pool($open)->withConnection($table));
     }
 
+    public function testTheResetDoesNotWaitForOthersBecauseOfABorrowersDefaults(): void
+    {
+        $other = new PDO(self::server()->address());
+        $other->exec('BEGIN ISOLATION LEVEL SERIALIZABLE; DELETE FROM orders');
+        $pool = $this->newPool();
+        $mode = 'SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ ONLY, DEFERRABLE';
+        $pool->withConnection(fn ($db) => $db->get()->exec("SET statement_timeout = '9s'; $mode"));
+
+        $isDeferrable = fn ($db) => self::apply('SHOW transaction_deferrable', $db->get());
+        self::assertSame([[['off']], 1], [$pool->withConnection($isDeferrable), $pool->stats()->created]);
+    }
+
+    public function testALazyStatementWorksAndKeepsNoTransactionPastTheRelease(): void
+    {
+        self::skipUnless(PHP_VERSION_ID >= 80500, 'Only PHP 8.5 fetches rows lazily');
+        $pool = $this->newPool();
+        $kept = $pool->withConnection(function ($db) {
+            $db->get()->exec('BEGIN; LOCK public.orders');
+            $rows = $db->get()->prepare('SELECT generate_series(1, 1000)', [PDO::ATTR_PREFETCH => 0]);
+            self::assertSame([true, 1], [$rows->execute(), $rows->fetchColumn()]);
+
+            return $rows;
+        });
+
+        (new PDO(self::server()->address()))->exec("BEGIN; SET lock_timeout = '30s'; LOCK orders; COMMIT");
+        unset($kept);
+        self::assertSame([[1]], $pool->withConnection(fn ($db) => self::apply('SELECT 1', $db->get())));
+    }
+
+    public function testEveryBorrowerHasTheRoleThatALoginTriggerChose(): void
+    {
+        $admin = new PDO(self::server()->address());
+        self::skipUnless((int) $admin->getAttribute(PDO::ATTR_SERVER_VERSION) >= 17, 'It needs PostgreSQL 17');
+        self::skipUnless(!$this instanceof PgBouncerTest, 'PgBouncer does not log in again for each client');
+        $admin->exec(Dirt::LOGIN_TRIGGER);
+        try {
+            $pool = PdoConnection::pool(fn () => new PDO(self::server()->address()), [], new PhpStack());
+            $user = fn () => $pool->withConnection(fn ($db) => self::apply('SELECT current_user', $db->get()));
+            self::assertSame([[['app']], [['app']]], [$user(), $user()]);
+        } finally {
+            $admin->exec('DROP EVENT TRIGGER greet');
+        }
+    }
+
     public function testAConnectionOfDblinkDoesNotReachTheNextBorrower(): void
     {
         self::skipUnless(!$this instanceof PgBouncerTest, 'PgBouncer keeps a session that its client has closed');

@@ -30,6 +30,18 @@ abstract class ServerSessionCases extends CleanSessionCases
         return $this->relay = new Relay(self::server());
     }
 
+    public function testASessionThatHasCarriedALargeRowIsNotKept(): void
+    {
+        self::skipUnless(!$this instanceof RedisTest, 'phpredis frees its buffers by itself');
+        $pool = $this->newPool();
+        $length = fn (int $bytes) => $pool->withConnection(
+            fn ($db) => strlen(self::apply("SELECT REPEAT('x', $bytes)", $db->get())[0][0]),
+        );
+
+        self::assertSame([100_000, 1], [$length(100_000), count($pool)]);
+        self::assertSame([9_000_000, 0], [$length(9_000_000), count($pool)]);
+    }
+
     public function testAReleaseCostsAtMostOneRoundTripAndNoneIfTheHandleWasNotTaken(): void
     {
         $relay = $this->countRoundTrips();

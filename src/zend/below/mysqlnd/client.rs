@@ -237,7 +237,7 @@ impl Client {
 /// It goes through mysqlnd's stream, which may be encrypted, compressed or Swoole's.
 impl Wire for &Client {
     fn send(&mut self, packets: &[u8]) -> Answer {
-        if !(self.is_ready() || (self.is_exchanging.get() && self.is_open())) || packets.len() <= HEADER {
+        if !(self.is_ready() || (self.is_exchanging.get() && self.is_open())) || packets.len() < HEADER {
             return Err(Fault::Lost);
         }
         self.is_exchanging.set(true);

@@ -18,6 +18,7 @@ $db->transactional(function () use ($db) {
 });
 $seen = ['columns' => array_keys($db->createSchemaManager()->listTableColumns('memos'))];
 
+$db->close();
 $db->executeStatement('CREATE TEMPORARY TABLE scratch (id int)');
 $db->beginTransaction();
 $db->insert('memos', ['text' => 'lost']);

@@ -19,6 +19,7 @@ $db->transaction(function () use ($db) {
 $seen = ['columns' => $db->getSchemaBuilder()->getColumnListing('notes')];
 sort($seen['columns']);
 
+$db->disconnect();
 $db->statement('CREATE TEMPORARY TABLE scratch (id int)');
 $db->getPdo()->exec("BEGIN; INSERT INTO notes (text) VALUES ('lost')");
 $db->disconnect();
