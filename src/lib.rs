@@ -7,7 +7,6 @@
 #![cfg_attr(not(mysqlnd), allow(dead_code, unused_imports, unused_macros))]
 
 mod classes;
-mod compat;
 mod connection;
 mod drivers;
 mod enums;

@@ -1,15 +1,15 @@
 //! `Lease`: one borrow that ends once.
 
+use crate::pool::books::LoanEnd;
+use crate::pool::borrow::{Terms, borrow_connected};
+use crate::pool::loans::Lent;
+use crate::pool::members::ABSTRACT_POOL_BY_NAME;
+use crate::pool::{Pool, forks};
 use std::cell::{Cell, RefCell};
 
 use crate::connection::{A_CONNECTION, Connection};
 use crate::engine::{Loan, Refusal};
 use crate::exceptions::{POOL_EXCEPTION, catch_error, is_cancellation, refuse, wraps_end_of_task};
-use crate::pool::details::LoanEnd;
-use crate::pool::loans::{self, Terms};
-use crate::pool::members::ABSTRACT_POOL_BY_NAME;
-use crate::pool::object::Pool;
-use crate::pool::{forks, leases};
 use crate::zend::declare::*;
 use crate::zend::{
     Args, Borrowed, ClassRef, Instance, Native, Object, Outcome, own_handlers, pending_exception, rethrow, traces,
@@ -81,18 +81,18 @@ impl Lease {
         }
         let pool = Pool::cast(args.object(0)).expect("every AbstractPool has this storage");
         let lease = Self::allocate(&LEASE)?;
-        let (connection, loan) = loans::borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
+        let (connection, loan) = borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
     }
 
-    pub fn for_generator(pool: &Pool, connection: &Connection, loan: Option<Loan>) -> Outcome<Object> {
+    pub fn for_generator(Lent { pool, connection, loan }: Lent) -> Outcome<Object> {
         let lease = Self::allocate(&LEASE)?;
         lease.data().is_for_generator.set(true);
         Ok(lease.begin(pool, connection.clone(), loan).into())
     }
 
     fn begin(self, pool: &Pool, connection: Connection, loan: Option<Loan>) -> Self {
-        loan.into_iter().for_each(|loan| leases::begin_lease(pool, loan));
+        Lent { pool, connection: &connection, loan }.begin_lease();
         self.data().loan.set(loan);
         self.data().pool.replace(Some(pool.clone()));
         self.data().connection.replace(Some(Borrowed::new(connection, &self)));
@@ -125,14 +125,14 @@ impl Lease {
         let must_drop = must_drop || data.is_connection_garbage.get();
         let (pool, connection) = (data.pool.borrow().clone(), data.connection.borrow().as_deref().cloned());
         let end = move |lease: &Self| lease.end(end, must_drop);
-        pool.zip(connection)
-            .map_or(Ok(()), |(pool, it)| leases::end_destroyed_lease(&pool, (self, &it, data.loan.get()), end))
+        let Some((pool, connection)) = &pool.zip(connection) else { return Ok(()) };
+        Lent { pool, connection, loan: data.loan.get() }.end_destroyed_lease(self, end)
     }
 
     fn end(&self, end: LoanEnd, must_drop: bool) -> Outcome {
-        match self.data().pool.take().zip(self.data().connection.take()) {
-            Some((pool, connection)) => leases::end_lease(&pool, &connection, self.data().loan.get(), end, must_drop),
-            None => Ok(()),
-        }
+        let Some((pool, connection)) = &self.data().pool.take().zip(self.data().connection.take()) else {
+            return Ok(());
+        };
+        Lent { pool, connection, loan: self.data().loan.get() }.end_lease(end, must_drop)
     }
 }

@@ -11,8 +11,7 @@ mod stacks;
 mod stats;
 mod totals;
 
-use crate::compat::{any_stack, overrides, placeholder};
-use crate::pool::{hooks, members};
+use crate::pool::{members, store};
 use crate::runtime::{revolt, scheduler};
 use crate::zend::Object;
 use crate::zend::declare::Class;
@@ -35,7 +34,7 @@ static CLASSES: &[&Class] = &[
     &connection::RESETTABLE_INTERFACE,
     &abstract_connection::ABSTRACT_CONNECTION,
     &connection::ABSTRACT_CONNECTION_BY_NAME,
-    &placeholder::PLACEHOLDER,
+    &store::PLACEHOLDER,
     &connection::TRACKER,
     &stack::members::STACK_INTERFACE,
     &stack::members::TIMER_SUPPORTED_INTERFACE,
@@ -59,7 +58,6 @@ static CLASSES: &[&Class] = &[
 
 impl Extension for WindwalkerPool {
     fn start(module_number: i32) {
-        hooks::install(&overrides::Overrides, &any_stack::AnyStack);
         stack::FIND_OWNER.get_or_init(|| pool::as_owner);
         ext_php_rs::zend::IniEntryDef::register(host::SETTINGS.as_slice(), module_number);
         reuse::check_settings();

@@ -1,29 +1,25 @@
-//! `PoolInterface`, `AbstractPool` and `ConnectionPool`. Each method leads into `pool` or `compat`.
+//! `PoolInterface`, `AbstractPool` and `ConnectionPool`. Each method leads into `pool`.
 
 use super::lease::Lease;
 use super::stacks::SINGLE_STACK;
 use super::stats::Stats;
 use super::{host, totals};
-use crate::compat::{custom_wait, overrides, protected};
 use crate::connection::Connection;
 use crate::logging::Logger;
 use crate::options::POOL_OPTIONS;
 use crate::peers::NULL_LOGGER;
-use crate::pool::borrower::Borrower;
+use crate::pool::borrow::{self, Borrow};
 use crate::pool::forks::enter;
-use crate::pool::hooks::steps;
+use crate::pool::gates::{self, orphans};
 use crate::pool::members::*;
-use crate::pool::object::{BUILDER, IS_INITIALIZED, LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, STACK, TOTAL};
-use crate::pool::object::{Pool, PoolData};
-use crate::pool::waking::Wake;
-use crate::pool::{
-    borrowing, building, gating, holding, housekeeping, lending, loans, orphans, ownership, releasing, report,
-    settling, shutdown, yielding,
-};
+use crate::pool::queue::Wake;
+use crate::pool::upkeep::{self, shutdown};
+use crate::pool::{BUILDER, IS_INITIALIZED, LEAK_MAP, LOGGER, OPTIONS, PROPERTIES, Pool, PoolData, STACK, TOTAL};
+use crate::pool::{hand, holds, loans, ownership, report, total};
 use crate::runtime::coroutine::without_suspending;
 use crate::stack::{NativeStack, Owner};
 use crate::zend::declare::*;
-use crate::zend::{Args, Native, Object, ObjectId, Outcome, WeakMap, own_handlers, request};
+use crate::zend::{Args, Native, Object, ObjectId, Outcome, WeakMap, call_from, own_handlers, request};
 use crate::{error_log, options};
 
 pub static POOL_INTERFACE: Class = Class {
@@ -47,33 +43,34 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(CONSTRUCT, construct),
         method!(CREATE_STACK, |_: &Pool, _| SINGLE_STACK.construct(&[])),
         method!(SET_LOGGER, |pool: &Pool, args| set_logger(pool, args.object(0)).map(|()| pool.clone())),
-        method!(INIT, |pool: &Pool, _| housekeeping::init(enter(pool)?)),
-        method!(CREATE_CONNECTION, |pool: &Pool, _| as_step(pool, building::create_connection)),
+        method!(INIT, |pool: &Pool, _| upkeep::init(enter(pool)?)),
+        method!(CREATE_CONNECTION, |pool: &Pool, _| as_step(pool, Borrow::create_connection)),
         method!(DROP_CONNECTION, |pool: &Pool, args| ownership::drop_connection(enter(pool)?, connection(args))),
-        method!(POP, |pool: &Pool, args| as_step(pool, |pool, it| protected::pop(pool, it, args.int(0)))),
+        method!(POP, |pool: &Pool, args| as_step(pool, |borrow| borrow.pop(args.int(0)))),
         method!(POP_PREPROCESS, |pool: &Pool, args| {
-            as_step(pool, |pool, it| protected::pop_preprocess(pool, it, connection(args)))
+            as_step(pool, |borrow| borrow.pop_preprocess(connection(args)))
         }),
-        method!(CREATE_AND_POP, |pool: &Pool, _| as_step(pool, borrowing::create_and_pop)),
-        method!(GET_CONNECTION, |pool: &Pool, _| borrowing::borrow(pool)),
-        method!(RELEASE, |pool: &Pool, args| releasing::release(pool, connection(args), Wake::Later)),
+        method!(CREATE_AND_POP, |pool: &Pool, _| as_step(pool, Borrow::create_and_pop)),
+        method!(GET_CONNECTION, |pool: &Pool, _| borrow::get_connection(pool)),
+        method!(RELEASE, |pool: &Pool, args| hand::release(pool, connection(args), Wake::Later)),
         method!(GET_SERIAL, |pool: &Pool, _| Ok(request::next_serial(pool.class()))),
         method!(CLOSE, |pool: &Pool, _| shutdown::close(enter(pool)?)),
-        method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| as_step(pool, lending::clear_expired_and_pop)),
+        method!(CLEAR_EXPIRED_AND_POP, |pool: &Pool, _| as_step(pool, Borrow::clear_expired_and_pop)),
         method!(COUNT, |pool: &Pool, _| {
-            housekeeping::take_back_unreported(enter(pool)?).and_then(|()| overrides::count_idle(pool))
+            upkeep::take_back_unreported(enter(pool)?).and_then(|()| pool.store().count())
         }),
-        method!(TOTAL_COUNT, |pool: &Pool, _| housekeeping::catch_up(enter(pool)?).and_then(|()| steps().total(pool))),
-        method!(IS_REACH_MAX_USES, |pool: &Pool, args| releasing::is_worn_out(pool, connection(args))),
+        method!(TOTAL_COUNT, |pool: &Pool, _| upkeep::catch_up(enter(pool)?).and_then(|()| total::read(pool))),
+        method!(IS_REACH_MAX_USES, |pool: &Pool, args| hand::is_worn_out(pool, connection(args))),
         method!(DESTRUCT, |pool: &Pool, _| without_suspending(pool, |pool| shutdown::destruct(enter(pool)?))),
         method!(WITH_CONNECTION, |pool: &Pool, args| {
-            loans::with_connection(enter(pool)?, &args.all()[0], Lease::for_generator)
+            let call = |connection: &Connection| call_from(&ABSTRACT_POOL, &args.all()[0], &[connection.into()]);
+            loans::with_connection(enter(pool)?, call, Lease::for_generator)
         }),
         method!(STATS, |pool: &Pool, _| {
-            let (name, reading, holders) = housekeeping::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;
+            let (name, reading, holders) = upkeep::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;
             Stats::of(name, reading, holders)
         }),
-        method!(MAINTAIN, |pool: &Pool, _| housekeeping::maintain(enter(pool)?)),
+        method!(MAINTAIN, |pool: &Pool, _| upkeep::maintain(enter(pool)?)),
         method!(RETIRE_ALL, |pool: &Pool, _| shutdown::retire_all(enter(pool)?)),
         method!(SHUTDOWN, |pool: &Pool, args| shutdown::shutdown(enter(pool)?, args.number(0).unwrap_or_default())),
     ],
@@ -86,7 +83,7 @@ pub static CONNECTION_POOL: Class = Class {
     parent: Some(&ABSTRACT_POOL),
     properties: declared(&[&BUILDER]),
     methods: &[
-        method!(CREATE, |pool: &Pool, _| building::run_builder(pool)),
+        method!(CREATE, |pool: &Pool, _| borrow::run_builder(pool)),
         method!(SET_CONNECTION_BUILDER, |pool: &Pool, args| pool.set(&BUILDER, args.value(0))),
     ],
     ..class(Kind::Concrete, c"Windwalker\\Pool\\ConnectionPool")
@@ -113,14 +110,14 @@ impl Native for PoolData {
         let books = self.into_books();
         totals::add_freed_pool(&books);
         if let Some((member, connections)) = books.close() {
-            gating::leave_host(id);
+            gates::leave_host(id);
             orphans::adopt(member, connections);
         }
     }
 }
 
-fn as_step<T>(pool: &Pool, step: impl FnOnce(&Pool, &mut Borrower) -> Outcome<T>) -> Outcome<T> {
-    settling::as_step(enter(pool)?, |borrower| step(pool, borrower))
+fn as_step<'a, T>(pool: &'a Pool, step: impl FnOnce(&mut Borrow<'a>) -> Outcome<T>) -> Outcome<T> {
+    Borrow::as_step(enter(pool)?, step)
 }
 
 fn connection(args: &Args) -> &Connection {
@@ -149,7 +146,7 @@ fn construct(pool: &Pool, args: &Args) -> Outcome {
         pool.options()?.complaints().iter().for_each(|complaint| error_log::write(complaint));
     }
     pool.set(&LEAK_MAP, WeakMap::new()?)?;
-    gating::join_host(pool, host::folder_setting)
+    gates::join_host(pool, host::folder_setting)
 }
 
 /// Production hides deprecations, so the first logger hears what was wrong with the options too.
@@ -168,11 +165,11 @@ pub fn as_owner(object: Object, stack: &NativeStack) -> Option<Box<dyn Owner>> {
 
 impl Owner for StackOwner {
     fn serve(&self) -> Outcome {
-        holding::look_and_serve(&self.0)
+        holds::look_and_serve(&self.0)
     }
 
     fn pop(&self, timeout: Option<f64>) -> Outcome<Connection> {
-        as_step(&self.0, |pool, borrower| custom_wait::stand_in_for_pop(pool, borrower, timeout))
+        as_step(&self.0, |borrow| borrow.stand_in_for_pop(timeout))
     }
 
     fn holds_places(&self) -> bool {
@@ -180,6 +177,6 @@ impl Owner for StackOwner {
     }
 
     fn yield_idle(&self) -> Outcome {
-        yielding::yield_idle(&self.0)
+        gates::yield_idle(&self.0)
     }
 }

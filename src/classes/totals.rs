@@ -5,9 +5,9 @@ use parking_lot::Mutex;
 use super::host::folder_setting;
 use crate::engine::{Ledger, Reading};
 use crate::host;
+use crate::pool::Pool;
 use crate::pool::books::Books;
-use crate::pool::details::Details;
-use crate::pool::object::Pool;
+use crate::pool::books::Details;
 use crate::zend::ObjectId;
 
 /// Each row's name, and what one pool adds to it.

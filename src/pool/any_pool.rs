@@ -1,7 +1,7 @@
 //! Any pool, as a connection uses it.
 
+use super::PoolData;
 use super::members::GET_SERIAL;
-use super::object::PoolData;
 use crate::connection::{self, Connection, ID, Membership, NativeConnection, POOL};
 use crate::logging::Logger;
 use crate::peers::LOGGER_INTERFACE;

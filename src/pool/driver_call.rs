@@ -3,10 +3,10 @@
 //! A driver is never cancelled in mid-protocol. When the caller gives up, the call goes on, and keeps
 //! its slot until it ends.
 
+use super::Pool;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::object::Pool;
 use crate::engine::{Key, NEVER, Nanos, Refusal, Verdict, Want, deadline_after};
 use crate::exceptions::{catch_error, is_cancellation, refuse, report_uncaught};
 use crate::options::DRIVER_TIMEOUT;

@@ -1,8 +1,6 @@
 //! A forked child starts afresh. [`Pool::books`] sees to the half of that which calls no PHP code.
 
-use super::gating;
-use super::hooks::{steps, store};
-use super::object::{IS_INITIALIZED, LEAK_MAP, Pool};
+use super::{IS_INITIALIZED, LEAK_MAP, Pool, gates, total};
 use crate::zend::{Outcome, WeakMap, finally, for_all};
 
 /// For each entry from PHP.
@@ -15,10 +13,10 @@ pub fn enter(pool: &Pool) -> Outcome<&Pool> {
 #[inline(never)]
 fn start_afresh(pool: &Pool) -> Outcome {
     let stacked = pool.move_into_this_fork();
-    let emptied = store().in_one_batch(pool, &|| for_all(&stacked, |connection| store().remove(pool, connection)));
+    let emptied = pool.store().in_one_batch(|| for_all(&stacked, |connection| pool.store().remove(connection)));
     finally(emptied, || {
-        gating::refresh(pool)?;
-        steps().publish_total(pool)?;
+        gates::refresh(pool)?;
+        total::publish(pool)?;
         pool.set(&IS_INITIALIZED, false)?;
         pool.set(&LEAK_MAP, WeakMap::new()?)
     })

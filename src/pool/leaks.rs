@@ -1,9 +1,12 @@
 //! The pool's side of a leak: warning of a long borrow, and reclaiming a destroyed connection's slot.
 
-use super::borrower::Borrower;
-use super::object::Pool;
-use super::site::BorrowSite;
-use super::{closing, orphans, waking};
+#![expect(clippy::disallowed_methods, reason = "it changes the ledger")]
+
+use super::books::BorrowSite;
+use super::borrow::Borrow;
+use super::gates::orphans;
+use super::hand::InHand;
+use super::{Pool, queue};
 use crate::connection::{Connection, Membership};
 use crate::engine::{Key, Ledger, Reason, Slots, Verdict, is_idle_too_long};
 use crate::enums::State;
@@ -21,7 +24,8 @@ pub fn leak_message(serial: i64, pool: Option<&Object>) -> Outcome<(Text, Text)>
 }
 
 /// Warns once for each borrow that outlasts `leakTimeout`.
-pub fn warn_if_kept_long(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
+pub fn warn_if_kept_long(hand: InHand) -> Outcome {
+    let (pool, connection, key) = (hand.pool(), hand.connection(), hand.key());
     let timeout = pool.options()?.int(&LEAK_TIMEOUT)?;
     let unreported =
         || pool.books().loan_at(key).filter(|_| pool.books().slot(key, |slot| slot.is_leak_counted) == Some(false));
@@ -33,7 +37,7 @@ pub fn warn_if_kept_long(pool: &Pool, connection: &Connection, key: Key) -> Outc
     if !is_kept_long || unreported() != Some(loan) {
         return Ok(());
     }
-    pool.change(|ledger| ledger.at(key).count_leak());
+    pool.books().change(|ledger| ledger.at(key).count_leak());
     let context = Array::of([("borrowed_at", pool.books().borrow_site(key).to_list().into())]);
     let (serial, last_used) = (connection.serial()?, local_time(last_time)?);
     pool.warn(format!("Connection leak detected: {serial}, last used at {last_used}"), Some(context))
@@ -50,8 +54,8 @@ pub fn may_reclaim_leaks(pool: &Pool) -> bool {
 
 /// For a borrowed connection whose destructor has just run.
 pub fn reclaim(pool: &Pool, connection: &Connection, key: Key) -> Outcome {
-    pool.change(|ledger| ledger.at(key).count_leak());
-    closing::evict(pool, connection, key, Reason::Leaked)
+    pool.books().change(|ledger| ledger.at(key).count_leak());
+    pool.in_hand(connection, key).evict(Reason::Leaked)
 }
 
 /// The connection has been freed, so there is nothing left to disconnect.
@@ -83,14 +87,20 @@ pub fn note_freed(membership: Membership, connection: ObjectId) {
 }
 
 /// Frees the slots of leaked connections if the option says so. True if there were any.
-pub fn reclaim_leaked(pool: &Pool, borrower: &mut Borrower) -> Outcome<bool> {
+pub fn reclaim_leaked(borrow: &mut Borrow) -> Outcome<bool> {
+    let pool = borrow.pool();
     if !pool.slots(Slots::has_leaks) || !reclaims_leaks(pool)? {
         return Ok(false);
     }
-    let leaked = pool.change(Ledger::reclaim_leaked);
+    let leaked = pool.books().change(Ledger::reclaim_leaked);
     let unreported = leaked.iter().filter(|details| details.is_from_scratch && !request::is_tearing_down());
     let report = || for_all(unreported, |details| report_freed(pool, details.serial, &details.site));
-    finally(waking::slot_freed(pool), || pool.with_paused(borrower, report)).map(|()| true)
+    finally(queue::slot_freed(pool), || borrow.paused_for(report)).map(|()| true)
+}
+
+/// Frees the slots of connections that a custom stack has destroyed since the ledger had that version.
+pub fn reclaim_lost_since(pool: &Pool, version: u64) {
+    pool.books().change(|ledger| ledger.reclaim_lost_since(version));
 }
 
 /// A connection written from scratch has no destructor of ours to report it.

@@ -1,48 +1,29 @@
-//! The pool. A few types own its state, and its procedures are plain functions. Start at `borrowing.rs`.
+//! The pool. A borrow begins in `borrow/steps.rs`, and a release in `hand/releasing.rs`.
 //!
-//! It reaches subclasses and custom stacks only through the two traits in `hooks.rs`.
+//! Each folder owns a part of the pool's state, and its `mod.rs` says what the others may do with that. A file that changes
+//! the ledger says so at its top, and clippy refuses the change anywhere else.
 
 #![deny(unsafe_code)]
 
-pub mod admitting;
 pub mod any_pool;
 pub mod books;
-pub mod borrower;
-pub mod borrowing;
-pub mod building;
-mod chores;
-pub mod closing;
-pub mod details;
+pub mod borrow;
 mod driver_call;
-mod failures;
-mod filling;
 pub mod forks;
-pub mod gating;
-pub mod health;
-pub mod holding;
-mod holds;
-pub mod hooks;
-pub mod housekeeping;
+pub mod gates;
+pub mod hand;
+pub mod holds;
 pub mod leaks;
-pub mod leases;
-pub mod lending;
 pub mod loans;
 pub mod members;
-pub mod object;
-pub mod orphans;
-pub mod outage;
+mod object;
 pub mod ownership;
-pub mod paused;
+pub mod queue;
 pub mod ready_made;
-pub mod releasing;
 pub mod report;
-pub mod resetting;
-pub mod settling;
-pub mod shutdown;
-pub mod site;
-pub mod storing;
-mod waiters;
-pub mod waiting;
-pub mod waking;
+pub mod store;
+pub mod total;
+pub mod upkeep;
 mod warm;
-pub mod yielding;
+
+pub use object::*;

@@ -1,19 +1,17 @@
 //! The PHP object: the parts that own its state, and the properties that every step reads.
 
-use std::any::Any;
-use std::cell::{OnceCell, RefCell};
-
-use super::books::Books;
-use super::borrower::Borrower;
-use super::chores::Chores;
-use super::details::Details;
-use super::failures::Failures;
+use super::books::{Books, Details};
+use super::borrow::Paused;
+use super::gates::outage::Failures;
 use super::holds::Holds;
 use super::members::A_LOGGER;
-use super::paused::{Paused, Reentry};
-use super::waiters::Waiters;
+use super::queue::Waiters;
+use super::store::{StackCounts, Store};
+use super::upkeep::Chores;
+use std::cell::RefCell;
+
 use crate::connection::{Connection, Membership};
-use crate::engine::{Key, Ledger, NEVER, Slots};
+use crate::engine::{Key, Ledger, Slots};
 use crate::error_log;
 use crate::exceptions::message_of;
 use crate::host::Gatekeeper;
@@ -45,8 +43,7 @@ pub struct PoolData {
     failures: Failures,
     chores: Chores,
     paused: Paused,
-    /// State that `compat` owns. It is untyped, because this folder does not know that one.
-    notes: OnceCell<Box<dyn Any>>,
+    stack_counts: StackCounts,
     /// False in a forked child until `books()` has reset them.
     are_books_own: fork::Flag,
     /// The same for the stack and the properties, which `forks::enter` resets.
@@ -97,25 +94,20 @@ impl Pool {
         self.ledger(|ledger| look(ledger.slots()))
     }
 
-    #[inline]
-    pub fn change<R>(&self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
-        self.books().change(step)
-    }
-
     #[inline(always)]
     pub fn gates(&self) -> &Gatekeeper {
         self.data().books.gates()
     }
 
-    pub fn waiters(&self) -> &Waiters {
+    pub(super) fn waiters(&self) -> &Waiters {
         &self.data().waiters
     }
 
-    pub fn holds(&self) -> &Holds {
+    pub(super) fn holds(&self) -> &Holds {
         &self.data().holds
     }
 
-    pub fn failures(&self) -> &Failures {
+    pub(super) fn failures(&self) -> &Failures {
         &self.data().failures
     }
 
@@ -125,17 +117,12 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub fn paused(&self) -> &Paused {
+    pub(super) fn paused(&self) -> &Paused {
         &self.data().paused
     }
 
-    pub fn notes(&self) -> &OnceCell<Box<dyn Any>> {
-        &self.data().notes
-    }
-
-    /// Runs userland code that is no step of the borrow, but may borrow too.
-    pub fn with_paused<T>(&self, borrower: &mut Borrower, call: impl FnOnce() -> T) -> T {
-        self.paused().during(borrower, Reentry::Unrelated, call)
+    pub fn store(&self) -> Store<'_> {
+        Store::new(self, &self.data().stack_counts)
     }
 
     /// What a child inherited is the parent's to use and to close.
@@ -146,11 +133,10 @@ impl Pool {
         are_books_own.set(true);
         let with_stacking = |key| Some((books.connection_at(key)?, books.is_stacked(key)));
         let connections: Vec<_> = books.keys_by_age().into_iter().filter_map(with_stacking).collect();
-        books.gates().forget_spares();
-        books.change(Ledger::forget_all);
+        books.forget_all();
         waiters.forget_sleepers();
         holds.forget_all();
-        failures.take_left_builds(NEVER);
+        failures.forget_left_builds();
         for (connection, is_stacked) in connections {
             connection.disown();
             // A driver's destructor would say goodbye on the parent's socket.
@@ -170,7 +156,7 @@ impl Pool {
     }
 
     /// Returns what is still to be taken out of the stack.
-    pub fn move_into_this_fork(&self) -> Vec<Connection> {
+    pub(super) fn move_into_this_fork(&self) -> Vec<Connection> {
         self.books();
         self.data().is_in_own_fork.set(true);
         self.data().inherited.take()

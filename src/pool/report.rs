@@ -1,8 +1,6 @@
 //! Who has the connections: the figures for `stats()`, and the warnings that name borrowers.
 
-use super::gating;
-use super::hooks::{steps, store};
-use super::object::Pool;
+use super::{Pool, gates, total};
 use crate::engine::{Key, Ledger, Phase, Reading, Slot, Slots, seconds_between};
 use crate::host::{MOST_NAMED_IN_A_WARNING, describe_processes};
 use crate::options::{MAX_SIZE, MIN_SIZE};
@@ -25,8 +23,8 @@ pub fn reading(pool: &Pool) -> Outcome<(Text, Reading, Array)> {
     let name = options.name()?;
     let (max_size, min_size) = (options.int(&MAX_SIZE)?, options.int(&MIN_SIZE)?);
     let (is_breaker_open, waiting, held) =
-        (gating::is_breaker_open(pool)?, waiting_count(pool, &stack)?, store().len(pool, &stack)?);
-    steps().total(pool)?;
+        (gates::is_breaker_open(pool)?, waiting_count(pool, &stack)?, pool.store().len(&stack)?);
+    total::read(pool)?;
     let (counts, now) = (counts_of(pool, pool.slots(|slots| slots.usable(held))), Moment::now());
     let reading = Reading {
         max_size,
@@ -53,7 +51,7 @@ pub fn waiting_count(pool: &Pool, stack: &Stack) -> Outcome<i64> {
 
 /// The exception cannot say that the limit was the host's, or who is using that up.
 pub fn log_timeout_for_place(pool: &Pool) -> Outcome {
-    let (name, limit, places) = (pool.options()?.name()?, gating::rules(pool)?.host_limit, pool.gates().processes());
+    let (name, limit, places) = (pool.options()?.name()?, gates::rules(pool)?.host_limit, pool.gates().processes());
     let message = format!(
         "Timed out waiting for a place in the host's pool {:?}, whose limit is {limit}. {}",
         name.to_string(),
@@ -75,7 +73,7 @@ pub fn log_timeout(pool: &Pool) -> Outcome {
     let Some(logger) = pool.logger()? else {
         return Ok(());
     };
-    let (now, keys) = (Moment::now(), pool.change(|ledger| ledger.oldest_loans(MOST_NAMED_IN_A_WARNING)));
+    let (now, keys) = (Moment::now(), pool.books().oldest_loans(MOST_NAMED_IN_A_WARNING));
     let mut message = format!("Timed out waiting for a connection. Borrowed: {}.", pool.slots(Slots::borrowed));
     let sites: Vec<_> = keys.iter().filter_map(|key| pool.books().borrow_site(*key).describe()).collect();
     if !sites.is_empty() {

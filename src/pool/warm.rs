@@ -3,9 +3,11 @@
 //! Each function reads everything first, and then writes everything, or gives up having changed nothing. The
 //! general path does whatever is left. It asks the engine the same questions, and decides nothing itself.
 
-use super::details::{Details, Doubt};
+#![expect(clippy::disallowed_methods, reason = "it changes the ledger")]
+
+use super::books::{Details, Doubt};
 use super::members::{CLEAR_EXPIRED_AND_POP, COUNT, IS_REACH_MAX_USES, POP, POP_PREPROCESS, RELEASE, TOTAL_COUNT};
-use super::object::{OPTIONS, Pool, PoolData, STACK, TOTAL};
+use super::{OPTIONS, Pool, PoolData, STACK, TOTAL};
 use crate::connection::{self as c, Connection, ConnectionData, NativeConnection};
 use crate::engine::{
     Capacity, Demand, Gates, Key, Ledger, Loan, NEVER, Permit, Phase, Shortcut, is_idle_too_long, is_ping_due,

@@ -24,7 +24,7 @@ pub use breaker::{Breaker, Failure, Probe};
 pub use capacity::{Capacity, Demand};
 pub use counters::{CONNECT_BUCKETS, Counters, Reason, WAIT_BUCKETS};
 pub use gates::{Gates, NoPlaces, Obstacle, Places};
-pub use ledger::{Ledger, Permit, Returned, Shortcut, Slots};
+pub use ledger::{Ledger, Lifecycle, Permit, Returned, Shortcut, Slots};
 pub use policy::*;
 pub use prometheus::{Labels, Reading, ReuseReading, exposition, exposition_of_reuse};
 pub use queue::{Verdict, WaitQueue, Want};

@@ -4,10 +4,10 @@ use crate::connection::{Connection, LEAK_PROTECT, LEAK_WARNING, LOGGER, Membersh
 use crate::drivers::errors::forgive;
 use crate::enums::State;
 use crate::logging::{Logger, local_time};
+use crate::pool::Pool;
 use crate::pool::any_pool::AnyPool;
+use crate::pool::books::BorrowSite;
 use crate::pool::leaks::{self, leak_message, may_reclaim_leaks, reclaims_leaks};
-use crate::pool::object::Pool;
-use crate::pool::site::BorrowSite;
 use crate::runtime::coroutine::without_suspending;
 use crate::zend::declare::STD_CLASS;
 use crate::zend::{Array, Callback, Outcome, Text, Value, call_function, finally, frames, request, warn};

@@ -6,7 +6,7 @@ use crate::connection::*;
 use crate::enums::State;
 use crate::pool::any_pool::assign_pool;
 use crate::pool::ready_made::opening;
-use crate::pool::{leaks, releasing};
+use crate::pool::{hand, leaks};
 use crate::zend::clock::Moment;
 use crate::zend::declare::{Class, Kind, Signature, class, declared, method, storage};
 use crate::zend::{Enum, Native, ObjectId, own_handlers};
@@ -22,7 +22,7 @@ pub static ABSTRACT_CONNECTION: Class = Class {
             None => this.call(&DISCONNECT, &[]).and_then(|_| this.call(&CONNECT, &[])),
         }),
         method!(GET_ID, |this: &NativeConnection, _| this.int(&ID)),
-        method!(RELEASE, |this: &NativeConnection, args| { releasing::release_connection(this, || args.flag(0)) }),
+        method!(RELEASE, |this: &NativeConnection, args| { hand::release_connection(this, || args.flag(0)) }),
         method!(GET_LAST_TIME, |this: &NativeConnection, _| this.int(&LAST_TIME)),
         method!(UPDATE_LAST_TIME, |this: &NativeConnection, _| this.set(&LAST_TIME, Moment::now().unix)),
         method!(SET_STATE, |this: &NativeConnection, args| this.set(&STATE, args.object(0))),

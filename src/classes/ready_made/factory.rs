@@ -5,8 +5,8 @@ use crate::classes::stacks::{FIBER_STACK, PHP_STACK, SWOOLE_STACK};
 use crate::enums::Heartbeat;
 use crate::options::{self as o, Setting};
 use crate::peers::{CHANNEL, EVENT_LOOP};
-use crate::pool::health::READY_MADE_LIFETIME;
-use crate::pool::object::Pool;
+use crate::pool::Pool;
+use crate::pool::hand::READY_MADE_LIFETIME;
 use crate::zend::{Args, Callback, ClassRef, Enum, Field, Object, Outcome, Value};
 
 /// What an array of options gets for the keys that it leaves out.

@@ -10,7 +10,7 @@ use crate::drivers::errors::unmasked;
 use crate::drivers::{Check, Cleaned, Report, Reset, Scope};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::os::clock;
-use crate::pool::object::Pool;
+use crate::pool::Pool;
 use crate::pool::report::lost_write;
 use crate::zend::Outcome;
 use crate::zend::frames::current_task;

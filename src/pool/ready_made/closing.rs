@@ -6,7 +6,7 @@ use crate::connection::link::{Cleanliness, Link, Open};
 use crate::drivers::errors::forgive;
 use crate::drivers::{Close, Kind, Reset, Scope};
 use crate::engine::{Key, Phase};
-use crate::pool::object::Pool;
+use crate::pool::Pool;
 use crate::reuse;
 use crate::zend::{Outcome, discard, finally};
 

@@ -4,7 +4,7 @@ pub mod cleaning;
 pub mod closing;
 pub mod opening;
 
-use super::object::Pool;
+use super::Pool;
 use crate::connection::NativeConnection;
 use crate::options::{ON_CONNECT, ON_RESET, RESET_SESSION};
 use crate::zend::{Object, Outcome};

@@ -9,7 +9,7 @@ use crate::drivers::{self, Check, Driver, Kind, Stage};
 use crate::engine::{Loan, Phase};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::os::clock;
-use crate::pool::object::Pool;
+use crate::pool::Pool;
 use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
 use crate::zend::frames::current_task;

@@ -29,6 +29,12 @@ impl<'a, D> Lifecycle<'a, D> {
         self.slots.entry(self.key).filter(|entry| phases.contains(&entry.slot().phase))
     }
 
+    /// For a step that no userland code can have come before, except by ending the slot.
+    fn expect(&self, phases: &[Phase]) {
+        let phase = self.slots.phase(self.key);
+        debug_assert!(phase.is_none_or(|phase| phases.contains(&phase)), "a slot is {phase:?}, and not {phases:?}");
+    }
+
     /// False, having changed nothing, unless the slot is in one of these phases.
     #[inline]
     fn when(
@@ -41,6 +47,7 @@ impl<'a, D> Lifecycle<'a, D> {
 
     /// The builder has returned a connection. False if the slot is gone, as after a fork.
     pub fn receive_built(mut self) -> bool {
+        self.expect(&[Opening]);
         let is_wanted = self.entry_in(&[Opening]).is_some();
         self.counters.created += i64::from(is_wanted);
         is_wanted
@@ -48,6 +55,7 @@ impl<'a, D> Lifecycle<'a, D> {
 
     /// Frees the slot of a build that made no connection.
     pub fn fail_build(mut self) {
+        self.expect(&[Opening]);
         if self.entry_in(&[Opening]).is_some() {
             self.slots.remove(self.key);
         }
@@ -78,6 +86,7 @@ impl<'a, D> Lifecycle<'a, D> {
     /// Keeps a new connection for its borrower, or else says why it must be dropped. One that was
     /// retired while it was being built is lent once, or its borrower would fail.
     pub fn keep_ready(mut self) -> Result<(), Reason> {
+        self.expect(&[Checking]);
         let mut entry = self.entry_in(&[Checking]).ok_or(Reason::Error)?;
         entry.slot().drop_reason.filter(|reason| *reason != Reason::Retired).map_or(Ok(()), Err)?;
         entry.shift(Ready);
@@ -102,6 +111,7 @@ impl<'a, D> Lifecycle<'a, D> {
 
     /// Makes a connection idle, or else says why it must be dropped. True if it has to be pushed.
     pub fn store(mut self) -> Result<bool, Reason> {
+        self.expect(&[Checking, Ready]);
         let mut entry = self.entry_in(&[Checking, Ready]).ok_or(Reason::Error)?;
         entry.note_change().slot().drop_reason.map_or(Ok(()), Err)?;
         let needs_push = !entry.slot().is_stacked;
@@ -113,6 +123,7 @@ impl<'a, D> Lifecycle<'a, D> {
     }
 
     pub fn hold_back(mut self) -> bool {
+        self.expect(&[Checking]);
         self.when(&[Checking], |it| it.set_claim(0).shift(Held))
     }
 
@@ -127,6 +138,7 @@ impl<'a, D> Lifecycle<'a, D> {
 
     /// A connection that was idle has gone to another process, and was not dropped.
     pub fn hand_over(mut self) {
+        self.expect(&[Idle]);
         if self.entry_in(&[Idle]).is_some() {
             self.slots.remove(self.key);
         }
@@ -162,6 +174,7 @@ impl<'a, D> Lifecycle<'a, D> {
 
     /// A subclass was asked to drop the connection and kept it: it is theirs now.
     pub fn leave_to_subclass(mut self) {
+        self.expect(&[Evicting]);
         self.when(&[Evicting], |it| it.set_claim(0).set_stacked(false).shift(Lent));
     }
 
@@ -174,6 +187,7 @@ impl<'a, D> Lifecycle<'a, D> {
     }
 
     pub fn finish_close(mut self) {
+        self.expect(&[Closing]);
         if let Some(reason) = self.entry_in(&[Closing]).and_then(|entry| entry.slot().drop_reason) {
             self.counters.dropped[reason as usize] += 1;
             self.slots.remove(self.key);

@@ -12,8 +12,7 @@ mod shortcuts;
 mod slots;
 
 use corrections::Corrections;
-use lifecycle::Lifecycle;
-pub use lifecycle::Returned;
+pub use lifecycle::{Lifecycle, Returned};
 use oldest::KnownLoans;
 pub use permits::Permit;
 use permits::Permits;
