@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use ext_php_rs_build::{ApiVersion, PHPInfo, find_php, path_from_env};
 
-const HEADERS: &str = "php php_ini php_network SAPI ext/standard/info zend_attributes zend_closures zend_enum \
+const HEADERS: &str = "php php_ini php_network ext/standard/info zend_attributes zend_closures zend_enum \
     zend_exceptions zend_fibers zend_generators zend_inheritance zend_weakrefs";
 
 /// A PHP that was built without one of these extensions lacks its header. The `cfg` says which it has.

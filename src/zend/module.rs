@@ -235,5 +235,5 @@ extern "C" fn print_info<E: Extension>(module: *mut ModuleEntry) {
 
 pub fn is_under_fpm() -> bool {
     // SAFETY: the server API has set its name, a constant, before any module starts.
-    unsafe { CStr::from_ptr(sys::sapi_module.name) == c"fpm-fcgi" }
+    unsafe { CStr::from_ptr(ext_php_rs::ffi::sapi_module.name) == c"fpm-fcgi" }
 }
