@@ -40,3 +40,24 @@ impl Enum for Heartbeat {
         &HEARTBEAT
     }
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    ReadCommitted,
+    RepeatableRead,
+    Serializable,
+}
+
+pub static ISOLATION: Class = Class {
+    cases: &[c"READ_COMMITTED", c"REPEATABLE_READ", c"SERIALIZABLE"],
+    ..class(Kind::Enum, c"Windwalker\\Pool\\Enum\\Isolation")
+};
+
+impl Enum for Isolation {
+    const ROW: usize = 2;
+    const CASES: [Self; 3] = [Self::ReadCommitted, Self::RepeatableRead, Self::Serializable];
+
+    fn class() -> &'static Class {
+        &ISOLATION
+    }
+}

@@ -20,6 +20,7 @@ known_classes!(PEERS: Optional {
     AMP_CANCELLED = c"Amp\\CancelledException";
     AMP_TIMED_OUT = c"Amp\\TimeoutException";
     PDO = c"PDO";
+    PDO_EXCEPTION = c"PDOException";
     MYSQLI = c"mysqli";
     MYSQLI_EXCEPTION = c"mysqli_sql_exception";
     REDIS = c"Redis";

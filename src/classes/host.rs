@@ -10,9 +10,20 @@ use crate::zend::declare::*;
 use crate::zend::module::{self, path_setting};
 use crate::zend::{Array, ClassRef, Outcome, Text};
 
-pub static SETTINGS: IniEntryDefs<9> = {
-    let [switch, limit, wait, idle, lifetime, pooler, custom] = reuse::SETTINGS;
-    IniEntryDefs::new([path_setting(FOLDER), switch, limit, wait, idle, lifetime, pooler, custom, IniEntryDef::end()])
+pub static SETTINGS: IniEntryDefs<10> = {
+    let [pipeline, switch, limit, wait, idle, lifetime, pooler, custom] = reuse::SETTINGS;
+    IniEntryDefs::new([
+        path_setting(FOLDER),
+        pipeline,
+        switch,
+        limit,
+        wait,
+        idle,
+        lifetime,
+        pooler,
+        custom,
+        IniEntryDef::end(),
+    ])
 };
 
 members!(SIGNATURES: Signature {

@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod abstract_connection;
+mod database;
 mod host;
 mod lease;
 mod pool;
@@ -23,6 +24,7 @@ pub struct WindwalkerPool;
 static CLASSES: &[&Class] = &[
     &enums::CONNECTION_STATE,
     &enums::HEARTBEAT,
+    &enums::ISOLATION,
     &exceptions::POOL_EXCEPTION,
     &exceptions::WAIT_TIMEOUT_EXCEPTION,
     &exceptions::UNAVAILABLE_EXCEPTION,
@@ -54,6 +56,7 @@ static CLASSES: &[&Class] = &[
     &ready_made::PDO_CONNECTION,
     &ready_made::MYSQLI_CONNECTION,
     &ready_made::REDIS_CONNECTION,
+    &database::DATABASE,
 ];
 
 impl Extension for WindwalkerPool {

@@ -64,7 +64,7 @@ pub static ABSTRACT_POOL: Class = Class {
         method!(DESTRUCT, |pool: &Pool, _| without_suspending(pool, |pool| shutdown::destruct(enter(pool)?))),
         method!(WITH_CONNECTION, |pool: &Pool, args| {
             let call = |connection: &Connection| call_from(&ABSTRACT_POOL, &args.all()[0], &[connection.into()]);
-            loans::with_connection(enter(pool)?, call, Lease::for_generator)
+            loans::with_connection(enter(pool)?, call, Some(Lease::for_generator))
         }),
         method!(STATS, |pool: &Pool, _| {
             let (name, reading, holders) = upkeep::catch_up(enter(pool)?).and_then(|()| report::reading(pool))?;

@@ -9,6 +9,7 @@ use crate::engine::{Loan, Nanos};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
 use crate::os::clock;
+use crate::os::socket::has_input;
 use crate::reuse;
 use crate::runtime::coroutine::is_in_coroutine;
 use crate::zend::declare::Class;
@@ -221,6 +222,12 @@ impl Connection {
             state.cleanliness.get() != Cleanliness::Pending && !state.needs_second_look.get()
         };
         self.state().filter(is_quiet).is_some_and(|state| state.driver.may_have_ended())
+    }
+
+    /// Whether the answer to its reset is still on its way. Runs no PHP code.
+    pub fn awaits_answer(&self) -> bool {
+        let pending = self.state().filter(|state| state.cleanliness.get() == Cleanliness::Pending);
+        pending.is_some_and(|state| state.driver.condition().socket.is_some_and(|socket| !has_input(socket)))
     }
 
     /// Whether anything else holds the handle or a statement of it. Runs no PHP code.

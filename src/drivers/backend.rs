@@ -143,6 +143,8 @@ pub struct Condition {
     pub has_statements: bool,
     /// A result that is still held would keep other sessions from writing, but not this one.
     pub locks_others_out: bool,
+    /// MySQL's autocommit is on.
+    pub commits_each_statement: bool,
     /// Closing it would destroy the database.
     pub is_in_memory: bool,
 }

@@ -6,6 +6,7 @@ use super::attributes::WatchedPdo;
 use super::backend::{Backend, Event};
 use super::transaction::Transactional;
 use crate::os::socket::has_input;
+use crate::runtime::coroutine::Hook;
 use crate::session::Signs;
 use crate::session::watch::{self, ClientId, Watch};
 use crate::zend::{Object, Outcome};
@@ -34,6 +35,8 @@ pub struct Driver {
     pub kind: Kind,
     /// `None` unless it speaks SQL.
     pub transactions: Option<Box<dyn Transactional>>,
+    /// What Swoole must hook, so that its calls let other coroutines run. `None` if it waits for no server.
+    pub hook: Option<Hook>,
     pdo: Option<Rc<WatchedPdo>>,
     /// `None` for a driver that has no hooks below it.
     client: Option<(ClientId, Rc<Watch>)>,
@@ -41,7 +44,7 @@ pub struct Driver {
 
 impl Driver {
     pub(super) fn new(backend: impl Backend + 'static, kind: Kind) -> Self {
-        Self { backend: Box::new(backend), kind, transactions: None, pdo: None, client: None }
+        Self { backend: Box::new(backend), kind, transactions: None, hook: None, pdo: None, client: None }
     }
 
     pub(super) fn with_transactions(self, transactions: impl Transactional + 'static) -> Self {
@@ -54,6 +57,17 @@ impl Driver {
 
     pub(super) fn with_client(self, client: ClientId) -> Self {
         Self { client: Some((client, watch::of(client))), ..self }
+    }
+
+    pub(super) fn with_hook(self, hook: Hook) -> Self {
+        Self { hook: Some(hook), ..self }
+    }
+
+    /// While this is on, a write that the server refuses is no sign of a failover.
+    pub fn expect_read_only(&self, is_expected: bool) {
+        if let Some((_, watch)) = &self.client {
+            watch.expects_read_only.set(is_expected);
+        }
     }
 
     pub fn client(&self) -> Option<ClientId> {
@@ -80,6 +94,7 @@ impl Driver {
 
     /// For a session that is as its set-up has left it. What no reset undoes stays known.
     pub fn forget_use(&self) {
+        self.expect_read_only(false);
         if let Some(pdo) = &self.pdo {
             pdo.forget_use();
         }

@@ -1,6 +1,7 @@
 //! What becomes of a driver's exceptions.
 
-use crate::exceptions::{catch_error, is_cancellation};
+use crate::exceptions::{catch_error, is_cancellation, message_of};
+use crate::peers::{MYSQLI_EXCEPTION, PDO_EXCEPTION};
 use crate::zend::declare::{ERROR, EXCEPTION};
 use crate::zend::{Array, Field, Object, Outcome, Text, Thrown, Value, catch, rethrow};
 
@@ -29,6 +30,24 @@ pub fn unmasked(thrown: Thrown) -> Thrown {
 /// Whether it succeeded.
 pub fn forgive(outcome: Outcome) -> Outcome<bool> {
     outcome.map(|()| true).or_else(|thrown| catch_failure(thrown).map(|_| false))
+}
+
+/// Whether it, or one before it, says that a transaction has collided with another and may work the next time.
+pub fn is_conflict(error: &Object) -> Outcome<bool> {
+    const SQLITE_BUSY: i64 = 5;
+    /// A deadlock, and MariaDB's serialization failure.
+    const OF_MYSQL: [i64; 2] = [1213, 1020];
+    for error in chain(error)?.iter().filter(|it| it.is_a(&PDO_EXCEPTION) || it.is_a(&MYSQLI_EXCEPTION)) {
+        let code = error.call_named(c"getcode", &[])?;
+        let info: Vec<_> = Field::of(error, "errorInfo").read_or_null()?.entries().map(|(_, it)| it).collect();
+        let is_state = |it: &Value| Text::cast(it).map(|it| matches!(it.as_bytes(), b"40001" | b"40P01"));
+        let number = info.get(1).unwrap_or(&code).as_int().unwrap_or_default();
+        let is_busy = number & 0xff == SQLITE_BUSY && message_of(error)?.to_string().contains("database is locked");
+        if is_state(info.first().unwrap_or(&code))? || OF_MYSQL.contains(&number) || is_busy {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// For what `$open` throws. PHP shows a DSN in a trace, and phpredis 5 the argument of `auth()`.

@@ -13,10 +13,12 @@ use crate::engine::{NEVER, Nanos};
 use crate::host::Ending;
 use crate::os::clock;
 use crate::os::libpq::{Libpq, Status};
-use crate::runtime::coroutine::wait_for_socket;
+use crate::reuse;
+use crate::runtime::coroutine::{Hook, wait_for_socket};
 use crate::session::postgres::{Postgres, Route, TERMINATE, Wire};
 use crate::session::watch::{self, Watch};
 use crate::session::{Answer, Fault, Signs, Terms};
+use crate::zend::below::libpq::save_trips;
 use crate::zend::{Object, Outcome, check};
 
 const ATTR_DISABLE_PREPARES: i64 = 1000;
@@ -40,7 +42,13 @@ pub fn adopt(handle: &Object) -> Option<Driver> {
     let (watch, session) = (watch::of(client), Postgres::new(pdo.watch.libpq(), Terms::default()).into());
     watch.forget_recent(Signs::all());
     let backend = PostgresPdo { pdo: Rc::clone(&pdo), watch, session, can_reset: false.into(), role: None.into() };
-    Some(Driver::new(backend, Kind::Server).with_transactions(TRANSACTIONS).with_pdo(Some(pdo)).with_client(client))
+    Some(
+        Driver::new(backend, Kind::Server)
+            .with_transactions(TRANSACTIONS)
+            .with_pdo(Some(pdo))
+            .with_client(client)
+            .with_hook(Hook::Postgres),
+    )
 }
 
 fn select_one(pdo: &Object) -> Outcome {
@@ -82,6 +90,10 @@ impl PostgresPdo {
             }
             session.finish(wire, NEVER)
         });
+        if let Some(client) = self.pdo.watch.libpq_client().filter(|_| reuse::pipelines() == Ok(true)) {
+            self.watch.prepared.borrow_mut().forget_all();
+            save_trips(client, self.session.borrow().route());
+        }
         // Some servers speak the protocol and lack these statements. A query that has failed has changed nothing.
         self.can_reset.set(learnt.is_ok());
         if matches!(learnt, Err(Fault::Lost)) { self.outcome(learnt).map(drop) } else { check() }
@@ -117,6 +129,7 @@ impl PostgresPdo {
         let is_early = reset.may_return_early && !has_rolled_back && !is_shared;
         let reset_session = |session: &mut Postgres, wire: Wire| {
             session.begin_reset(wire, signs)?;
+            self.watch.prepared.borrow_mut().forget_all();
             if is_early { Ok(()) } else { session.finish(wire, NEVER) }
         };
         let cleaned =

@@ -8,6 +8,7 @@
 pub mod any_pool;
 pub mod books;
 pub mod borrow;
+pub mod database;
 mod driver_call;
 pub mod forks;
 pub mod gates;

@@ -2,6 +2,7 @@
 
 use super::books::{Books, Details};
 use super::borrow::Paused;
+use super::database::Joinable;
 use super::gates::outage::Failures;
 use super::holds::Holds;
 use super::members::A_LOGGER;
@@ -44,6 +45,7 @@ pub struct PoolData {
     chores: Chores,
     paused: Paused,
     stack_counts: StackCounts,
+    joinable: Joinable,
     /// False in a forked child until `books()` has reset them.
     are_books_own: fork::Flag,
     /// The same for the stack and the properties, which `forks::enter` resets.
@@ -119,6 +121,10 @@ impl Pool {
     #[inline(always)]
     pub(super) fn paused(&self) -> &Paused {
         &self.data().paused
+    }
+
+    pub(super) fn joinable(&self) -> &Joinable {
+        &self.data().joinable
     }
 
     pub fn store(&self) -> Store<'_> {

@@ -8,7 +8,7 @@ mod postgres;
 mod settings;
 mod switch;
 
-pub use settings::{DEFINITIONS as SETTINGS, FOLDER};
+pub use settings::{DEFINITIONS as SETTINGS, FOLDER, pipelines};
 pub use switch::{begin_request, check_settings, end_process, end_request, status};
 use windwalker_pool_core::reuse::{self as parking, Connect, Connected, LoginParts, Target, server_name};
 pub use windwalker_pool_core::reuse::{forbid_parking, write_off};

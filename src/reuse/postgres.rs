@@ -6,9 +6,10 @@ use windwalker_pool_core::reuse::{self as parking, Connect, Limit, LoginParts, P
 
 use crate::os::libpq::{self, Connection, Detached, Heard, Libpq, Owned, Parameters, Status};
 use crate::os::socket::Socket;
-use crate::session::postgres::Postgres;
+use crate::session::postgres::{Postgres, Route};
 use crate::session::watch::ClientId;
 use crate::session::{Dialect, Signs, Terms};
+use crate::zend::below::is_for_pdo;
 use crate::zend::below::libpq::{self as hooks, REUSE, Reuse};
 
 /// The keywords, and the one variable, that name a file with credentials.
@@ -56,8 +57,11 @@ fn connect(parameters: Parameters) -> Option<Result<Owned, String>> {
         paths: FILES.map(|name| value(name).filter(|it| it != b"system").unwrap_or_default().into()),
         terms: settings.terms,
     };
-    let mut call = Call { parameters, terms: settings.terms, connection: None };
+    let mut call = Call { parameters, terms: settings.terms, connection: None, route: Route::Unknown };
     let connected = super::connect((Dialect::Postgres, &address), (parts, None), &settings, &mut call)?;
+    if let Some(connection) = call.connection.as_ref().filter(|_| super::pipelines() == Ok(true) && is_for_pdo()) {
+        hooks::save_trips(ClientId::of(connection.pointer()), call.route);
+    }
     connected.map(|()| call.connection).transpose()
 }
 
@@ -82,6 +86,7 @@ struct Call<'a> {
     terms: Terms,
     /// For the driver. It is a dead one if the login has failed.
     connection: Option<Owned>,
+    route: Route,
 }
 
 /// The error's code and the server's function that raised it are the same in every language.
@@ -115,6 +120,7 @@ impl Connect for Call<'_> {
 
     fn adopt(&mut self, session: Parked) -> Option<(ClientId, State)> {
         let Parked::Postgres(session, greeting, connection) = session else { return None };
+        self.route = session.route();
         let client = ClientId::of(self.connection.insert(connection.into_owned()).pointer());
         Some((client, State::Postgres(session, greeting)))
     }

@@ -15,6 +15,7 @@ use crate::zend::request;
 const PREFIX: &str = "windwalker_pool.";
 pub const FOLDER: &CStr = c"windwalker_pool.host_dir";
 pub const REUSE: &CStr = c"windwalker_pool.reuse";
+const PIPELINE: &CStr = c"windwalker_pool.pipeline";
 const HOST_MAX_SIZE: &CStr = c"windwalker_pool.reuse.host_max_size";
 const POOLER: &CStr = c"windwalker_pool.reuse.pooler";
 const KEEP_CUSTOM_SETTINGS: &CStr = c"windwalker_pool.reuse.keep_custom_settings";
@@ -25,7 +26,8 @@ const WAIT_TIMEOUT: Time = (c"windwalker_pool.reuse.wait_timeout", c"30");
 const IDLE_TIMEOUT: Time = (c"windwalker_pool.reuse.idle_timeout", c"3");
 const MAX_LIFETIME: Time = (c"windwalker_pool.reuse.max_lifetime", c"10");
 
-const WITH_DEFAULTS: [(&CStr, &CStr); 7] = [
+const WITH_DEFAULTS: [(&CStr, &CStr); 8] = [
+    (PIPELINE, c"on"),
     (REUSE, c"off"),
     (HOST_MAX_SIZE, c""),
     WAIT_TIMEOUT,
@@ -156,6 +158,11 @@ pub fn warnings_of_unknown_keys() -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Whether the round trips of prepared statements are saved, under reuse and in ready-made pools. The error names the setting.
+pub fn pipelines() -> Result<bool, String> {
+    read_switch(PIPELINE)
 }
 
 /// A script's `ini_set()` must not take its worker out from under the limit.

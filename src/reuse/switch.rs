@@ -75,7 +75,8 @@ fn warnings(is_in_request: bool) -> Vec<String> {
 
 pub fn check_settings() {
     let warnings = warnings(false);
-    for warning in settings::warnings_of_unknown_keys().iter().chain(&warnings) {
+    let of_pipeline = settings::pipelines().err().map(|fault| format!("{fault}. It is off."));
+    for warning in settings::warnings_of_unknown_keys().iter().chain(&of_pipeline).chain(&warnings) {
         warn_at_start_up(warning);
     }
     *LAST_WARNINGS.lock() = warnings;

@@ -130,3 +130,28 @@ pub fn wait_for_socket(socket: RawFd, events: PollFlags, deadline: Nanos) -> Ans
         Err(_pending) => Err(Fault::Lost),
     }
 }
+
+#[derive(Clone, Copy)]
+pub enum Hook {
+    Sockets,
+    Postgres,
+}
+
+impl Hook {
+    /// What to tell the user, if a driver that needs this hook would block the other coroutines.
+    pub fn find_missing(self) -> Outcome<Option<&'static str>> {
+        const TCP_OR_UNIX: i64 = 0b1010;
+        const PDO_PGSQL: i64 = 1 << 16;
+        if !is_in_coroutine()? {
+            return Ok(None);
+        }
+        let flags = RUNTIME.call_named(c"gethookflags", &[])?.as_int().unwrap_or_default();
+        let has_driver = || Ok(call_function(c"defined", &["SWOOLE_HOOK_PDO_PGSQL".into()])?.as_bool() == Some(true));
+        Ok(match self {
+            Self::Sockets if flags & TCP_OR_UNIX == 0 => Some("Add SWOOLE_HOOK_TCP to Swoole's hook_flags."),
+            Self::Postgres if !has_driver()? => Some("It needs a Swoole that was built with --enable-swoole-pgsql."),
+            Self::Postgres if flags & PDO_PGSQL == 0 => Some("Add SWOOLE_HOOK_PDO_PGSQL to Swoole's hook_flags."),
+            Self::Sockets | Self::Postgres => None,
+        })
+    }
+}

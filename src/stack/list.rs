@@ -47,6 +47,16 @@ impl List {
         }
     }
 
+    /// If the newest `is_late`, one of the next few that is not takes its place, or else the oldest does.
+    pub fn pass_over_late(&mut self, is_late: impl Fn(&Connection) -> bool) {
+        const MOST_ASKED: usize = 4;
+        let is_ready = |index: &usize| self.entries[*index].as_ref().is_some_and(|it| !is_late(it));
+        let chosen = (0..self.entries.len()).rev().take(MOST_ASKED).find(is_ready).unwrap_or(0);
+        if let Some(entry) = self.entries.remove(chosen) {
+            self.entries.push_back(entry);
+        }
+    }
+
     pub fn position(&self, connection: &Connection) -> Option<usize> {
         let (start, end) = (self.last_removed.min(self.entries.len()), self.entries.len());
         (start..end).chain(0..start).find(|index| self.entries[*index].as_deref() == Some(connection))

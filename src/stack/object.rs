@@ -241,6 +241,11 @@ impl NativeStack {
     }
 
     /// For a stock stack.
+    /// For a stack that gives its newest first. `is_late` must run no PHP code.
+    pub fn pass_over_late(&self, is_late: impl Fn(&Connection) -> bool) {
+        self.data().list.borrow_mut().pass_over_late(is_late);
+    }
+
     pub fn contains(&self, connection: &Connection) -> Outcome<bool> {
         match self.flavour() {
             Flavour::Single => Ok(self.get(&SINGLE_CONNECTION)?.as_object() == Some(connection)),

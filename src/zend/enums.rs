@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::declare::Class;
 use super::{Object, Text, request, sys};
 
-pub(super) const MAX_ENUMS: usize = 2;
+pub(super) const MAX_ENUMS: usize = 3;
 pub(super) const MAX_CASES: usize = 3;
 
 pub trait Enum: Copy + PartialEq + 'static {

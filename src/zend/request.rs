@@ -7,10 +7,12 @@ use std::rc::Rc;
 
 use ext_php_rs::zend::{ModuleGlobal, ModuleGlobals};
 
+use super::below::libpq::Trips;
 use super::clock::LastReading;
 use super::enums::{MAX_CASES, MAX_ENUMS};
 use super::memo::Memo;
 use super::{ClassRef, Object, Outcome, Value, WeakMap, per_process, sys};
+use crate::session::watch::ClientId;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -27,8 +29,9 @@ pub(super) struct State {
     pub coroutine_body: RefCell<Option<Object>>,
     pub per_process: per_process::Register,
     pub hides_notices: Cell<bool>,
-    /// Why the last connect to PostgreSQL was not tried.
-    pub refusal: RefCell<Option<std::ffi::CString>>,
+    /// The text that a driver gets in place of libpq's own.
+    pub libpq_error: RefCell<Option<std::ffi::CString>>,
+    pub trips: RefCell<BTreeMap<ClientId, Rc<Trips>>>,
 }
 
 impl ModuleGlobal for State {}
@@ -121,7 +124,8 @@ pub(super) fn reset() {
     state.per_process.clear();
     state.memo.clear();
     state.serials.take();
-    state.refusal.take();
+    state.libpq_error.take();
+    state.trips.take();
     state.locals.take();
     state.cases.iter().flatten().for_each(|case| case.set(std::ptr::null_mut()));
     state.calls.set(0);

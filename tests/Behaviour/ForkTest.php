@@ -48,7 +48,8 @@ final class ForkTest extends TestCase
         self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
         foreach (['exit;', 'unset($held); exit;', '$pool = $held = null; gc_collect_cycles(); exit;'] as $ending) {
             self::assertPrints('released', Process::code(<<<'PHP'
-                $pool = (new ConnectionPool([], new PhpStack()))->setConnectionBuilder(fn () => new FakeConnection());
+                $pool = new ConnectionPool([], new PhpStack());
+                $pool->setConnectionBuilder(fn () => new FakeConnection());
                 $held = $pool->getConnection();
                 if (pcntl_fork() === 0) {
                 PHP . $ending . '} pcntl_wait($status); $held->release(); echo "released";', env: Process::UNFREED));

@@ -37,6 +37,8 @@ bitflags::bitflags! {
         const NAMED_STATEMENT = 1 << 11;
         /// A cursor that its holder may still read, and that the reset is to leave open.
         const HELD_CURSOR = 1 << 12;
+        /// The application frees prepared statements by itself, or names those of PDO.
+        const OWN_STATEMENTS = 1 << 13;
     }
 }
 

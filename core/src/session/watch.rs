@@ -31,6 +31,9 @@ pub struct Watch {
     named_statements: Cell<u32>,
     /// Of the last query that its driver has sent without waiting for the answer.
     pub was_in_transaction: Cell<bool>,
+    /// The transaction is read-only on purpose, so a write that it refuses is no sign of a failover.
+    pub expects_read_only: Cell<bool>,
+    pub prepared: RefCell<postgres::prepared::Prepared>,
     /// `None` unless its login to MySQL was seen.
     pub account: RefCell<Option<Account>>,
 }

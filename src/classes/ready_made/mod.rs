@@ -1,7 +1,6 @@
 //! The ready-made connections: their declarations. Most methods lead into `pool/ready_made`.
 
 mod factory;
-mod transaction;
 
 use super::abstract_connection::ABSTRACT_CONNECTION;
 use super::pool::CONNECTION_POOL;
@@ -12,11 +11,12 @@ use crate::connection::{
 use crate::drivers::Check;
 use crate::options::POOL_OPTIONS;
 use crate::peers::{MYSQLI, PDO, REDIS};
+use crate::pool::ready_made::transaction::Begun;
 use crate::pool::ready_made::{cleaning, closing, opening};
 use crate::stack::members::A_STACK;
 use crate::zend::clock::Moment;
 use crate::zend::declare::*;
-use crate::zend::{Args, Outcome, discard};
+use crate::zend::{Args, Outcome, call_from, discard};
 
 const OPEN: Param = sensitive(c"open", instance_of(&CLOSURE));
 
@@ -44,8 +44,10 @@ const DISCONNECTING: Method = method!(DISCONNECT, |this: &NativeConnection, _| c
 const ASKING: Method = method!(IS_CONNECTED, |this: &NativeConnection, _| Ok(Link::of(this).is_connected(this)));
 const PINGING: Method = method!(PING, |this: &NativeConnection, _| opening::check(this, Check::Alive));
 const RESETTING: Method = method!(RESET, |this: &NativeConnection, _| cleaning::reset(this));
-const TRANSACTING: Method =
-    method!(TRANSACTION, |this: &NativeConnection, args| transaction::run(this, &args.all()[0]));
+const TRANSACTING: Method = method!(TRANSACTION, |this: &NativeConnection, args| {
+    let begun = Begun::on(this)?;
+    begun.run(|| call_from(&ABSTRACT_CONNECTION, &args.all()[0], &[begun.handle().into()]))
+});
 const POOLING: Method = method!(POOL, factory::pool);
 
 const fn getting(signature: &'static Signature) -> Method {

@@ -3,7 +3,7 @@
 use super::sql;
 use crate::drivers::errors::catch_failure;
 use crate::drivers::pdo::{exec, is_in_transaction, refuse_if_in_transaction, throwing};
-use crate::drivers::transaction::{Transactional, ended_early};
+use crate::drivers::transaction::{Mode, Transactional, ended_early};
 use crate::zend::{Field, Object, Outcome, finally, rethrow};
 
 pub struct PdoTransactions;
@@ -35,5 +35,13 @@ impl Transactional for PdoTransactions {
 
     fn roll_back(&self, pdo: &Object) -> Outcome<bool> {
         Ok(is_in_transaction(pdo)? && throwing(pdo, || exec(pdo, sql::ROLL_BACK)).map(|()| true)?)
+    }
+
+    fn begin_as(&self, handle: &Object, mode: Mode, autocommits: bool) -> Outcome<Option<&'static str>> {
+        sql::begin_as(self, handle, mode, autocommits)
+    }
+
+    fn roll_back_to(&self, handle: &Object, savepoint: &str) -> Outcome {
+        sql::roll_back_to(self, handle, savepoint)
     }
 }

@@ -11,12 +11,13 @@ use crate::drivers::backend::{
 };
 use crate::drivers::driver::{Driver, Kind};
 use crate::drivers::pdo::{self, ATTR_EMULATE_PREPARES};
-use crate::drivers::transaction::Transactional;
+use crate::drivers::transaction::{Mode, Transactional};
 use crate::drivers::{outcome_of_reset, refuse_persistent};
 use crate::engine::NEVER;
 use crate::exceptions::POOL_EXCEPTION;
 use crate::host::Ending;
 use crate::os::clock;
+use crate::runtime::coroutine::Hook;
 use crate::session::mysql::{AUTOCOMMIT, IN_TRANSACTION, Mysql, QUIT, Wire};
 use crate::session::watch::{self, Watch};
 use crate::session::{Answer, Fault, Signs, Terms};
@@ -61,7 +62,7 @@ fn adopt(client: Rc<Client>, pdo: Option<Rc<WatchedPdo>>) -> Driver {
     let session = Mysql::new(account, client.is_compressed(), Terms::default()).into();
     let backend =
         MysqlHandle { client, watch, pdo: pdo.clone(), session, opened: None.into(), can_reset: false.into() };
-    Driver::new(backend, Kind::Server).with_pdo(pdo).with_client(id)
+    Driver::new(backend, Kind::Server).with_pdo(pdo).with_client(id).with_hook(Hook::Sockets)
 }
 
 pub fn adopt_pdo(handle: &Object) -> Outcome<Option<Driver>> {
@@ -265,6 +266,7 @@ impl Backend for MysqlHandle {
             is_dead: !is_open,
             is_blocked_by_result: is_open && !is_ready,
             may_be_working: !is_ready && !is_pending,
+            commits_each_statement: self.client.server_status() & AUTOCOMMIT != 0,
             has_statements: self.client.has_statements(),
             ..Condition::default()
         }
@@ -310,5 +312,17 @@ impl Transactional for MysqliTransactions {
     fn roll_back(&self, link: &Object) -> Outcome<bool> {
         let was_open = is_in_transaction(&self.0);
         mysqli::run(link, sql::ROLL_BACK).map(|()| was_open)
+    }
+
+    fn exec(&self, link: &Object, sql: &str) -> Outcome {
+        mysqli::run(link, sql)
+    }
+
+    fn begin_as(&self, handle: &Object, mode: Mode, autocommits: bool) -> Outcome<Option<&'static str>> {
+        sql::begin_as(self, handle, mode, autocommits)
+    }
+
+    fn roll_back_to(&self, handle: &Object, savepoint: &str) -> Outcome {
+        sql::roll_back_to(self, handle, savepoint)
     }
 }

@@ -18,6 +18,7 @@ use super::errors::catch_failure;
 use super::refuse_persistent;
 use crate::exceptions::{POOL_EXCEPTION, message_of};
 use crate::host::Ending;
+use crate::runtime::coroutine::Hook;
 use crate::zend::redis::RedisWatch;
 use crate::zend::{Object, Outcome, Text, Value, rethrow};
 
@@ -55,7 +56,11 @@ pub fn adopt(handle: &Object) -> Outcome<Driver> {
         Some(true) => Err(refuse_persistent()),
         found => {
             let backend = Redis { setup: RefCell::default(), leftovers: Rc::default(), is_mock: found.is_none() };
-            Ok(Driver::new(backend, if found.is_none() { Kind::Mock } else { Kind::Server }))
+            Ok(if found.is_none() {
+                Driver::new(backend, Kind::Mock)
+            } else {
+                Driver::new(backend, Kind::Server).with_hook(Hook::Sockets)
+            })
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Transactions on SQLite, of which PDO does not know all.
 
 use crate::drivers::errors::catch_failure;
-use crate::drivers::pdo::{ERRMODE_SILENT, PlainTransactions, exec, in_error_mode, is_in_transaction, step};
-use crate::drivers::transaction::{Transactional, already_open, ended_early};
+use crate::drivers::pdo::{
+    ERRMODE_SILENT, PlainTransactions, exec, first_value, in_error_mode, is_in_transaction, step, throwing,
+};
+use crate::drivers::transaction::{Mode, Transactional, already_open, ended_early};
 use crate::exceptions::{POOL_EXCEPTION, message_of};
 use crate::zend::{Object, Outcome, Text, Thrown, Value, rethrow};
 
@@ -20,6 +22,12 @@ pub struct Transactions;
 impl Transactional for Transactions {
     fn begin(&self, pdo: &Object) -> Outcome {
         PLAIN.begin(pdo).map_err(explain)
+    }
+
+    fn begin_as(&self, pdo: &Object, mode: Mode, _: bool) -> Outcome<Option<&'static str>> {
+        let must_forbid = mode.is_read_only && throwing(pdo, || first_value(pdo, "PRAGMA query_only"))? == "0";
+        self.begin_with(pdo, must_forbid.then_some("PRAGMA query_only = 1"))?;
+        Ok(must_forbid.then_some("PRAGMA query_only = 0"))
     }
 
     fn commit(&self, pdo: &Object) -> Outcome {

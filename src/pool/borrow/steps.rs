@@ -19,6 +19,7 @@ fn wait_or_take_steps(pool: &Pool) -> Outcome<Connection> {
         Some(Waited::Woken(state)) => Borrow { pool, state: *state },
         None => {
             let mut borrow = Borrow::new(pool);
+            pool.store().prefer_answered();
             if let Some((connection, key)) = warm::take_unchecked(pool, &mut borrow.state.permit) {
                 return borrow.serve(|borrow| borrow.go_on_with(connection, key));
             }
@@ -95,6 +96,7 @@ impl Borrow<'_> {
     }
 
     pub fn clear_expired_and_pop(&mut self) -> Outcome<Option<Connection>> {
+        self.pool.store().prefer_answered();
         while let Some(idle) = self.pop_idle(None)? {
             if let Some(connection) = self.lend_if_healthy(idle)? {
                 return Ok(Some(connection));

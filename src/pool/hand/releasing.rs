@@ -126,7 +126,8 @@ impl InHand<'_> {
             None if is_held => holds::hold_back(self),
             None => finally(self.put_back(), || queue::serve_as(pool, wake)),
         };
-        let Some(complaint) = complaint else { return stored };
+        let of_hook = || (returned == Returned::FromBorrower).then(|| pool.chores().take_warning_of_hook()).flatten();
+        let Some(complaint) = complaint.or_else(of_hook) else { return stored };
         finally(stored, || pool.warn(complaint, None))
     }
 

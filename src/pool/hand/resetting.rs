@@ -59,6 +59,9 @@ impl InHand<'_> {
             }
         };
         let has_shown_life = connection.stock(&PING).is_some() && (report.has_asked_server || !report.was_used);
+        if report.cleaned == Cleaned::Pending {
+            pool.chores().note_left_reset();
+        }
         match report.cleaned {
             Cleaned::Impossible => self.mark(Reason::ResetFailed),
             Cleaned::Pending | Cleaned::Partly => pool.books().doubt(key, Doubt::Unfinished),

@@ -32,7 +32,7 @@ pub type MakeLease = fn(Lent) -> Outcome<Object>;
 pub fn with_connection(
     pool: &Pool,
     work: impl FnOnce(&Connection) -> Outcome<Value>,
-    make_lease: MakeLease,
+    make_lease: Option<MakeLease>,
 ) -> Outcome<Value> {
     let lent = borrow_connected(pool, Terms::default());
     let outcome =
@@ -47,7 +47,7 @@ impl Lent<'_> {
     }
 
     #[inline]
-    fn run(self, work: impl FnOnce(&Connection) -> Outcome<Value>, make_lease: MakeLease) -> Outcome<Value> {
+    fn run(self, work: impl FnOnce(&Connection) -> Outcome<Value>, make_lease: Option<MakeLease>) -> Outcome<Value> {
         let Self { pool, connection, loan } = self;
         let result = match loan {
             Some(loan) => pool.waiters().as_callback(|task| {
@@ -58,11 +58,13 @@ impl Lent<'_> {
         };
         match (result, loan) {
             (result, _) if self.has_ended() => result,
-            (Ok(value), _) => match value.as_object().filter(|object| is_unfinished_generator(object)) {
-                Some(generator) => self.leave_to(generator, make_lease),
-                None => self.end(Wake::AtOnce),
+            (Ok(value), _) => {
+                match value.as_object().filter(|object| is_unfinished_generator(object)).zip(make_lease) {
+                    Some((generator, make_lease)) => self.leave_to(generator, make_lease),
+                    None => self.end(Wake::AtOnce),
+                }
+                .map(|()| value)
             }
-            .map(|()| value),
             (Err(thrown), Some(loan)) => self.end_after(thrown, loan),
             (failed, None) => finally(failed, || pool.run(&DROP_CONNECTION, &[connection.into()])),
         }

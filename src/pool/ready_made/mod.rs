@@ -3,6 +3,7 @@
 pub mod cleaning;
 pub mod closing;
 pub mod opening;
+pub mod transaction;
 
 use super::Pool;
 use crate::connection::NativeConnection;

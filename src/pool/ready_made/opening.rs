@@ -10,7 +10,7 @@ use crate::engine::{Loan, Phase};
 use crate::exceptions::POOL_EXCEPTION;
 use crate::os::clock;
 use crate::pool::Pool;
-use crate::runtime::coroutine::{is_in_coroutine, needs_coroutine};
+use crate::runtime::coroutine::{Hook, is_in_coroutine, needs_coroutine};
 use crate::zend::declare::{Class, ERROR, TYPE_ERROR};
 use crate::zend::frames::current_task;
 use crate::zend::{Object, Outcome, Value, finally, request, without_notices};
@@ -81,6 +81,10 @@ pub fn connect(this: &NativeConnection) -> Outcome<Object> {
     drivers::prepare_to_open();
     let (handle, driver) = adopt(this, class, open.call_closure(&[]).map_err(without_arguments)?)?;
     let needs_coroutine = driver.kind != Kind::File && needs_coroutine()?;
+    if let Some((cure, (pool, _))) = driver.hook.map(Hook::find_missing).transpose()?.flatten().zip(Pool::home_of(this))
+    {
+        pool.chores().note_missing_hook(cure);
+    }
     // While `$open` ran, the pool may have dropped the connection, or another task opened it.
     refuse_unless_usable(this)?;
     if let Some(open) = link.current(this) {

@@ -12,6 +12,7 @@ use super::Pool;
 use super::members::COUNT;
 use crate::connection::Connection;
 use crate::engine::{Slots, stack_capacity};
+use crate::options::LIFO;
 use crate::os::fork;
 use crate::runtime::task::Tasks;
 use crate::stack::{self, Stack};
@@ -105,6 +106,16 @@ impl<'a> Store<'a> {
     /// Changes whenever the pool puts anything into the stack, or takes it out.
     pub(super) fn version(self) -> (u64, i64, u64) {
         (self.pool.slots(Slots::version), self.stale(), self.counts.pops.get())
+    }
+
+    /// Under `lifo` the next connection is the one released last, whose reset is the least likely to have been answered.
+    pub(super) fn prefer_answered(self) {
+        if self.pool.chores().has_left_reset()
+            && self.pool.stored_options().and_then(|options| options.stored(&LIFO)?.as_bool()) == Some(true)
+            && let Some(stock) = self.pool.stored_stack().as_ref().and_then(Stack::as_stock)
+        {
+            stock.pass_over_late(Connection::awaits_answer);
+        }
     }
 
     pub(super) fn remove(self, connection: &Connection) -> Outcome {

@@ -15,6 +15,10 @@ pub struct Chores {
     next_expiry_check: Cell<Option<Nanos>>,
     /// Callbacks that end the loans of leases whose destructors could not.
     destroyed_leases: RefCell<Vec<Object>>,
+    /// How to keep the driver from blocking other coroutines, and whether the logger has heard that.
+    missing_hook: Cell<Option<(&'static str, bool)>>,
+    /// A release has left the answer to a reset for the next borrower.
+    has_left_reset: Cell<bool>,
     is_filling: fork::Flag,
     /// A custom stack may start a second timer if it is asked again.
     has_timer_from_failed_init: fork::Flag,
@@ -53,6 +57,27 @@ impl Chores {
         let is_due = self.next_expiry_check.get().is_some_and(|due| now >= due);
         self.next_expiry_check.update(|next| if is_due { Some(now + SECOND) } else { next });
         is_due
+    }
+
+    pub fn note_missing_hook(&self, cure: &'static str) {
+        self.missing_hook.update(|known| known.or(Some((cure, false))));
+    }
+
+    /// Only once.
+    pub fn take_warning_of_hook(&self) -> Option<String> {
+        let (cure, _) = self.missing_hook.get().filter(|(_, is_told)| !is_told)?;
+        self.missing_hook.set(Some((cure, true)));
+        Some(format!(
+            "This pool's driver is not hooked, so each of its queries blocks every coroutine of the worker. {cure}"
+        ))
+    }
+
+    pub fn note_left_reset(&self) {
+        self.has_left_reset.set(true);
+    }
+
+    pub fn has_left_reset(&self) -> bool {
+        self.has_left_reset.get()
     }
 
     pub fn add_destroyed_lease(&self, end: Object) {

@@ -26,6 +26,7 @@ fn tell_of_administration(dialect: Dialect) {
 /// `is_finished` says whether the transaction, and the batch of statements, has ended.
 fn note_answer(dialect: Dialect, client: ClientId, signs: Signs, is_finished: impl FnOnce() -> bool) {
     let watch = watch::of(client);
+    let signs = if watch.expects_read_only.get() { signs - Signs::READ_ONLY } else { signs };
     watch.note(signs);
     if watch.note_answer(is_finished) {
         tell_of_administration(dialect);
@@ -42,6 +43,10 @@ fn note_end(dialect: Dialect, client: ClientId) -> Signs {
         tell_of_administration(dialect);
     }
     watch.since_connect()
+}
+
+pub fn is_for_pdo() -> bool {
+    running_builtin().is_some_and(|builtin| builtin.extension == b"PDO")
 }
 
 /// Whether the connect under way is one that ends with its handle.

@@ -83,6 +83,7 @@ final class OperatorTest extends TestCase
         [$worker, $id] = $this->app->run('return [getmypid(), $client->id()];');
         posix_kill($worker, SIGSTOP);
         try {
+            Eventually::holds(static fn () => str_contains(file_get_contents("/proc/$worker/status"), '(stopped)'));
             self::assertNotSame($id, $this->app->id());
             $flush = $this->app->command('flush');
         } finally {

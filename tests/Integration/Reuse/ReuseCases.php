@@ -155,6 +155,7 @@ abstract class ReuseCases extends TestCase
             self::server()->kill($id);
             self::assertNotSame($id, $app->id());
         }
+        self::assertSame($app->id(), $app->id());
         self::server()->stop();
         self::server()->start();
 
@@ -272,9 +273,8 @@ abstract class ReuseCases extends TestCase
             usleep(100_000);
             $app->server->signal($signal);
             self::waitForSessions(0);
+            self::assertSame($before, $this->rudeEndings(), "Signal $signal");
         }
-
-        self::assertSame($before, $this->rudeEndings());
     }
 
     public function testAnyWorkerTakesAParkedSessionUnlessItIsEncrypted(): void

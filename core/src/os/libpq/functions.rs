@@ -53,6 +53,7 @@ functions!(pub Functions {
     PQnotifies: fn(Pointer) -> Pointer;
     PQfreemem: fn(Pointer);
 
+    PQmakeEmptyPGresult: fn(Pointer, c_int) -> Pointer;
     PQresultStatus: fn(Pointer) -> c_int;
     PQresultErrorField: fn(Pointer, c_int) -> Text;
     PQresultErrorMessage: fn(Pointer) -> Text;
@@ -75,6 +76,7 @@ pub fn load(driver: *const c_void) -> Result<(), &'static str> {
         return Err("libpq is not thread-safe");
     }
     FUNCTIONS.get_or_init(|| found);
+    super::pipeline::load(driver);
     Ok(())
 }
 

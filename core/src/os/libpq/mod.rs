@@ -4,6 +4,7 @@ mod functions;
 mod greeting;
 mod opening;
 mod owned;
+pub mod pipeline;
 mod results;
 mod tap;
 
@@ -57,6 +58,17 @@ impl Libpq<'_> {
             2 | 3 => Status::InTransaction,
             _ => Status::Dead,
         }
+    }
+
+    /// Whether it is in a transaction that has failed.
+    pub fn is_aborted(self) -> bool {
+        self.ask(pq().PQtransactionStatus) == 3
+    }
+
+    /// The result of a command that has worked, which was never sent.
+    pub fn success(self) -> Option<QueryResult> {
+        // SAFETY: the connection is live or null, and the result is ours.
+        unsafe { QueryResult::own((pq().PQmakeEmptyPGresult)(self.0.pointer(), results::COMMAND_OK)) }
     }
 
     /// Negative once it is closed.

@@ -6,9 +6,11 @@ use std::ptr::NonNull;
 use super::functions::{Pointer, copy_of, pq};
 
 const EMPTY_QUERY: c_int = 0;
-const COMMAND_OK: c_int = 1;
+pub(super) const COMMAND_OK: c_int = 1;
 const TUPLES_OK: c_int = 2;
 const SINGLE_TUPLE: c_int = 9;
+const PIPELINE_SYNC: c_int = 10;
+const PIPELINE_ABORTED: c_int = 11;
 
 pub struct QueryResult(NonNull<c_void>);
 
@@ -19,14 +21,35 @@ impl QueryResult {
         NonNull::new(result).map(Self)
     }
 
-    pub fn is_success(&self) -> bool {
+    pub fn into_raw(self) -> Pointer {
+        std::mem::ManuallyDrop::new(self).0.as_ptr()
+    }
+
+    fn status(&self) -> c_int {
         // SAFETY: the result is live.
-        matches!(unsafe { (pq().PQresultStatus)(self.0.as_ptr()) }, EMPTY_QUERY | COMMAND_OK | TUPLES_OK | SINGLE_TUPLE)
+        unsafe { (pq().PQresultStatus)(self.0.as_ptr()) }
+    }
+
+    pub fn is_success(&self) -> bool {
+        matches!(self.status(), EMPTY_QUERY | COMMAND_OK | TUPLES_OK | SINGLE_TUPLE)
+    }
+
+    pub(super) fn is_end_of_pipeline(&self) -> bool {
+        self.status() == PIPELINE_SYNC
+    }
+
+    /// An earlier command of its pipeline has failed.
+    pub(super) fn is_skipped(&self) -> bool {
+        self.status() == PIPELINE_ABORTED
+    }
+
+    pub(super) fn error_text(&self) -> Vec<u8> {
+        // SAFETY: the result is live, and libpq returns a C string.
+        unsafe { copy_of((pq().PQresultErrorMessage)(self.0.as_ptr())) }
     }
 
     pub fn error(&self) -> String {
-        // SAFETY: the result is live, and libpq returns a C string.
-        String::from_utf8_lossy(unsafe { copy_of((pq().PQresultErrorMessage)(self.0.as_ptr())) }.trim_ascii()).into()
+        String::from_utf8_lossy(self.error_text().trim_ascii()).into()
     }
 
     /// A null is empty.

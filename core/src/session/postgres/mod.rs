@@ -1,6 +1,7 @@
 //! A session of PostgreSQL's. `reset.rs` has the SQL that cleans it.
 
 mod pooler;
+pub mod prepared;
 mod reset;
 mod routines;
 mod setup;

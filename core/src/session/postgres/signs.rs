@@ -17,6 +17,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         (Signs::CUSTOM_SETTING, r#"\b(re)?set (local |session )?"?[\w$]+"?\s*\."#),
         // Its first argument is anything but a plain name in quotes.
         (Signs::CUSTOM_SETTING, r#"set_config"?\s*\(\s*([^'\s]|'\w*[^\w']|'\w*'\s*[^,\s])"#),
+        (Signs::OWN_STATEMENTS, r"\bdeallocate\b|\bdiscard all\b|pdo_stmt_"),
         (Signs::LOCK, "advisory_lock"),
         (Signs::DEFINITION, r"\b(create|alter) (or replace )?(function|procedure|schema|type|domain|extension)\b"),
         (Signs::ADMINISTRATION, ADMINISTRATION),

@@ -11,9 +11,10 @@ if (is_array($db)) {
     return $db;
 }
 
+$read = static fn (array $row) => array_map(fn ($it) => is_resource($it) ? stream_get_contents($it) : $it, $row);
 $rowsOf = static fn ($result) => match (true) {
     $result instanceof PDOStatement
-        => [$result->rowCount(), $result->columnCount() ? $result->fetchAll(PDO::FETCH_NAMED) : null],
+        => [$result->rowCount(), array_map($read, $result->columnCount() ? $result->fetchAll(PDO::FETCH_ASSOC) : [])],
     $result instanceof mysqli_result => $result->fetch_all(),
     default => $result,
 };
