@@ -11,11 +11,12 @@ VALGRIND = USE_ZEND_ALLOC=0 ZEND_DONT_UNLOAD_MODULES=1 SEEDS=$(or $(SEEDS),25) S
 	RUNNER='valgrind --quiet --error-exitcode=99 --max-stackframe=65536 --suppressions=$(CURDIR)/tests/valgrind.supp'
 FIND_LIBRARY = bash -c '. scripts/php.sh && echo "$$library"'
 GENERAL = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/no-warm-path
-OVERFLOW_CHECKS = --config profile.release.package.windwalker_pool.overflow-checks=true
-LAST_RELEASE = 9da706d
+CHECKS = $(foreach crate,windwalker_pool windwalker_pool_core,$(foreach check,overflow-checks debug-assertions,\
+	--config profile.release.package.$(crate).$(check)=true))
+LAST_RELEASE = fdb3724
 RELEASED = $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)/released
 
-.PHONY: build showcase test test-php test-long test-paths test-upgrade test-integration test-memory test-packaging bench
+.PHONY: build showcase test test-php test-long test-paths test-upgrade test-arm test-integration test-memory test-packaging bench
 .PHONY: bench-outage bench-host bench-sessions bench-reuse lint lint-project install uninstall dist package clean
 
 build:
@@ -30,33 +31,38 @@ showcase:
 test:
 	@scripts/prerequisites build examples tests
 	@$(MAKE) --no-print-directory build
-	scripts/cargo test --lib --release --locked --quiet $(OVERFLOW_CHECKS)
+	scripts/cargo test --lib --release --locked --quiet $(CHECKS)
 	$(PHPUNIT)
 
 test-php: build
 	@scripts/prerequisites examples tests
 	$(PHPUNIT)
 
-# What CI leaves out as repetition: every mode of opcache, a thousand faults of workers, and all tests under valgrind.
-test-long: test test-upgrade
+# What CI leaves out as repetition: every mode of opcache, a thousand faults of workers, aarch64, and all tests under valgrind.
+test-long: test test-upgrade test-arm
 	OPCACHE=on $(MAKE) test-php
 	OPCACHE=jit $(MAKE) test-php
 	ROUNDS=50 $(MAKE) test-integration
 	$(MAKE) test-memory
 
-# The suite without the warm path and with overflow checks, and seeded programs compared with it and without.
+# The suite without the warm path and with overflow checks and debug assertions, and seeded programs compared with it and without.
 test-paths: build
 	@scripts/prerequisites examples tests
-	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --lib --release --locked --features no-warm-path $(OVERFLOW_CHECKS)
+	CARGO_TARGET_DIR=$(GENERAL) scripts/cargo build --lib --release --locked --features no-warm-path $(CHECKS)
 	OTHER_PATH_LIBRARY=$$($(FIND_LIBRARY)) LIBRARY=$$(CARGO_TARGET_DIR=$(GENERAL) $(FIND_LIBRARY)) $(PHPUNIT)
 
 # Workers of the last release beside those of this one. It needs the git history.
 test-upgrade: build
-	@scripts/prerequisites examples tests
+	@scripts/prerequisites examples tests servers
 	mkdir -p $(RELEASED)
 	git archive $(LAST_RELEASE) | tar -x -C $(RELEASED)
 	cd $(RELEASED) && CARGO_TARGET_DIR=$(RELEASED)/target scripts/cargo build --release --locked
-	RELEASED_LIBRARY=$$(CARGO_TARGET_DIR=$(RELEASED)/target $(FIND_LIBRARY)) $(PHPUNIT) --filter EarlierReleaseTest
+	RELEASED_LIBRARY=$$(CARGO_TARGET_DIR=$(RELEASED)/target $(FIND_LIBRARY)) $(PHPUNIT) \
+		--testsuite unit,integration --filter EarlierReleaseTest
+
+test-arm:
+	@scripts/prerequisites build examples tests
+	SEEDS=$(or $(SEEDS),20) scripts/test-arm $(ARGS)
 
 test-integration: build
 	@scripts/prerequisites tests servers
@@ -77,14 +83,12 @@ bench: build
 	scripts/php benches/run.php $(ARGS)
 
 bench-outage bench-host bench-sessions bench-reuse: bench-%: build
-	@scripts/prerequisites bench servers $(PREREQUISITES)
+	@scripts/prerequisites bench servers
 	scripts/php benches/$*.php $(ARGS)
-
-bench-reuse: PREREQUISITES = nginx
 
 lint:
 	@scripts/prerequisites build lint
-	cargo fmt --check
+	cargo fmt --all --check
 	scripts/cargo clippy --all-targets --release --locked -- -D warnings
 	phpcs
 

@@ -26,14 +26,17 @@ $contests = [
     RedisServer::class => ['Redis `GET`, against `RedisPool`' => ['redisGet']],
     Postgres::class => [
         'PostgreSQL query, against `PDOPool`' => ['query', 'pgsql', true],
-        'The same in 20 coroutines' => ['query', 'pgsql', true, 20],
+        'The same 1 ms away' => ['query', 'pgsql', true],
+        'On loopback in 20 coroutines' => ['query', 'pgsql', true, 20],
         'The same in one, `resetSession` off' => ['query', 'pgsql', false],
         'Lease freed before its statement, against after' => ['statementAfterLease', 1],
-        'The same in 20 coroutines, on 10 connections' => ['statementAfterLease', 20],
+        '`Database`, against `transaction()`' => ['transaction', 'pgsql'],
     ],
     MariaDb::class => [
         'MariaDB query, against `PDOPool`' => ['query', 'mysql', true],
-        'The same with `resetSession` off' => ['query', 'mysql', false],
+        'The same 1 ms away' => ['query', 'mysql', true],
+        'On loopback with `resetSession` off' => ['query', 'mysql', false],
+        '`Database`, against `transaction()`' => ['transaction', 'mysql'],
     ],
 ];
 
@@ -60,8 +63,9 @@ foreach ($contests as $class => $rows) {
     $relay = new Relay($server = new $class());
     foreach ($rows as $name => $arguments) {
         $method = array_shift($arguments);
-        [$ours, $peer, $reconnects] = $hooked(static function () use ($server, $method, $arguments): array {
-            $contest = new Contest($server->port);
+        $route = str_contains($name, '1 ms away') ? new Relay($server, delay: 0.001) : $server;
+        [$ours, $peer, $reconnects] = $hooked(static function () use ($route, $method, $arguments): array {
+            $contest = new Contest($route->port);
 
             return [...(new Stopwatch(41, 20_000_000))->race($contest->$method(...$arguments)), $contest->reconnects()];
         });

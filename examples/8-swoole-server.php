@@ -40,6 +40,9 @@ $sendRequests = static function (Server $server): void {
 $server = new Server('127.0.0.1', (int) ($argv[1] ?? 0), SWOOLE_PROCESS);
 $server->set(['worker_num' => 1, 'max_wait_time' => 10, 'log_level' => SWOOLE_LOG_WARNING]);
 
+// Without the hooks, each query would block every coroutine of the worker.
+$server->set(['hook_flags' => SWOOLE_HOOK_ALL]);
+
 $server->on('workerStart', static function (Server $server) use ($pool, $sendRequests, $argv): void {
     $pool->init();
     isset($argv[1]) || Coroutine::create($sendRequests, $server);

@@ -14,6 +14,7 @@ use Swoole\Database\PDOPool;
 use Swoole\Database\RedisConfig;
 use Swoole\Database\RedisPool;
 use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Driver\Database;
 use Windwalker\Pool\Driver\PdoConnection;
 use Windwalker\Pool\Driver\RedisConnection;
 use Windwalker\Pool\Lease;
@@ -85,6 +86,24 @@ final class Contest
         return [$find($this->pdoPool('pgsql', true), false), $find($this->pdoPool('pgsql', true), true)];
     }
 
+    /**
+     * Two repositories each run a query, in one transaction.
+     *
+     * @return list<Closure>
+     */
+    public function transaction(string $driver): array
+    {
+        [$db, $pool] = [new Database($this->pdoPool($driver, true)), $this->pdoPool($driver, true)];
+        $query = static fn (PDO $pdo): mixed => $pdo->query('SELECT 1')->fetchColumn();
+        $byHand = static fn (PdoConnection $it): array
+            => $it->transaction(static fn (PDO $pdo): array => [$query($pdo), $query($pdo)]);
+
+        return [
+            self::loans(static fn (): array => $db->transaction(static fn (): array => [$db->run($query), $db->run($query)]), 1),
+            self::loans(static fn (): array => $pool->withConnection($byHand), 1),
+        ];
+    }
+
     /** @return list<string> */
     private static function login(string $driver): array
     {
@@ -96,7 +115,11 @@ final class Contest
         [$user, $database] = self::login($driver);
         $open = fn (): PDO => new PDO("$driver:host=127.0.0.1;port=$this->port;dbname=$database", $user);
 
-        return $this->pools[] = PdoConnection::pool($open, ['maxSize' => self::SIZE, 'resetSession' => $resetSession]);
+        $pool = PdoConnection::pool($open, ['maxSize' => self::SIZE, 'resetSession' => $resetSession]);
+        // A pool that has ever served two at once has a spare.
+        $pool->withConnection(static fn (): mixed => $pool->withConnection(static fn (): mixed => null));
+
+        return $this->pools[] = $pool;
     }
 
     /** @return list<Closure> */

@@ -63,6 +63,13 @@ final class StoredDataTest extends TestCase
         self::assertStringContainsString($connects, PoolStats::toPrometheus($stats));
     }
 
+    public function testOptionsAndStatsOfTheThirdFormatAreStoredAgainAsTheyWere(): void
+    {
+        foreach (['options-format-3.txt', 'stats-format-3.txt'] as $fixture) {
+            self::assertStringEqualsFile(dirname(__DIR__) . "/fixtures/$fixture", serialize(self::open($fixture)));
+        }
+    }
+
     public function testTheirWaitsAreInTheHistogramsLastBucket(): void
     {
         $lines = explode("\n", PoolStats::toPrometheus(self::open('stats-0.1.txt')));

@@ -25,6 +25,7 @@ final class ExamplesTest extends TestCase
             ['10-outage.php', '/ 50 .*\n.*opened.*\n(.*down +0 +\d+ +[1-9]\d* +open\n){3}(.*\n)+.* 50 +0 +0 +closed/'],
             ['11-own-connection.php', '/was dropped.*The notes: \["finished"\]/s'],
             ['12-tenants.php', '/1 as Ada: 2 hats.*1 as Bo: 1 scarf.*1 as nobody: no such table/s'],
+            ['13-transactions.php', '/^Order 1 is confirmed.\nOrder 2 asks for too many pears.\n1 order is stored/'],
         ];
     }
 

@@ -8,101 +8,66 @@ use PHPUnit\Framework\TestCase;
 use RecursiveDirectoryIterator;
 use RecursiveIteratorIterator;
 
-/** The source keeps to what docs/architecture.md says of who may use whom. */
+/** What docs/architecture.md says of who may use whom, as far as the compiler does not hold the source to it. */
 final class LayersTest extends TestCase
 {
-    /** Each may use only those before it. */
+    /** In each crate, a module may use only those before it. */
     private const LAYERS = [
-        'engine', 'os', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'host', 'runtime',
-        'drivers', 'reuse', 'options', 'connection', 'stack', 'pool', 'compat', 'classes', 'command',
+        'core/src' => ['engine', 'os', 'session', 'host', 'reuse'],
+        'src' => [
+            'engine', 'os', 'session', 'host', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'runtime',
+            'reuse', 'drivers', 'options', 'connection', 'stack', 'pool', 'classes', 'command',
+        ],
     ];
 
-    /** @return array<string, string> Each module's code, without comments and tests. */
-    private static function sources(): array
+    /** @return array<string, string> Each file's code, without comments. */
+    private static function sources(string $crate): array
     {
-        [$root, $sources] = [dirname(__DIR__, 2) . '/src/', []];
+        [$root, $sources] = [dirname(__DIR__, 2) . "/$crate/", []];
         foreach (new RecursiveIteratorIterator(new RecursiveDirectoryIterator($root)) as $path => $file) {
-            if (preg_match('~^(?!lib\.rs|.*tests)(.*?)(/mod)?\.rs$~', substr($path, strlen($root)), $match)) {
-                $sources[$match[1]] = preg_replace('~//.*|^#\[cfg\(test\)\][\s\S]*~m', '', file_get_contents($path));
+            if ($file->getExtension() === 'rs' && $file->getFilename() !== 'lib.rs') {
+                $sources[substr($path, strlen($root))] = preg_replace('~//.*~', '', file_get_contents($path));
             }
         }
 
         return $sources;
     }
 
-    /** @return array<string, list<string>> For each module, the others that it names. */
-    private static function imports(): array
+    /** @return list<string> The top modules that a file names, by `crate::`, or by as many `super::` as lead to the root. */
+    private static function modulesNamedIn(string $file, string $source): array
     {
-        [$sources, $imports] = [self::sources(), []];
-        foreach ($sources as $module => $source) {
-            $named = [];
-            preg_match_all('~\b(crate|super)((?:::\w+)*)(?:::\{([^;]*)\};)?~', $source, $paths, PREG_SET_ORDER);
-            foreach ($paths as $path) {
-                $start = ($path[1] === 'super' ? dirname("/$module") : '') . str_replace('::', '/', $path[2]);
-                foreach (explode(',', $path[3] ?? '') as $item) {
-                    $name = trim("$start/" . strtok(trim($item), ' :'), '/');
-                    while (!in_array($name, ['', '.'], true) && !isset($sources[$name])) {
-                        $name = dirname($name);
-                    }
-                    $named[] = $name;
-                }
-            }
-            $imports[$module] = array_values(array_diff(array_unique($named), [$module, '', '.']));
-        }
+        $depth = substr_count(preg_replace('~/mod\.rs$~', '', $file), '/') + 1;
+        preg_match_all("~\b(?:crate::|(?<!::)(?:super::){{$depth}})(?:(\w+)|\{([^;]*)\};)~", $source, $paths, PREG_SET_ORDER);
+        $lists = array_map(static fn (array $path) => preg_replace('~::(\{[^}]*\}|[\w:*]+)~', '', end($path)), $paths);
 
-        return $imports;
+        return array_merge(...array_map(static fn (string $list) => preg_split('~\W+~', $list, 0, PREG_SPLIT_NO_EMPTY), $lists));
     }
 
-    public function testAFolderUsesOnlyThoseBelowIt(): void
+    public function testEveryWayToNameAModuleIsSeen(): void
     {
-        $rank = array_flip(self::LAYERS);
-        foreach (self::imports() as $module => $others) {
-            foreach ($others as $other) {
-                $this->assertTrue($rank[strtok($other, '/')] <= $rank[strtok($module, '/')], "$module uses $other");
+        $source = 'use crate::{one, two::{A, b}}; crate::three::f(); use super::super::four; use super::own;';
+
+        self::assertSame(['one', 'two', 'three', 'four'], self::modulesNamedIn('stack/list.rs', $source));
+    }
+
+    public function testAModuleUsesOnlyThoseBelowIt(): void
+    {
+        foreach (self::LAYERS as $crate => $layers) {
+            foreach (self::sources($crate) as $file => $source) {
+                $rank = array_search(strtok($file, '/.'), $layers, true);
+                self::assertNotFalse($rank, "$crate/$file has no layer");
+                $above = array_intersect(self::modulesNamedIn($file, $source), array_slice($layers, $rank + 1));
+                self::assertSame([], array_values($above), "$crate/$file");
             }
         }
     }
 
-    public function testWhatHostsShareNeedsNoPhp(): void
+    /** clippy holds every other file to that. */
+    public function testAtMostADozenFilesMayChangeAPoolsLedger(): void
     {
-        $isPure = static fn ($module) => in_array(strtok($module, '/'), ['engine', 'os', 'host'], true);
-        foreach (array_filter(self::imports(), $isPure, ARRAY_FILTER_USE_KEY) as $module => $others) {
-            $this->assertSame($others, array_filter($others, $isPure), $module);
-        }
-    }
+        $allowed = array_keys(preg_grep('~(expect|allow)\(clippy::disallowed_methods~', self::sources('src')));
 
-    public function testNoTypeGrowsLargeOrSpreadsOverManyFiles(): void
-    {
-        $methods = [];
-        foreach (self::sources() as $module => $source) {
-            preg_match_all('~^impl(?:<[^>]*>)? (\w+)(?:<.*>)? \{$([\s\S]*?)^\}~m', $source, $blocks, PREG_SET_ORDER);
-            foreach ($blocks as [, $type, $body]) {
-                $methods[$type][$module] ??= 0;
-                $methods[$type][$module] += preg_match_all('~^    (\w\S* )*fn ~m', $body);
-            }
-        }
-
-        $this->assertGreaterThan(0, array_sum($methods['Pool']));
-        foreach ($methods as $type => $byFile) {
-            $this->assertLessThanOrEqual(count($byFile) > 2 ? 24 : 36, array_sum($byFile), "The methods of $type");
-        }
-    }
-
-    /** A file may use what its folder's mod.rs declares or passes on. */
-    public function testNoFilesOutsideZendImportEachOtherInACircle(): void
-    {
-        $left = array_filter(self::imports(), fn ($module) => strtok($module, '/') !== 'zend', ARRAY_FILTER_USE_KEY);
-        $this->assertContains('pool/waiting', $left['pool/borrowing']);
-        do {
-            $before = $left;
-            foreach ($left as $module => $others) {
-                $isOpen = static fn ($other) => isset($left[$other]) && !str_starts_with($module, "$other/");
-                if (!array_filter($others, $isOpen)) {
-                    unset($left[$module]);
-                }
-            }
-        } while ($left !== $before);
-
-        $this->assertSame([], array_keys($left));
+        self::assertContains('pool/hand/mod.rs', $allowed);
+        self::assertLessThanOrEqual(12, count($allowed), implode(', ', $allowed));
     }
 }

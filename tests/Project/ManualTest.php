@@ -39,8 +39,11 @@ final class ManualTest extends TestCase
     #[DataProvider('scripts')]
     public function testAnExamplePrintsWhatThePageSays(string $code, string $output): void
     {
-        str_contains($code, 'SwooleStack') && self::needsSwoole();
+        str_contains($code, 'Swoole') && self::needsSwoole();
         str_contains($code, 'Revolt') && self::needsRevolt();
+        foreach (preg_match_all("~^require '(.*)';~m", $code, $required) ? $required[1] : [] as $file) {
+            self::skipUnless((bool) stream_resolve_include_path($file), "$file is not installed");
+        }
         $folder = new Scratch();
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
         $setUp = "require $bootstrap; ini_set('windwalker_pool.host_dir', '$folder->path/state');";

@@ -34,18 +34,19 @@ final class SimulationTest extends TestCase
 
     public static function loops(): array
     {
-        return ['Fibers' => ['fibers'], 'Swoole' => ['swoole']];
+        return [['keeping', 'fibers'], ['keeping', 'swoole'], ['transactions', 'fibers'], ['transactions', 'swoole']];
     }
 
     /** @dataProvider loops */
     #[DataProvider('loops')]
-    public function testTheyHoldForConnectionsThatAreHeldBack(string $loop): void
+    public function testTheyHoldForConnectionsThatAreHeldBackAndForTransactions(string $kind, string $loop): void
     {
         $loop === 'swoole' && SwooleRuntime::skipIfMissing();
         self::skipUnless(extension_loaded('pdo_sqlite'), 'This PHP lacks pdo_sqlite');
         $seeds = getenv('SEEDS') ?: '300';
 
-        self::assertPrints('', Process::php(__DIR__ . '/run-keeping.php', [$loop, '1', $seeds], Process::UNFREED));
+        $process = Process::php(__DIR__ . '/run-on-sqlite.php', [$kind, $loop, '1', $seeds], Process::UNFREED);
+        self::assertPrints('', $process);
     }
 
     public function testTheWarmPathAndTheGeneralPathGiveTheSameTraces(): void

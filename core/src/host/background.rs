@@ -16,7 +16,7 @@ use crate::os::{clock, fork, thread};
 
 const LOOK: u8 = 0;
 const GIVE_UP: u8 = 1;
-/// The command sends this, and so does an earlier release.
+/// An earlier release sends this, and knows no other way to be flushed.
 const CLOSE_ALL: u8 = 2;
 
 /// What the thread does in each round.
@@ -84,8 +84,9 @@ pub fn ask_for_place(process: i64) {
     Bell::ring(process, GIVE_UP);
 }
 
-pub fn ask_to_close_all(process: i64) {
-    Bell::ring(process, CLOSE_ALL);
+/// A process that reads no orders can only be told to close its sessions to every server.
+pub fn remind_of_flush(process: i64, reads_orders: bool) {
+    Bell::ring(process, if reads_orders { LOOK } else { CLOSE_ALL });
 }
 
 fn run(bell: &Bell) {

@@ -48,7 +48,10 @@ pub fn lift_bans(path: &Path) -> Result<(), HostError> {
 /// Wakes the workers that have not obeyed the last flush, and returns their process ids.
 pub fn remind_workers(view: &View) -> Vec<i64> {
     let behind = view.reuse.iter().flat_map(|reuse| &reuse.behind);
-    behind.inspect(|worker| background::ask_to_close_all(worker.bell)).map(|worker| worker.process_id).collect()
+    behind
+        .inspect(|worker| background::remind_of_flush(worker.bell, worker.reads_orders))
+        .map(|worker| worker.process_id)
+        .collect()
 }
 
 fn open(path: &Path) -> Result<File, HostError> {

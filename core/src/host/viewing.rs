@@ -39,6 +39,7 @@ pub struct ReuseView {
 pub(super) struct Worker {
     pub process_id: i64,
     pub bell: i64,
+    pub reads_orders: bool,
 }
 
 /// A copy of the words that are in use.
@@ -94,8 +95,12 @@ pub fn view(path: &Path) -> io::Result<Option<View>> {
 fn view_reuse(snapshot: &Snapshot, reading: &Reading, folder: &Path) -> ReuseView {
     let orders = |in_board, in_file| [board::peek(folder, in_board), snapshot.word(in_file).load(SeqCst)];
     let count = |unfit: &Unfit| (unfit.words(), notices::not_parked(snapshot, *unfit as u8));
-    let worker = |peer: offers::Peer| {
-        Some(Worker { process_id: snapshot.locks.owner_of(host::locks_of(peer.record)[1])?, bell: peer.process })
+    let worker = |(peer, reads_orders): (offers::Peer, bool)| {
+        Some(Worker {
+            process_id: snapshot.locks.owner_of(host::locks_of(peer.record)[1])?,
+            bell: peer.process,
+            reads_orders,
+        })
     };
     let behind = offers::records_behind(snapshot, board::flush_mark(orders(board::FLUSHED, notices::FLUSHED)));
     ReuseView {

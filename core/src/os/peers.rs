@@ -87,8 +87,11 @@ impl Listener {
     }
 
     /// The calls that have come in. Those of other users are hung up on, unread.
-    pub fn take_calls(&self) -> impl Iterator<Item = Call> {
-        std::iter::from_fn(|| platform::accept(self).ok()).take(128).filter(platform::is_own_user).map(Call)
+    /// With true, one cannot be taken for lack of a descriptor, and keeps the listener readable.
+    pub fn take_calls(&self) -> (Vec<Call>, bool) {
+        let mut is_stuck = false;
+        let next = || platform::accept(self).inspect_err(|error| is_stuck = *error != Errno::EAGAIN).ok();
+        (std::iter::from_fn(next).take(128).filter(platform::is_own_user).map(Call).collect(), is_stuck)
     }
 }
 

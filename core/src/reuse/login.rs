@@ -23,7 +23,7 @@ pub struct LoginParts<'a> {
 }
 
 /// A guess at the password could be checked against its key, so it cannot be printed.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Login {
     key: blake3::Hash,
     /// For the host's file. No secret goes into it.

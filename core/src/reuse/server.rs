@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, ThreadId};
 
-use serde::{Deserialize, Serialize};
 
 use super::login::{Login, Share};
 use super::parked::{Parked, State};
@@ -36,7 +35,7 @@ pub struct Limits {
 }
 
 /// Where a session comes from. It goes along when the session moves.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Origin {
     pub login: Login,
     /// When its login began.

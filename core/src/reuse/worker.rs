@@ -100,8 +100,8 @@ fn look_after(round: &mut Round) {
 }
 
 fn tend(round: &mut Round) {
-    with_process(|Process { servers, switchboard, .. }| {
-        switchboard.answer_calls(servers, round, MOST_PARKED);
+    with_process(|Process { servers, switchboard, logins }| {
+        switchboard.answer_calls(servers, logins, round, MOST_PARKED);
         for server in servers.iter_mut() {
             server.tend(round);
         }

@@ -14,7 +14,8 @@ pub(super) fn code_of(dialect: Dialect, sql: &[u8]) -> Vec<u8> {
             }
             [b'/', b'*', inside @ ..] => Some(after_comment(inside, !is_mysql)),
             [b'*', b'/', after @ ..] if is_mysql => Some(after),
-            [b'-', b'-', next, ..] if !is_mysql || next.is_ascii_whitespace() => Some(after_text(rest, b"\n")),
+            [b'-', b'-', ..] if !is_mysql => Some(rest.splitn(2, |it| b"\r\n".contains(it)).nth(1).unwrap_or_default()),
+            [b'-', b'-', next, ..] if next.is_ascii_whitespace() => Some(after_text(rest, b"\n")),
             [b'#', ..] if is_mysql => Some(after_text(rest, b"\n")),
             [b'\'' | b'"', ..] if is_mysql => Some(after_quote(after, *byte, true)),
             [b'e' | b'E', b'\'', inside @ ..] if !is_mysql && !is_inside_word => Some(after_quote(inside, b'\'', true)),

@@ -9,6 +9,7 @@ use WindwalkerPool\Tests\Integration\Servers\OnePerClass;
 use WindwalkerPool\Tests\Integration\Servers\Postgres;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Support\Eventually;
+use WindwalkerPool\Tests\Support\Process;
 use WindwalkerPool\Tests\Support\TestCase;
 
 /** What the command shows of reuse, and what it orders. */
@@ -51,7 +52,7 @@ final class OperatorTest extends TestCase
 
     public function testAnOrderWithANameLeavesOtherServersAlone(): void
     {
-        $relay = new Relay(self::server());
+        [$relay, $this->app] = [new Relay(self::server()), new Application($this->client, Application::LONG_LIVES)];
         $other = fn () => $this->app->run('return $client->with(port: $input)->id();', $relay->port);
         [$id, $otherId] = [$this->app->id(), $other()];
 
@@ -92,6 +93,20 @@ final class OperatorTest extends TestCase
 
         self::assertSame(1, $flush->status);
         self::assertStringEndsWith(": $worker.\n", $flush->output);
+    }
+
+    public function testAWorkerThatEndsLeavesItsSessionOnlyToOneWithTheSamePassword(): void
+    {
+        $settings = "windwalker_pool.host_dir={$this->app->folder->path}/state\nwindwalker_pool.reuse=on";
+        $env = ['PHP_INI_SCAN_DIR' => dirname($this->app->folder->write('ini/a.ini', $settings))];
+        $connect = static fn (string $password) => '(new PDO("' . self::server()->address() . "\", null, '$password'))";
+        $giver = "echo {$connect('a')}->query('SELECT pg_backend_pid()')->fetchColumn();";
+        foreach (['a' => '1', 'b' => '0'] as $password => $sessionsLeft) {
+            $heir = "\$db = {$connect($password)}; \$id = shell_exec(getenv('GIVER')); usleep(200_000);"
+                . ' echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';
+            $command = implode(' ', array_map('escapeshellarg', [dirname(__DIR__, 3) . '/scripts/php', '-r', $giver]));
+            self::assertPrints($sessionsLeft, Process::code($heir, env: $env + ['GIVER' => $command]));
+        }
     }
 
     public function testItShowsTheShareThatFoundASessionAndWhyOthersWereNotParked(): void

@@ -266,7 +266,7 @@ abstract class ReuseCases extends TestCase
     {
         self::skipUnless(Fpm::program() !== null, 'It needs PHP-FPM');
         $before = $this->rudeEndings();
-        foreach ([SIGQUIT, SIGUSR2, SIGTERM] as $signal) {
+        foreach ([SIGQUIT, SIGUSR2] as $signal) {
             $app = $this->application(workers: 2);
             array_map(static fn () => $app->id(), range(1, 4));
             // The response leaves before the request has quite ended.

@@ -15,6 +15,7 @@ final class PgBouncer extends Database
         private Postgres $postgres = new Postgres(),
         private int $poolSize = 20,
         private string $settings = '',
+        private ?int $serverPort = null,
     ) {
         parent::__construct();
     }
@@ -27,6 +28,12 @@ final class PgBouncer extends Database
     public function address(): string
     {
         return "pgsql:host=127.0.0.1;port=$this->port;dbname=postgres;user=pool;application_name=pool";
+    }
+
+    /** There, the database "local" needs no password. */
+    public function socketFolder(): string
+    {
+        return $this->folder->path;
     }
 
     public function sessions(): array
@@ -50,14 +57,17 @@ final class PgBouncer extends Database
         $sql = "SELECT format('\"%s\" \"%s\"', rolname, rolpassword) FROM pg_authid WHERE rolcanlogin";
         $users = (new PDO($this->postgres->address() . '_admin'))->query($sql)->fetchAll(PDO::FETCH_COLUMN);
         $this->folder->write('users', implode("\n", $users));
-        $this->folder->write('hba', "host all pool 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n");
+        $rules = ['local all all trust', 'host all pool 127.0.0.1/32 trust', 'host all all 127.0.0.1/32 scram-sha-256'];
+        $this->folder->write('hba', implode("\n", $rules) . "\n");
+        [$serverPort, $password] = [$this->serverPort ?? $this->postgres->port, self::PASSWORD];
         $this->folder->write('pgbouncer.ini', <<<INI
             [databases]
-            postgres = host=127.0.0.1 port={$this->postgres->port}
+            postgres = host=127.0.0.1 port=$serverPort
+            local = host=127.0.0.1 port=$serverPort dbname=postgres user=web password=$password
             [pgbouncer]
             listen_addr = 127.0.0.1
             listen_port = $this->port
-            unix_socket_dir =
+            unix_socket_dir = {$this->folder->path}
             auth_type = hba
             auth_hba_file = hba
             auth_file = users

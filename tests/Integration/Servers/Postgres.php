@@ -13,7 +13,7 @@ class Postgres extends Database
 
     public static function program(): ?string
     {
-        return self::find('postgres');
+        return getenv('POSTGRES') ?: self::find('postgres');
     }
 
     public function address(): string

@@ -48,10 +48,9 @@ abstract class Server
         return (int) parse_url('tcp://' . stream_socket_get_name($socket, false), PHP_URL_PORT);
     }
 
-    /** The PATH comes first, so that it can choose a newer server than the system's. */
     protected static function find(string $name): ?string
     {
-        $folders = [...explode(':', (string) getenv('PATH')), '/usr/lib/postgresql/*/bin', '/usr/sbin'];
+        $folders = ['/usr/lib/postgresql/*/bin', ...explode(':', (string) getenv('PATH')), '/usr/sbin'];
 
         return array_merge(...array_map(static fn (string $folder) => glob("$folder/$name"), $folders))[0] ?? null;
     }

@@ -74,11 +74,12 @@ pub fn is_enlisted(seat: &Seat<impl Memory>) -> bool {
 }
 
 /// The records of living processes that still have sessions parked or closing, and have not obeyed this flush.
-pub fn records_behind(memory: &impl Memory, flush: u32) -> Vec<Peer> {
+/// With false, the record is of a release that reads no orders.
+pub fn records_behind(memory: &impl Memory, flush: u32) -> Vec<(Peer, bool)> {
     let has_obeyed = |record: &Record<_>| record.is_peer() && record.word(Field::Peer).load(SeqCst) as u32 == flush;
     let behind =
         Record::all(memory).filter(|record| keeps_sessions(record) && !has_obeyed(record) && record.is_alive());
-    behind.map(|record| peer_of(&record)).collect()
+    behind.map(|record| (peer_of(&record), record.is_peer())).collect()
 }
 
 fn keeps_sessions(record: &Record<impl Memory>) -> bool {

@@ -16,6 +16,11 @@ fn silent(step: impl FnOnce()) -> Option<bool> {
     None
 }
 
+/// With debug assertions, some steps refuse the wrong phase by a panic.
+fn attempt(step: impl FnOnce() -> Option<bool>) -> Option<bool> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(step)).unwrap_or(Some(false))
+}
+
 const TRANSITIONS: &[Transition] = &[
     ("receive_built", &[Opening], Some(Opening), |it, key| Some(it.at(key).receive_built())),
     ("fail_build", &[Opening], None, |it, key| silent(|| it.at(key).fail_build())),
@@ -69,7 +74,7 @@ fn a_transition_starts_only_from_its_own_phases() {
             let key = slot_in(&mut ledger, phase);
             let (before, is_allowed) = (checked_figures(&ledger), from.contains(&phase));
 
-            assert_ne!(step(&mut ledger, key), Some(!is_allowed), "{name} from {phase:?}");
+            assert_ne!(attempt(|| step(&mut ledger, key)), Some(!is_allowed), "{name} from {phase:?}");
 
             assert_eq!(ledger.slots().phase(key), if is_allowed { *to } else { Some(phase) }, "{name} from {phase:?}");
             assert!(checked_figures(&ledger) == before || is_allowed, "{name} from {phase:?} changed a count");
@@ -138,7 +143,7 @@ fn the_counts_match_the_slots_after_any_sequence_of_transitions() {
         let keys = PHASES.map(|phase| slot_in(&mut ledger, phase));
         for _ in 0..150 {
             let (.., step) = TRANSITIONS[random.usize(..TRANSITIONS.len())];
-            step(&mut ledger, keys[random.usize(..keys.len())]);
+            attempt(|| step(&mut ledger, keys[random.usize(..keys.len())]));
             checked_figures(&ledger);
         }
     });

@@ -1,4 +1,4 @@
-//! Preparing a statement and running it in one round trip, with the pipeline mode of libpq 14 and later.
+//! Preparing a statement and running it in one round trip, with the pipeline mode of libpq.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
@@ -11,6 +11,7 @@ functions!(Functions {
     PQenterPipelineMode: fn(Pointer) -> c_int;
     PQexitPipelineMode: fn(Pointer) -> c_int;
     PQpipelineSync: fn(Pointer) -> c_int;
+    PQlibVersion: fn() -> c_int;
 });
 
 static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
@@ -19,9 +20,15 @@ static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 const MOST_RESULTS: usize = 8;
 
 pub(super) fn load(driver: *const c_void) {
-    if let Some(found) = Functions::beside(driver) {
+    // SAFETY: it only returns a constant.
+    if let Some(found) = Functions::beside(driver).filter(|found| is_reliable(unsafe { (found.PQlibVersion)() })) {
         FUNCTIONS.get_or_init(|| found);
     }
+}
+
+/// Earlier versions never leave pipeline mode after an error of the commit, such as that of a deferred constraint.
+fn is_reliable(version: c_int) -> bool {
+    matches!((version / 10_000, version % 10_000), (14, 11..) | (15, 6..) | (16, 2..) | (17.., _))
 }
 
 pub fn has_pipeline_mode() -> bool {
@@ -131,6 +138,10 @@ impl Exchange {
                 }
                 _ => {}
             }
+        }
+        // A handle that stayed in pipeline mode would refuse some statements and queue others.
+        if libpq.ask(mode.PQexitPipelineMode) != 1 {
+            libpq.hang_up();
         }
         Ending { is_prepared: self.is_prepared == Some(true), result: self.last, error: self.error }
     }

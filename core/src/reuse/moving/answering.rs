@@ -1,11 +1,13 @@
 //! The background thread's side. It never blocks, so a call that has to wait stays open over several rounds.
 
+use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::messages::{self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of};
+use super::messages::{self, File, Luggage, Nonce, Request, Response, Wish, file_of};
 use crate::engine::{Key, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
 use crate::os::peers::{Call, Listener, Received};
+use crate::reuse::login::Login;
 use crate::reuse::server::Server;
 
 /// No caller waits longer.
@@ -33,7 +35,7 @@ enum Awaits {
     /// The answer to the reset of a session that the caller may have.
     Reset(Nonce, blake3::Hash),
     EndOf(Key),
-    Bequest(Permit),
+    Bequest(Permit, Login, Nonce),
 }
 
 fn find(servers: &mut [Server], (file, record): (File, usize)) -> Option<&mut Server> {
@@ -51,25 +53,38 @@ impl Switchboard {
         }
     }
 
-    pub fn answer_calls(&mut self, servers: &mut [Server], round: &mut Round, most_parked: usize) {
+    /// The process inherits only sessions of `logins`, whose credentials it has.
+    pub fn answer_calls(
+        &mut self,
+        servers: &mut [Server],
+        logins: &VecDeque<Login>,
+        round: &mut Round,
+        most_parked: usize,
+    ) {
         let Some(listener) = &self.listener else { return };
-        round.watch(listener.as_fd().as_raw_fd());
+        let (calls, is_stuck) = listener.take_calls();
+        if is_stuck {
+            round.look_again_by(round.now + SECOND / 10);
+        } else {
+            round.watch(listener.as_fd().as_raw_fd());
+        }
         let deadline = round.now + LONGEST_CALL;
         let open = |call| OpenCall { call, deadline, subject: Default::default(), awaits: Awaits::Request };
-        self.calls.extend(listener.take_calls().map(open));
+        self.calls.extend(calls.into_iter().map(open));
         let parked: usize = servers.iter().map(|server| server.parked().count()).sum();
-        let may_inherit = !self.is_closing && parked < most_parked;
+        let inheritable = Some(logins).filter(|_| !self.is_closing && parked < most_parked);
         let surplus = self.calls.len().saturating_sub(MOST_CALLS);
         for (index, mut open) in std::mem::take(&mut self.calls).into_iter().enumerate() {
             let is_late = round.now >= open.deadline || index < surplus;
             if is_late {
                 open.call.stop_receiving();
             }
-            if open.go_on(servers, round, may_inherit, self.is_closing) && !is_late {
+            if open.go_on(servers, round, inheritable, self.is_closing) && !is_late {
                 round.watch(open.call.as_fd().as_raw_fd());
                 round.look_again_by(open.deadline);
                 self.calls.push(open);
-            } else if let (Awaits::Bequest(permit), Some(server)) = (&mut open.awaits, find(servers, open.subject)) {
+            } else if let (Awaits::Bequest(permit, ..), Some(server)) = (&mut open.awaits, find(servers, open.subject))
+            {
                 server.change(|ledger| ledger.give_up(permit));
                 server.settle(round);
             }
@@ -92,7 +107,13 @@ impl Switchboard {
 
 impl OpenCall {
     /// False once the call is over.
-    fn go_on(&mut self, servers: &mut [Server], round: &mut Round, may_inherit: bool, is_closing: bool) -> bool {
+    fn go_on(
+        &mut self,
+        servers: &mut [Server],
+        round: &mut Round,
+        inheritable: Option<&VecDeque<Login>>,
+        is_closing: bool,
+    ) -> bool {
         match (self.call.receive(), &mut self.awaits) {
             (Received::Message(bytes, None), Awaits::Request) => {
                 let Some(Request { file, record, wish }) = messages::decode(&bytes) else { return false };
@@ -100,18 +121,23 @@ impl OpenCall {
                 let awaits = find(servers, self.subject).and_then(|server| match wish {
                     Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
                     Wish::MakeRoom(share) => server.make_room(share, round.now).map(Awaits::EndOf),
-                    Wish::Inherit => may_inherit.then(|| server.expect_session()).flatten().map(Awaits::Bequest),
+                    Wish::Inherit { tag, nonce } => {
+                        let login = inheritable?.iter().rfind(|login| login.tag == tag)?;
+                        Some(Awaits::Bequest(server.expect_session()?, login.clone(), nonce))
+                    }
                 });
                 let Some(awaits) = awaits else { return self.end_with(&Response::Nothing) };
                 self.awaits = awaits;
-                if matches!(self.awaits, Awaits::Bequest(_)) {
-                    return messages::send(&self.call, &Response::Ready, None);
+                if let Awaits::Bequest(_, login, nonce) = &self.awaits {
+                    let proof = messages::proof_of_heir(login, crate::host::process(), nonce);
+                    return messages::send(&self.call, &Response::Heir { proof }, None);
                 }
             }
-            (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit)) => {
-                if let (Some(Bequest { luggage, login }), Some(server)) =
+            (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit, login, nonce)) => {
+                if let (Some(Response::Session { luggage, proof }), Some(server)) =
                     (messages::decode(&bytes), find(servers, self.subject))
-                    && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login, socket))
+                    && proof == messages::proof_of_giver(login, nonce, &luggage)
+                    && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login.clone(), socket))
                 {
                     let key = server.receive_session(std::mem::take(permit), origin);
                     if is_closing {

@@ -2,7 +2,9 @@
 
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::messages::{self, Bequest, File, Luggage, Request, Response, Wish, file_of, proof_of_giver, proof_of_taker};
+use super::messages::{
+    self, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir, proof_of_taker,
+};
 use crate::engine::host::offers::{self, Peer};
 use crate::engine::{Key, Nanos};
 use crate::os::clock;
@@ -38,12 +40,14 @@ fn ask(file: File, peer: Peer, wish: Wish, deadline: Nanos) -> Option<(Call, Res
     Some((call, messages::decode(&bytes)?, socket))
 }
 
+fn new_nonce() -> Option<Nonce> {
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce).ok().map(|()| nonce)
+}
+
 /// The caller has counted a place for the session.
 pub fn take(file: File, peer: Peer, login: &Login, deadline: Nanos) -> Taken {
-    let mut nonce = [0; 16];
-    if getrandom::fill(&mut nonce).is_err() {
-        return Taken::NoAnswer;
-    }
+    let Some(nonce) = new_nonce() else { return Taken::NoAnswer };
     match ask(file, peer, Wish::Take { nonce, proof: proof_of_taker(login, peer.process, &nonce) }, deadline) {
         Some((_, Response::Session { luggage, proof }, Some(socket)))
             if proof == proof_of_giver(login, &nonce, &luggage) =>
@@ -69,26 +73,29 @@ pub fn bequeath(deadline: Nanos) {
         let (file, heirs, keys) = with_process(|process| {
             let server = &process.servers[index];
             let movable = server.on_offer(clock::monotonic()).filter(|(idle, _)| idle.session.can_move());
-            let keys: Vec<_> = movable.map(|(idle, _)| idle.key).collect();
+            let keys: Vec<_> = movable.map(|(idle, origin)| (idle.key, origin.login.clone())).collect();
             (file_of(server), if keys.is_empty() { Vec::new() } else { server.gates.with_seat(offers::heirs) }, keys)
         });
-        let mut heirs = heirs.into_iter().peekable();
-        for key in keys {
-            while heirs.next_if(|heir| !leave_to(file, *heir, index, key, deadline)).is_some() {}
+        for (key, login) in keys {
+            let _has_heir = heirs.iter().any(|heir| leave_to(file, *heir, index, key, &login, deadline));
         }
     }
 }
 
 /// The heir counts its place first. Otherwise a stopped heir could have the session in its queue, and nobody count it.
-fn leave_to(file: File, heir: Peer, server: usize, key: Key, deadline: Nanos) -> bool {
+fn leave_to(file: File, heir: Peer, server: usize, key: Key, login: &Login, deadline: Nanos) -> bool {
     let now = clock::monotonic();
-    let asked = (now < deadline).then(|| ask(file, heir, Wish::Inherit, deadline.min(now + PATIENCE / 3))).flatten();
-    let Some((call, Response::Ready, _)) = asked else { return false };
+    let Some(nonce) = new_nonce().filter(|_| now < deadline) else { return false };
+    let call = match ask(file, heir, Wish::Inherit { tag: login.tag, nonce }, deadline.min(now + PATIENCE / 3)) {
+        Some((call, Response::Heir { proof }, _)) if proof == proof_of_heir(login, heir.process, &nonce) => call,
+        _ => return false,
+    };
     with_process(|process| {
         let server = &mut process.servers[server];
         let Some((idle, origin)) = server.parked().find(|(idle, _)| idle.key == key) else { return true };
         let Some((luggage, socket)) = Luggage::of(idle, origin).zip(idle.session.copy_socket()) else { return true };
-        let is_sent = messages::send(&call, &Bequest { luggage, login: origin.login.clone() }, Some(&socket));
+        let proof = proof_of_giver(login, &nonce, &luggage);
+        let is_sent = messages::send(&call, &Response::Session { luggage, proof }, Some(&socket));
         drop(socket);
         if is_sent {
             server.hand_over(key);

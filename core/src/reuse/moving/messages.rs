@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Nanos;
+use crate::engine::host::offers::Tag;
 use crate::host::idle::Idle;
 use crate::os::peers::Call;
 use crate::os::socket::Socket;
@@ -39,8 +40,11 @@ pub enum Wish {
         proof: blake3::Hash,
     },
     MakeRoom(Share),
-    /// The caller is ending. After [`Response::Ready`] it sends a [`Bequest`].
-    Inherit,
+    /// The caller is ending. After [`Response::Heir`] it sends a [`Response::Session`].
+    Inherit {
+        tag: Tag,
+        nonce: Nonce,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +52,10 @@ pub enum Response {
     /// It comes with the socket. The proof is [`proof_of_giver`].
     Session {
         luggage: Luggage,
+        proof: blake3::Hash,
+    },
+    /// A place is counted for the session. The proof is [`proof_of_heir`].
+    Heir {
         proof: blake3::Hash,
     },
     /// Sessions are parked, and none has these credentials.
@@ -68,16 +76,13 @@ pub struct Luggage {
     has_recurred: bool,
 }
 
-/// The heir gets the login's key, and gives the session only to a worker that proves that it has the same.
-#[derive(Serialize, Deserialize)]
-pub struct Bequest {
-    pub luggage: Luggage,
-    pub login: Login,
-}
-
 /// The giver's random id is its challenge, so the proof is of no use with any other process.
 pub fn proof_of_taker(login: &Login, giver: i64, nonce: &Nonce) -> blake3::Hash {
     login.sign(&[b"take", &giver.to_le_bytes(), nonce])
+}
+
+pub fn proof_of_heir(login: &Login, heir: i64, nonce: &Nonce) -> blake3::Hash {
+    login.sign(&[b"inherit", &heir.to_le_bytes(), nonce])
 }
 
 pub fn proof_of_giver(login: &Login, nonce: &Nonce, luggage: &Luggage) -> blake3::Hash {
@@ -111,4 +116,86 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let (release, rest) = postcard::take_from_bytes::<&str>(bytes).ok()?;
     let (message, rest) = postcard::take_from_bytes(rest).ok().filter(|_| release == RELEASE)?;
     rest.is_empty().then_some(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reuse::LoginParts;
+    use crate::session::Terms;
+    use crate::session::mysql::{Greeting, Mysql};
+
+    fn login(password: &str) -> Login {
+        let (secrets, paths, terms) = (vec![password.into()], Default::default(), Terms::default());
+        LoginParts { user: b"web", database: b"shop", parameters: Vec::new(), secrets, paths, terms }.login()
+    }
+
+    fn luggage() -> Luggage {
+        let server_version = b"10.11".into();
+        let greeting =
+            Greeting { thread_id: 7, protocol_version: 10, capabilities: 0, server_collation: 8, server_version };
+        let state = State::Mysql(Box::new(Mysql::new(None, false, Terms::default())), greeting);
+        Luggage {
+            state: postcard::to_stdvec(&state).unwrap(),
+            since: 2,
+            opened: 1,
+            retires: 3,
+            era: 4,
+            has_recurred: true,
+        }
+    }
+
+    /// How many kinds of message these bytes pass for.
+    fn read(bytes: &[u8]) -> usize {
+        let luggage = match decode(bytes) {
+            Some(Response::Session { luggage, .. }) => Some(luggage),
+            _ => None,
+        };
+        let has_state = luggage.is_some_and(|luggage| postcard::from_bytes::<State>(&luggage.state).is_ok());
+        usize::from(decode::<Request>(bytes).is_some()) + usize::from(has_state)
+    }
+
+    fn samples() -> [Vec<u8>; 3] {
+        let proof = proof_of_taker(&login("a"), 1, &[0; 16]);
+        [
+            encode(&Request { file: (1, 2), record: 3, wish: Wish::Take { nonce: [9; 16], proof } }),
+            encode(&Response::Session { luggage: luggage(), proof }),
+            encode(&Request { file: (1, 2), record: 3, wish: Wish::Inherit { tag: 7, nonce: [9; 16] } }),
+        ]
+    }
+
+    #[test]
+    fn a_message_that_is_short_or_long_or_of_another_release_is_refused() {
+        for mut message in samples() {
+            assert_eq!(read(&message), 1);
+            assert!((0..message.len()).all(|length| read(&message[..length]) == 0));
+            assert_eq!(read(&[&message[..], &[0]].concat()), 0);
+            message[1] ^= 1;
+            assert_eq!(read(&message), 0);
+        }
+    }
+
+    #[test]
+    fn a_damaged_message_never_causes_a_panic() {
+        let (mut random, samples, mut refused) = (fastrand::Rng::with_seed(1), samples(), 0);
+        for _ in 0..300_000 {
+            let mut message = random.choice(&samples).unwrap().clone();
+            for _ in 0..random.usize(1..5) {
+                let start = random.usize(..message.len());
+                let (end, byte) =
+                    ((start + random.usize(..3)).min(message.len()), [0, 127, 255, random.u8(..)][random.usize(..4)]);
+                message.splice(start..end, std::iter::repeat_n(byte, random.usize(..11)));
+            }
+            refused += usize::from(read(&message) == 0);
+        }
+        assert!((1..300_000).contains(&refused));
+    }
+
+    #[test]
+    fn a_proof_holds_for_one_password_one_giver_and_one_call_and_the_tag_tells_nothing() {
+        let proofs = [("a", 1, 0), ("b", 1, 0), ("a", 2, 0), ("a", 1, 1)]
+            .map(|(password, giver, nonce)| proof_of_taker(&login(password), giver, &[nonce; 16]));
+        assert!(proofs[1..].iter().all(|proof| *proof != proofs[0]));
+        assert_eq!(login("a").tag, login("b").tag);
+    }
 }

@@ -41,8 +41,9 @@ pub fn is_copy(sql: &[u8]) -> bool {
 
 /// False where that is not certain.
 pub fn takes_snapshot(sql: &[u8]) -> bool {
-    let ordinary =
-        regex!(r"(?is-u)^(\s|\(|--[^\n]*\n|/\*([^*/]|\*[^/]|/[^*])*\*/)*(select|insert|update|delete|with|values)\b");
+    let ordinary = regex!(
+        r"(?is-u)^(\s|\(|--[^\r\n]*[\r\n]|/\*([^*/]|\*[^/]|/[^*])*\*/)*(select|insert|update|delete|with|values)\b"
+    );
     ordinary.is_match(&sql[..sql.len().min(4096)])
 }
 

@@ -127,9 +127,8 @@ impl Call {
         self.note_other_statement();
         // PHP 8.5 can prepare a statement again after it has freed it.
         if self.watch.prepared.borrow().is_freed(name.to_bytes()) {
-            let freed = self.exec(calls, &format!("DEALLOCATE {}", name.to_string_lossy()));
-            if !freed.as_ref().is_some_and(QueryResult::is_success) {
-                return Some(freed);
+            if let Err(failure) = self.free_now(calls, &name.to_string_lossy()) {
+                return Some(failure);
             }
             self.watch.prepared.borrow_mut().forget_freed(name.to_bytes());
         }
@@ -146,6 +145,19 @@ impl Call {
             self.trips.unprepared.borrow_mut().insert(name.into(), statement);
             self.libpq().success()
         })
+    }
+
+    /// The application may have freed the statement meanwhile, and a `DEALLOCATE` that fails would abort its transaction.
+    fn free_now(&self, calls: Calls, name: &str) -> Result<(), Option<QueryResult>> {
+        let run = |sql: &str| match self.exec(calls, sql) {
+            Some(answer) if answer.is_success() => Ok(answer),
+            failure => Err(failure),
+        };
+        let is_gone = self.watch.recent().contains(Signs::OWN_STATEMENTS)
+            && run(&format!("SELECT 1 FROM pg_catalog.pg_prepared_statements WHERE name = '{name}'"))?
+                .rows()
+                .is_empty();
+        if is_gone { Ok(()) } else { run(&format!("DEALLOCATE {name}")).map(drop) }
     }
 
     /// A pooler makes up the process id that comes with a login. The error is one that the prepare would have met too.

@@ -3,6 +3,7 @@
 mod blocked;
 mod damage;
 mod fairness;
+mod moves;
 mod races;
 mod worker;
 

@@ -1,5 +1,5 @@
-# UNTESTED: this recipe has never been built, and the extension has never been loaded on musl.
-# From the project's root: docker build -f packaging/alpine/Dockerfile -t php-windwalker-pool .
+# From the project's root: docker build -f packaging/docker/alpine.Dockerfile -t php-windwalker-pool .
+# docs/installing.md says which of these steps have been tried.
 ARG PHP_SERIES=8.4
 
 FROM rust:1.95-alpine AS rust
