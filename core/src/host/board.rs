@@ -34,7 +34,9 @@ pub struct Board {
 }
 
 /// By the setting that names the folder, with when each was last found in its place.
-static BOARDS: Mutex<BTreeMap<Vec<u8>, (Arc<Board>, Nanos)>> = Mutex::new(BTreeMap::new());
+static BOARDS: Mutex<ByFolder> = Mutex::new(BTreeMap::new());
+
+type ByFolder = BTreeMap<Vec<u8>, (Arc<Board>, Nanos)>;
 
 /// A new value for a word. Its last bit is free, and says in a word of pauses whether the order is to pause.
 pub fn stamp(is_pause: bool) -> u64 {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, ThreadId};
 
-
 use super::login::{Login, Share};
 use super::parked::{Parked, State};
 use crate::engine::host::{Memory, notices, offers};

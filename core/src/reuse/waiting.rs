@@ -15,6 +15,7 @@ use crate::os::{clock, futex};
 const NAP_OF_FIRST: Nanos = 4 * MILLISECOND;
 const NAP_OF_OTHERS: Nanos = 80 * MILLISECOND;
 
+#[allow(clippy::large_enum_variant, reason = "it is matched at once")]
 pub enum Next {
     UseOwn(Idle<Parked>),
     /// The permit has a place for it.

@@ -19,7 +19,7 @@ pub fn pause_or_throw(pool: &Pool, thrown: Thrown, failures: i64) -> Outcome {
     }
     // Its trace may hold the handle.
     discard(error)?;
-    let pause = random().i64(MILLISECOND..=(2 * MILLISECOND << failures.min(6)).min(LONGEST_PAUSE));
+    let pause = random().i64(MILLISECOND..=((2 * MILLISECOND) << failures.min(6)).min(LONGEST_PAUSE));
     // Under Fibers, only the stack knows how to let the other transaction go on meanwhile.
     let stack = pool.stack()?;
     let queue = stack.with_queue().filter(|queue| stack::can_suspend_here(queue));
