@@ -2,7 +2,8 @@
 
 declare(strict_types=1);
 
-// Two repositories each borrow for themselves. Inside a transaction they join it, so an order is stored whole or not at all.
+// Two repositories each borrow for themselves. Inside a transaction they join it, so an order is stored
+// whole or not at all.
 
 use Windwalker\Pool\Driver\Database;
 use Windwalker\Pool\Driver\PdoConnection;
@@ -16,7 +17,8 @@ $addOrder = static fn (int $id): bool => $db->run(
     static fn (PDO $pdo): bool => $pdo->prepare('INSERT INTO orders VALUES (?)')->execute([$id]),
 );
 $takePears = static fn (int $amount): bool => $db->run(
-    static fn (PDO $pdo): bool => $pdo->prepare("UPDATE stock SET amount = amount - ? WHERE item = 'pears'")->execute([$amount]),
+    static fn (PDO $pdo): bool => $pdo->prepare("UPDATE stock SET amount = amount - ? WHERE item = 'pears'")
+        ->execute([$amount]),
 );
 
 foreach ([1 => 2, 2 => 5] as $id => $pears) {
@@ -31,4 +33,5 @@ foreach ([1 => 2, 2 => 5] as $id => $pears) {
     }
 }
 
-echo $db->run(static fn (PDO $pdo): int => $pdo->query('SELECT count(*) FROM orders')->fetchColumn()), " order is stored.\n";
+$stored = $db->run(static fn (PDO $pdo): int => $pdo->query('SELECT count(*) FROM orders')->fetchColumn());
+echo "$stored order is stored.\n";

@@ -22,11 +22,16 @@ final class Crowd
     /** @return Generator<list<string>> Rows, the heading first. */
     public function rows(): Generator
     {
-        yield ['20 requests at a time', 'Found a session', '99% end within', 'Requests a second', ...Pages::against(self::PEERS)];
+        yield ['20 requests at a time', 'Found a session', '99% end within', 'Requests a second',
+            ...Pages::against(self::PEERS)];
         foreach (Servers::NAMES as $driver => $name) {
             $request = $this->servers->request($driver, 'slow query');
             $limited = ['host_max_size' => self::LIMIT];
-            yield ["$name, 20 workers, a limit of 6", ...$this->measure(new Site($limited, self::WORKERS), [$request], true)];
+            yield ["$name, 20 workers, a limit of 6", ...$this->measure(
+                new Site($limited, self::WORKERS),
+                [$request],
+                true
+            )];
             yield ['The same with 150 workers', ...$this->measure(new Site($limited, 150), [$request])];
             $logins = [$request, ['user' => 'user1'] + $request];
             yield ['The same with 20, and two logins', ...$this->measure(new Site($limited, self::WORKERS), $logins)];
@@ -52,7 +57,8 @@ final class Crowd
     }
 
     /**
-     * Two workers serve in turn, so each page takes the other's session. Persistent PDO shows what the turns alone cost.
+     * Two workers serve in turn, so each page takes the other's session. Persistent PDO shows what the turns
+     * alone cost.
      *
      * @param array<string, mixed> $request
      */
@@ -70,7 +76,11 @@ final class Crowd
         $sites = [new Site([], 2), new Site([], 1), new Site(null, 2), new Site(null, 1)];
         $persistent = ['options' => [\PDO::ATTR_PERSISTENT => 1]] + $request;
         $lap = static function () use ($cost, $sites, $request, $persistent): float {
-            [$moving, $staying, $inTurn, $alone] = array_map($cost, $sites, [$request, $request, $persistent, $persistent]);
+            [$moving, $staying, $inTurn, $alone] = array_map(
+                $cost,
+                $sites,
+                [$request, $request, $persistent, $persistent]
+            );
 
             return $moving - $staying - ($inTurn - $alone);
         };
@@ -86,7 +96,9 @@ final class Crowd
     {
         $contenders = ['reuse' => [$site, $requests]];
         if ($hasPeers && $requests[0]['driver'] === 'pgsql') {
-            [$bouncer, $off] = [new PgBouncer($this->servers->byDriver['pgsql'], self::LIMIT), new Site(null, self::WORKERS)];
+            [$bouncer, $off] = [
+                new PgBouncer($this->servers->byDriver['pgsql'], self::LIMIT), new Site(null, self::WORKERS)
+            ];
             $contenders['local PgBouncer'] = [$off, [Servers::locally($bouncer) + $requests[0]]];
             $contenders['PgBouncer with SCRAM'] = [$off, [['port' => $bouncer->port] + $requests[0]]];
         }

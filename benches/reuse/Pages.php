@@ -34,7 +34,10 @@ final class Pages
                     $request = $this->servers->request($driver, $page);
                     $relay = new Relay($this->servers->byDriver[$driver], delay: $delay);
                     $relayed = ['port' => $relay->port] + $request;
-                    $trips = array_map(static fn (?array $it): string => self::trips($it, $relay, $relayed), [[], null]);
+                    $trips = array_map(
+                        static fn (?array $it): string => self::trips($it, $relay, $relayed),
+                        [[], null]
+                    );
                     $rates = $this->race($delay ? $relayed : $request, $peers, $delay ? 1 : self::WORKERS);
                     $this->gains["$page, $name, $place"] = $rates['reuse'] / $rates['plain PDO'];
 
@@ -57,7 +60,9 @@ final class Pages
             'PostgreSQL' => [$postgres, $peers, self::WORKERS],
             'PostgreSQL, 1 ms away' => [['port' => $relay->port] + $postgres, $peers, 1],
             'PostgreSQL with TLS' => [['sslmode' => 'require'] + $postgres, [], self::WORKERS],
-            'PgBouncer with SCRAM, `pooler = transaction`' => [$shared + $postgres, [], self::WORKERS, ['pooler' => 'transaction']],
+            'PgBouncer with SCRAM, `pooler = transaction`' => [
+                $shared + $postgres, [], self::WORKERS, ['pooler' => 'transaction']
+            ],
             'MariaDB' => [$mariaDb, [], self::WORKERS],
             'MariaDB with TLS' => [['options' => self::MYSQL_TLS] + $mariaDb, [], self::WORKERS],
         ];

@@ -15,7 +15,9 @@ $pages = [
     'query' => static fn (): int => (int) $open()->query('SELECT 1')->fetchColumn(),
     'slow query' => static function () use ($open, $driver): array {
         $began = hrtime(true);
-        $sql = $driver === 'pgsql' ? 'SELECT pg_backend_pid(), pg_sleep(0.005)' : 'SELECT CONNECTION_ID(), SLEEP(0.005)';
+        $sql = $driver === 'pgsql'
+            ? 'SELECT pg_backend_pid(), pg_sleep(0.005)'
+            : 'SELECT CONNECTION_ID(), SLEEP(0.005)';
 
         return [$open()->query($sql)->fetchColumn(), (hrtime(true) - $began) / 1e6];
     },
@@ -33,11 +35,16 @@ $pages = [
         $own = ['driver' => "pdo_$login[driver]", 'dbname' => $database, 'driverOptions' => $login['options']];
         $db = Doctrine\DBAL\DriverManager::getConnection($own + $login);
 
-        return $tenTimes(static fn (int $id): array => $db->fetchAssociative('SELECT * FROM people WHERE id = ?', [$id]));
+        return $tenTimes(
+            static fn (int $id): array => $db->fetchAssociative('SELECT * FROM people WHERE id = ?', [$id])
+        );
     },
-    'mysqli' => static fn (): int => (new mysqli($host, $user, $password, $database, (int) $port))->query('SELECT 1')->num_rows,
+    'mysqli' => static fn (): int => (new mysqli($host, $user, $password, $database, (int) $port))
+        ->query('SELECT 1')->num_rows,
     'pg_connect' => static function () use ($dsn, $user, $password): int {
-        return pg_num_rows(pg_query(pg_connect(strtr(substr($dsn, 6), ';', ' ') . " user=$user password=$password"), 'SELECT 1'));
+        return pg_num_rows(
+            pg_query(pg_connect(strtr(substr($dsn, 6), ';', ' ') . " user=$user password=$password"), 'SELECT 1')
+        );
     },
     'large row' => static fn (): int => strlen($open()->query("SELECT repeat('x', 10000000)")->fetchColumn()),
     'many statements' => static function () use ($open): int {

@@ -99,7 +99,10 @@ final class Contest
             => $it->transaction(static fn (PDO $pdo): array => [$query($pdo), $query($pdo)]);
 
         return [
-            self::loans(static fn (): array => $db->transaction(static fn (): array => [$db->run($query), $db->run($query)]), 1),
+            self::loans(
+                static fn (): array => $db->transaction(static fn (): array => [$db->run($query), $db->run($query)]),
+                1
+            ),
             self::loans(static fn (): array => $pool->withConnection($byHand), 1),
         ];
     }

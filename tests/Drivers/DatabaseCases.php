@@ -83,7 +83,10 @@ abstract class DatabaseCases extends TestCase
         $this->db->transaction(function () use ($inner) {
             $this->add(2);
             self::assertThrows(DomainException::class, fn () => $this->db->transaction(self::failing($inner(3))));
-            self::assertThrows(static::FAILURE, fn () => $this->db->transaction(fn () => [$this->add(4), $this->add(2)]));
+            self::assertThrows(
+                static::FAILURE,
+                fn () => $this->db->transaction(fn () => [$this->add(4), $this->add(2)])
+            );
             $inner(5)();
         });
 
@@ -128,7 +131,10 @@ abstract class DatabaseCases extends TestCase
         $later('at once');
         self::assertThrows(DomainException::class, fn () => $this->db->transaction(function () use ($later) {
             [$this->add(1), $later('first', true), $this->db->transaction(fn () => $later('second', true))];
-            self::assertThrows(DomainException::class, fn () => $this->db->transaction(self::failing(fn () => $later('undone'))));
+            self::assertThrows(
+                DomainException::class,
+                fn () => $this->db->transaction(self::failing(fn () => $later('undone')))
+            );
             $later('third');
         }, attempts: 3), 'first');
 
@@ -139,7 +145,10 @@ abstract class DatabaseCases extends TestCase
     public function testAWriteThatReadOnlyRefusesCostsNoConnectionAndTheNextTransactionMayWrite(): void
     {
         $this->db->run(function () {
-            self::assertThrows(static::FAILURE, fn () => $this->db->transaction(fn () => $this->add(1), readOnly: true));
+            self::assertThrows(
+                static::FAILURE,
+                fn () => $this->db->transaction(fn () => $this->add(1), readOnly: true)
+            );
             $this->db->transaction(fn () => $this->add(2));
             $this->add(3);
             self::assertSame(2, count(iterator_to_array($this->open()->query('SELECT id FROM ids'))));
@@ -151,7 +160,11 @@ abstract class DatabaseCases extends TestCase
     public function testWhatCannotWorkIsRefusedAndChangesNothing(): void
     {
         $generator = fn (): Generator => yield $this->add(1);
-        $refused = static fn (callable $call, string $text) => self::assertThrows(ConnectionPoolException::class, $call, $text);
+        $refused = static fn (callable $call, string $text) => self::assertThrows(
+            ConnectionPoolException::class,
+            $call,
+            $text
+        );
         $refused(fn () => $this->db->run($generator), 'generator');
         self::assertThrows(ValueError::class, fn () => $this->db->transaction(fn () => $this->add(2), 0), '0 given');
         $this->db->transaction(function () use ($refused, $generator) {

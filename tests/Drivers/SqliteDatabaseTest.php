@@ -17,7 +17,10 @@ final class SqliteDatabaseTest extends DatabaseCases
 
     protected function open(): object
     {
-        return new PDO('sqlite:' . ($this->folder ??= new Scratch())->path . '/test.db', options: [PDO::ATTR_TIMEOUT => 0]);
+        return new PDO(
+            'sqlite:' . ($this->folder ??= new Scratch())->path . '/test.db',
+            options: [PDO::ATTR_TIMEOUT => 0]
+        );
     }
 
     protected function collide(object $handle): void

@@ -15,8 +15,8 @@ final class LayersTest extends TestCase
     private const LAYERS = [
         'core/src' => ['engine', 'os', 'session', 'host', 'reuse'],
         'src' => [
-            'engine', 'os', 'session', 'host', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging', 'runtime',
-            'reuse', 'drivers', 'options', 'connection', 'stack', 'pool', 'classes', 'command',
+            'engine', 'os', 'session', 'host', 'zend', 'peers', 'error_log', 'exceptions', 'enums', 'logging',
+            'runtime', 'reuse', 'drivers', 'options', 'connection', 'stack', 'pool', 'classes', 'command',
         ],
     ];
 
@@ -37,10 +37,17 @@ final class LayersTest extends TestCase
     private static function modulesNamedIn(string $file, string $source): array
     {
         $depth = substr_count(preg_replace('~/mod\.rs$~', '', $file), '/') + 1;
-        preg_match_all("~\b(?:crate::|(?<!::)(?:super::){{$depth}})(?:(\w+)|\{([^;]*)\};)~", $source, $paths, PREG_SET_ORDER);
+        preg_match_all(
+            "~\b(?:crate::|(?<!::)(?:super::){{$depth}})(?:(\w+)|\{([^;]*)\};)~",
+            $source,
+            $paths,
+            PREG_SET_ORDER
+        );
         $lists = array_map(static fn (array $path) => preg_replace('~::(\{[^}]*\}|[\w:*]+)~', '', end($path)), $paths);
 
-        return array_merge(...array_map(static fn (string $list) => preg_split('~\W+~', $list, 0, PREG_SPLIT_NO_EMPTY), $lists));
+        return array_merge(
+            ...array_map(static fn (string $list) => preg_split('~\W+~', $list, 0, PREG_SPLIT_NO_EMPTY), $lists)
+        );
     }
 
     public function testEveryWayToNameAModuleIsSeen(): void

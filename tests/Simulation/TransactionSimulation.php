@@ -17,8 +17,9 @@ use WindwalkerPool\Tests\Support\RecordingLogger;
 use WindwalkerPool\Tests\Support\Scratch;
 
 /**
- * Tasks nest the calls of a Database at random, and throw, fork, die or are cancelled anywhere. Each session has a SQLite
- * file of its own, so that none waits for another. In the end the files hold just the rows whose callbacks have run.
+ * Tasks nest the calls of a Database at random, and throw, fork, die or are cancelled anywhere. Each session
+ * has a SQLite file of its own, so that none waits for another. In the end the files hold just the rows
+ * whose callbacks have run.
  */
 final class TransactionSimulation
 {
@@ -51,7 +52,10 @@ final class TransactionSimulation
                     try {
                         $this->call(0, null, false);
                     } catch (Throwable $error) {
-                        $isPlanned = $error instanceof DomainException || stripos($error::class . $error->getMessage(), 'cancel');
+                        $isPlanned = $error instanceof DomainException || stripos(
+                            $error::class . $error->getMessage(),
+                            'cancel'
+                        );
                         $this->server->expect((bool) $isPlanned, $error->getMessage());
                     }
                     $this->server->expect(!$this->db->inTransaction(), 'a transaction has outlived its call');
@@ -69,7 +73,8 @@ final class TransactionSimulation
     {
         $this->server->expect([$this->tasks, $this->pool->stats()->borrowed] === [[], 0], 'a task or a slot is stuck');
         $this->pool->close();
-        $read = static fn (string $file) => (new PDO("sqlite:$file"))->query('SELECT * FROM t')->fetchAll(PDO::FETCH_COLUMN);
+        $read = static fn (string $file) => (new PDO("sqlite:$file"))->query('SELECT * FROM t')
+            ->fetchAll(PDO::FETCH_COLUMN);
         $stored = array_merge(...array_map($read, $this->files));
         sort($stored);
         sort($this->announced);
@@ -90,13 +95,20 @@ final class TransactionSimulation
         $work = function (PDO $pdo) use ($depth, $outer, $isInside, $isTransaction): void {
             $this->server->expect(($outer ?? spl_object_id($pdo)) === spl_object_id($pdo), 'a call has not joined');
             foreach (range(0, $this->random->getInt(0, 3)) as $_) {
-                $this->server->expect($this->db->inTransaction() === ($isInside || $isTransaction), 'inTransaction() errs');
+                $this->server->expect(
+                    $this->db->inTransaction() === ($isInside || $isTransaction),
+                    'inTransaction() errs'
+                );
                 match ($this->random->getInt(1, 9)) {
                     1 => throw new DomainException(),
                     2, 3 => $this->pause(),
                     4, 5 => $this->write($pdo),
                     6 => $this->chance(40) ? $this->fork() : $this->letAFiberDie(),
-                    default => $depth < 3 && $this->callAndMaybeCatch($depth + 1, spl_object_id($pdo), $isInside || $isTransaction),
+                    default => $depth < 3 && $this->callAndMaybeCatch(
+                        $depth + 1,
+                        spl_object_id($pdo),
+                        $isInside || $isTransaction
+                    ),
                 };
             }
         };

@@ -46,8 +46,11 @@ final class ChaosTest extends TestCase
     }
 
     /** @dataProvider servers */
-    public function testNoSessionIsSharedOrDirtyAndNoPlaceIsLostOrAdded(string $class, string $driver, string $user): void
-    {
+    public function testNoSessionIsSharedOrDirtyAndNoPlaceIsLostOrAdded(
+        string $class,
+        string $driver,
+        string $user
+    ): void {
         self::skipUnless(Fpm::program() && $class::program() && extension_loaded($class::DRIVER), 'It needs PHP-FPM');
         $server = new $class();
         $client = new Client($driver, $server->port, user: $user, password: '');
@@ -73,7 +76,9 @@ final class ChaosTest extends TestCase
             }
         }
 
-        $life = static fn (array $uses) => ['from' => min(array_column($uses, 'from')), 'to' => max(array_column($uses, 'to'))];
+        $life = static fn (array $uses) => [
+            'from' => min(array_column($uses, 'from')), 'to' => max(array_column($uses, 'to'))
+        ];
         self::assertSame(1, max(array_map(self::mostAtOnce(...), $sessions)), 'Two requests have shared a session');
         self::assertSame(self::LIMIT, self::mostAtOnce(array_values(array_map($life, $sessions))));
         $all = 'return count(array_map(fn () => $client->open(), range(1, $input)));';

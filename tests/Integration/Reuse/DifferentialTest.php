@@ -37,7 +37,9 @@ final class DifferentialTest extends TestCase
         $server = new $class();
         $isPostgres = $server instanceof SecurePostgres;
         (new PDO($server->address()))->exec($isPostgres ? self::POSTGRES : self::MYSQL);
-        $client = $isPostgres ? new Client('pgsql', $server->port) : new Client('mysql', $server->port, false, 'root', '');
+        $client = $isPostgres
+            ? new Client('pgsql', $server->port)
+            : new Client('mysql', $server->port, false, 'root', '');
 
         return [$server, new Application($client, ['' => $reuse], 3)];
     }
@@ -46,7 +48,9 @@ final class DifferentialTest extends TestCase
     private static function visit(array $site, string $code, mixed $input): string
     {
         $seen = json_encode($site[1]->run($code, $input), JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES);
-        $own = ['/\b' . $site[0]->port . '\b/', '~/\S*pool-\w+~', '/\b\w{8}(-\w{4}){3}-\w{12}\b/', '/server_uid.*\n.*/'];
+        $own = [
+            '/\b' . $site[0]->port . '\b/', '~/\S*pool-\w+~', '/\b\w{8}(-\w{4}){3}-\w{12}\b/', '/server_uid.*\n.*/'
+        ];
 
         return preg_replace($own, '', $seen);
     }

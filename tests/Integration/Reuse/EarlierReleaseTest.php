@@ -22,13 +22,22 @@ final class EarlierReleaseTest extends TestCase
 
         $settings = file_get_contents(php_ini_loaded_file());
         $line = 'extension="' . getenv('RELEASED_LIBRARY') . '"';
-        ($folder = new Scratch())->write('php.ini', preg_replace('/^extension=.*windwalker_pool.*$/m', $line, $settings));
+        ($folder = new Scratch())->write(
+            'php.ini',
+            preg_replace('/^extension=.*windwalker_pool.*$/m', $line, $settings)
+        );
         [$ours] = [getenv('PHPRC'), putenv("PHPRC=$folder->path")];
-        $old = new Application($client, $limits, 1, "php_admin_value[windwalker_pool.host_dir]={$new->folder->path}/state");
+        $old = new Application(
+            $client,
+            $limits,
+            1,
+            "php_admin_value[windwalker_pool.host_dir]={$new->folder->path}/state"
+        );
         putenv("PHPRC=$ours");
         self::assertNotSame(phpversion('windwalker_pool'), $old->run('return phpversion("windwalker_pool");'));
 
-        $page = '$db = $client->open(); return Client::rows($db, "SELECT pg_backend_pid(), count(*) FROM pg_stat_activity'
+        $page = '$db = $client->open();'
+            . ' return Client::rows($db, "SELECT pg_backend_pid(), count(*) FROM pg_stat_activity'
             . ' WHERE application_name = \'pool\'")[0];';
         $answers = array_map(static fn (Application $app) => $app->run($page), [$old, $new, $old, $new, $old]);
 

@@ -18,7 +18,10 @@ final class PoolerTest extends TestCase
         self::skipUnless(PgBouncer::program() && extension_loaded('pdo_pgsql'), 'It needs PgBouncer and pdo_pgsql');
         $this->bouncer = new PgBouncer(poolSize: 1, settings: "pool_mode = $mode\nquery_wait_timeout = 30");
 
-        return new Application(new Client('pgsql', $this->bouncer->port, user: 'pool'), $reuse + Application::LONG_LIVES);
+        return new Application(
+            new Client('pgsql', $this->bouncer->port, user: 'pool'),
+            $reuse + Application::LONG_LIVES
+        );
     }
 
     protected function tearDown(): void
@@ -42,7 +45,8 @@ final class PoolerTest extends TestCase
 
     public function testTheEncodingOfTheDsnHoldsForEveryRequest(): void
     {
-        $page = '$db = new PDO("pgsql:host=127.0.0.1;port=$client->port;dbname=postgres;user=pool;client_encoding=LATIN1");'
+        $page = '$db =
+            new PDO("pgsql:host=127.0.0.1;port=$client->port;dbname=postgres;user=pool;client_encoding=LATIN1");'
             . 'return $db->query("SELECT ascii(\'\xe9\')")->fetchColumn();';
         foreach ([['session', 'off'], ['transaction', 'off'], ['transaction', 'transaction']] as [$mode, $pooler]) {
             $app = $this->application($mode, compact('pooler'));
@@ -55,9 +59,15 @@ final class PoolerTest extends TestCase
         foreach (['off' => 3, 'transaction' => 1] as $pooler => $logins) {
             $app = $this->application('transaction', compact('pooler'));
             ($other = $this->otherClient())->exec("CREATE ROLE app; SET work_mem = '7MB'; SET ROLE app");
-            array_map(fn ($sql) => $app->run('$client->open()->exec($input);', $sql), ['SELECT 1', 'BEGIN', 'SELECT 1']);
+            array_map(
+                fn ($sql) => $app->run('$client->open()->exec($input);', $sql),
+                ['SELECT 1', 'BEGIN', 'SELECT 1']
+            );
 
-            self::assertSame([['app', '7MB']], Client::rows($other, "SELECT current_user, current_setting('work_mem')"));
+            self::assertSame(
+                [['app', '7MB']],
+                Client::rows($other, "SELECT current_user, current_setting('work_mem')")
+            );
             self::assertSame($logins, $app->stats()['created']);
         }
     }

@@ -234,7 +234,8 @@ abstract class ReuseCases extends TestCase
     {
         [$make, $lock] = static::DRIVER === 'pgsql'
             ? ["CREATE ROLE guest LOGIN PASSWORD 'x'", '/* a comment */ ALTER ROLE guest NOLOGIN']
-            : ["CREATE USER guest@'127.0.0.1' IDENTIFIED BY 'x'", "# a comment\nALTER USER guest@'127.0.0.1' ACCOUNT LOCK"];
+            : ["CREATE USER guest@'127.0.0.1' IDENTIFIED BY 'x'",
+                "# a comment\nALTER USER guest@'127.0.0.1' ACCOUNT LOCK"];
         self::admin($make);
         $app = $this->application(workers: 3);
         $guest = '$client->with(user: "guest", password: "x", database: $client->driver === "pgsql" ? null : "")';

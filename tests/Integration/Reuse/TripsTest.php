@@ -56,7 +56,8 @@ final class TripsTest extends TestCase
         $process = Process::code($start . match ($way) {
             'reuse' => '$work(new PDO($dsn)); $work(new PDO($dsn));',
             'pool' => '$twice();',
-            'coroutine' => 'Swoole\Coroutine::set(["hook_flags" => SWOOLE_HOOK_PDO_PGSQL]); Swoole\Coroutine\run($twice);',
+            'coroutine' => 'Swoole\Coroutine::set(["hook_flags" => SWOOLE_HOOK_PDO_PGSQL]);
+                Swoole\Coroutine\run($twice);',
         }, env: ['PHP_INI_SCAN_DIR' => $folder->path] + Process::UNFREED);
         self::assertSame(0, $process->status, $process->output);
 
@@ -97,21 +98,26 @@ final class TripsTest extends TestCase
                 $pdo->exec("CREATE TEMP TABLE later AS SELECT 1"); $it->bindValue(1, true, PDO::PARAM_BOOL);
                 $see(fn () => [$it->execute(), $it->fetchAll()]);',
             'a failed one that is freed' => '$pdo->exec("BEGIN; SAVEPOINT a"); $it = $pdo->prepare("SELEKT");
-                $see($it->execute(...)); $pdo->exec("ROLLBACK TO a"); $it = null; $see(fn () => $run($pdo, "SELECT 1"));',
+                $see($it->execute(...)); $pdo->exec("ROLLBACK TO a"); $it = null;
+                $see(fn () => $run($pdo, "SELECT 1"));',
             'a name that is taken' => '$pdo->exec("DEALLOCATE ALL; PREPARE pdo_stmt_00000001 AS SELECT 99;'
-                . ' PREPARE pdo_stmt_00000002 AS SELECT 99"); $see(fn () => [$run($pdo, "SELECT 1"), $run($pdo, "SELECT 2")]);',
+                . ' PREPARE pdo_stmt_00000002 AS SELECT 99");
+                    $see(fn () => [$run($pdo, "SELECT 1"), $run($pdo, "SELECT 2")]);',
             'DEALLOCATE ALL' => '($it = $pdo->prepare("SELECT 1"))->execute(); $pdo->exec("DEALLOCATE ALL");
                 $see($it->execute(...)); $pdo->beginTransaction(); $it = null; $see(fn () => $run($pdo, "SELECT 2"));',
             'no snapshot of ours' => '$pdo->exec("BEGIN"); $run($pdo, "SET LOCAL work_mem = 999");
                 $see(fn () => $pdo->exec("SET TRANSACTION READ ONLY"));',
-            'outside a transaction' => '$see(fn () => $run($pdo, "VACUUM pg_am")); $see(fn () => $run($pdo, "DO \'BEGIN COMMIT; END\'"));',
-            'COPY' => '$see(fn () => $run($pdo, "/**/ COPY (SELECT 1) TO STDOUT")); $see(fn () => $run($pdo, "SELECT 1"));',
+            'outside a transaction' => '$see(fn () => $run($pdo, "VACUUM pg_am"));
+                $see(fn () => $run($pdo, "DO \'BEGIN COMMIT; END\'"));',
+            'COPY' => '$see(fn () => $run($pdo, "/**/ COPY (SELECT 1) TO STDOUT"));
+                $see(fn () => $run($pdo, "SELECT 1"));',
             'COPY after a comment' => '$see(fn () => $run($pdo, "-- x\rCOPY (SELECT 1) TO STDOUT"));
                 $see(fn () => $pdo->exec("SELECT 1"));',
             'lazy rows and DEALLOCATE ALL' => '($eager = $pdo->prepare("SELECT 7"))->execute();
                 $pdo->prepare("SELECT 1", [PDO::ATTR_PREFETCH => 0])->execute(); $pdo->exec("DEALLOCATE ALL");
                 $see(fn () => [$eager->execute(), $eager->fetchAll()]);',
-            'too many values' => '$see(fn () => $run($pdo, "SELECT 1 IN (?" . str_repeat(",?", 69999) . ")", ...range(1, 70000)));
+            'too many values' => '$see(fn () => $run($pdo, "SELECT 1 IN (?" . str_repeat(",?", 69999) . ")",
+                ...range(1, 70000)));
                 $see(fn () => $run($pdo, "SELECT 1"));',
             'an end in the middle' => '$see(fn () => $run($pdo, "SELECT pg_terminate_backend(pg_backend_pid())"));
                 $see(fn () => $run($pdo, "SELECT 1"));',
@@ -119,11 +125,13 @@ final class TripsTest extends TestCase
                 (new PDO($dsn))->exec("SELECT pg_terminate_backend($id, 9000)"); $see(fn () => $run($pdo, "SELECT 1"));
                 $see(fn () => $run($pdo, "SELECT 1"));',
             'lazy rows' => 'foreach (["SELECT generate_series(1, 3)", "SELEKT", "SELECT 1 / 0"] as $sql) {
-                    ($eager = $pdo->prepare("SELECT 7"))->execute(); $lazy = $pdo->prepare($sql, [PDO::ATTR_PREFETCH => 0]);
-                    $see(fn () => [$lazy->execute(), $lazy->fetchAll()]); $see(fn () => [$eager->execute(), $eager->fetchAll()]);
+                    ($eager = $pdo->prepare("SELECT 7"))->execute();
+                    $lazy = $pdo->prepare($sql, [PDO::ATTR_PREFETCH => 0]);
+                    $see(fn () => [$lazy->execute(), $lazy->fetchAll()]);
+                    $see(fn () => [$eager->execute(), $eager->fetchAll()]);
                 }',
         ];
-        if ($way === 'coroutine') {
+        if (defined('SWOOLE_HOOK_PDO_PGSQL')) {
             // Swoole's own driver never returns from these.
             unset($cases['COPY'], $cases['COPY after a comment']);
         }
@@ -160,13 +168,17 @@ final class TripsTest extends TestCase
     {
         self::needsSwoole();
         $relay = new Relay(self::server(), delay: 0.05);
-        self::assertPrints('the earlier one', Process::code("\$dsn = '{$this->server()->address()};port=$relay->port';" . <<<'PHP'
+        self::assertPrints(
+            'the earlier one',
+            Process::code("\$dsn = '{$this->server()->address()};port=$relay->port';" . <<<'PHP'
             Swoole\Coroutine\run(function () use ($dsn) {
-                $pool = Windwalker\Pool\Driver\PdoConnection::pool(fn () => new PDO($dsn))->setLogger(new Psr\Log\NullLogger());
+                $pool = Windwalker\Pool\Driver\PdoConnection::pool(fn () => new PDO($dsn));
+                $pool->setLogger(new Psr\Log\NullLogger());
                 [$earlier, $later] = [$pool->getConnection(), $pool->getConnection()];
                 [$earlier->get(), $later->get(), $earlier->release(), usleep(300_000), $later->release()];
                 echo $pool->withConnection(fn ($db) => $db === $earlier ? 'the earlier one' : 'the later one');
             });
-            PHP, env: Process::UNFREED));
+            PHP, env: Process::UNFREED)
+        );
     }
 }

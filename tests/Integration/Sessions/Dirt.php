@@ -14,7 +14,8 @@ final class Dirt
         CREATE POLICY own ON orders USING (tenant = current_setting('app.tenant', true));
         GRANT ALL ON orders, ids TO app;
         CREATE OR REPLACE FUNCTION zone() RETURNS text IMMUTABLE LANGUAGE sql AS $$SELECT current_setting('timezone')$$;
-        CREATE OR REPLACE FUNCTION planned() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT public.zone()); END';
+        CREATE OR REPLACE FUNCTION planned() RETURNS text LANGUAGE plpgsql
+            AS 'BEGIN RETURN (SELECT public.zone()); END';
         SQL;
 
     public const LOGIN_TRIGGER = <<<'SQL'

@@ -29,7 +29,9 @@ final class PostgresTest extends ServerCases
         self::assertThrows(PDOException::class, function () use (&$attempts) {
             $this->db->transaction(function (object $pdo) use (&$attempts) {
                 $attempts++;
-                $this->open()->exec("SELECT pg_terminate_backend({$pdo->query('SELECT pg_backend_pid()')->fetchColumn()}, 9000)");
+                $this->open()->exec(
+                    "SELECT pg_terminate_backend({$pdo->query('SELECT pg_backend_pid()')->fetchColumn()}, 9000)"
+                );
             }, attempts: 3);
         });
 

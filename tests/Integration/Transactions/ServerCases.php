@@ -87,7 +87,9 @@ abstract class ServerCases extends DatabaseCases
         $this->send('CREATE TABLE accounts (id int PRIMARY KEY, money int)');
         $this->send('INSERT INTO accounts VALUES (1, 100), (2, 100), (3, 100), (4, 100), (5, 100)');
 
-        self::assertPrints('50 moves, retried, as booked', $this->script('Swoole\Coroutine::set(["hook_flags" => ' . static::HOOK . ']);' . <<<'PHP'
+        self::assertPrints(
+            '50 moves, retried, as booked',
+            $this->script('Swoole\Coroutine::set(["hook_flags" => ' . static::HOOK . ']);' . <<<'PHP'
             [$attempts, $moves, $booked] = [0, 0, array_fill(1, 5, 100)];
             $change = fn (int $id, int $by) => $db->transaction(
                 fn ($handle) => (bool) $handle->query("UPDATE accounts SET money = money + $by WHERE id = $id"),
@@ -96,18 +98,26 @@ abstract class ServerCases extends DatabaseCases
                 foreach (range(1, 50) as $amount) {
                     [$from, $to] = [intdiv($amount, 4) % 5 + 1, (intdiv($amount, 4) + 1) % 5 + 1];
                     [$from, $to] = $amount % 2 ? [$from, $to] : [$to, $from];
-                    go($db->transaction(...), function () use ($db, $change, $from, $to, $amount, &$attempts, &$moves, &$booked) {
+                    go($db->transaction(...), function () use (
+                        $db, $change, $from, $to, $amount, &$attempts, &$moves, &$booked
+                    ) {
                         $attempts++;
                         [$change($from, -$amount), Swoole\Coroutine::sleep(0.003), $change($to, $amount)];
                         $db->afterCommit(function () use ($from, $to, $amount, &$moves, &$booked) {
-                            [$moves, $booked[$from], $booked[$to]] = [$moves + 1, $booked[$from] - $amount, $booked[$to] + $amount];
+                            [$moves, $booked[$from], $booked[$to]] = [
+                                $moves + 1, $booked[$from] - $amount, $booked[$to] + $amount
+                            ];
                         });
                     }, 200);
                 }
             });
-            $stored = $db->run(fn ($it) => array_column(iterator_to_array($it->query('SELECT * FROM accounts')), 'money', 'id'));
-            echo "$moves moves", $attempts > 50 ? ', retried' : '', $stored == $booked && array_sum($stored) === 500 ? ', as booked' : '';
-            PHP));
+            $stored = $db->run(
+                fn ($it) => array_column(iterator_to_array($it->query('SELECT * FROM accounts')), 'money', 'id')
+            );
+            echo "$moves moves", $attempts > 50 ? ', retried' : '';
+            echo $stored == $booked && array_sum($stored) === 500 ? ', as booked' : '';
+            PHP)
+        );
     }
 
     public function testAPoolWhoseDriverBlocksTheWorkerLogsThatOnce(): void
@@ -117,7 +127,9 @@ abstract class ServerCases extends DatabaseCases
         foreach (['0' => '1', static::HOOK => '0'] as $flags => $warnings) {
             self::assertPrints($warnings, $this->script("Swoole\Coroutine::set(['hook_flags' => $flags]);" . <<<'PHP'
                 $pool->setLogger($log = new WindwalkerPool\Tests\Support\RecordingLogger());
-                Swoole\Coroutine\run(fn () => array_map(fn () => go($db->run(...), fn () => Swoole\Coroutine::sleep(0.01)), range(1, 9)));
+                Swoole\Coroutine\run(
+                    fn () => array_map(fn () => go($db->run(...), fn () => Swoole\Coroutine::sleep(0.01)), range(1, 9))
+                );
                 echo count(preg_grep('/blocks every coroutine.*SWOOLE_HOOK_/', $log->messages['warning']));
                 PHP));
         }
