@@ -102,9 +102,9 @@ final class OperatorTest extends TestCase
         $connect = static fn (string $password) => '(new PDO("' . self::server()->address() . "\", null, '$password'))";
         $giver = "echo {$connect('a')}->query('SELECT pg_backend_pid()')->fetchColumn();";
         foreach (['a' => '1', 'b' => '0'] as $password => $sessionsLeft) {
-            $heir = "\$db = {$connect($password)}; \$id = shell_exec(getenv('GIVER')); usleep(200_000);"
-                . ' echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';
-            $command = implode(' ', array_map('escapeshellarg', [dirname(__DIR__, 3) . '/scripts/php', '-r', $giver]));
+            $heir = "{$connect($password)}; \$db = {$connect($password)}; \$id = shell_exec(getenv('GIVER'));"
+                . ' usleep(200_000); echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';
+            $command = implode(' ', array_map('escapeshellarg', [PHP_BINARY, '-dlog_errors=0', '-r', $giver]));
             self::assertPrints($sessionsLeft, Process::code($heir, env: $env + ['GIVER' => $command]));
         }
     }

@@ -175,7 +175,8 @@ final class TripsTest extends TestCase
                 $pool = Windwalker\Pool\Driver\PdoConnection::pool(fn () => new PDO($dsn));
                 $pool->setLogger(new Psr\Log\NullLogger());
                 [$earlier, $later] = [$pool->getConnection(), $pool->getConnection()];
-                [$earlier->get(), $later->get(), $earlier->release(), usleep(300_000), $later->release()];
+                [$earlier->get()->exec('SELECT 1'), $later->get()->exec('SELECT 1')];
+                [$earlier->release(), usleep(300_000), $later->release()];
                 echo $pool->withConnection(fn ($db) => $db === $earlier ? 'the earlier one' : 'the later one');
             });
             PHP, env: Process::UNFREED)
