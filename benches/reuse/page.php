@@ -5,6 +5,8 @@ declare(strict_types=1);
 // An application that knows nothing of the extension. It prints what its kind of page returns.
 
 $login = $_GET + ['host' => '127.0.0.1', 'user' => 'web', 'options' => [], 'sslmode' => 'disable'];
+$typed = static fn (string $value): int|string => is_numeric($value) ? (int) $value : $value;
+$login['options'] = array_map($typed, $login['options']);
 ['driver' => $driver, 'host' => $host, 'port' => $port, 'user' => $user, 'password' => $password] = $login;
 $database = $login['database'] ?? ($driver === 'pgsql' ? 'postgres' : 'mysql');
 $dsn = "$driver:host=$host;port=$port;dbname=$database" . ($driver === 'pgsql' ? ";sslmode=$login[sslmode]" : '');

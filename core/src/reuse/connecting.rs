@@ -9,7 +9,7 @@ use super::server::{Limits, Loan, Origin, PATIENCE, Server};
 use super::waiting::{Next, NoPlace, Search};
 use super::worker::{with_process, with_server};
 use crate::engine::host::notices::{self, Event};
-use crate::engine::host::offers::{self, Peer};
+use crate::engine::host::offers::{self, Peer, Tag};
 use crate::engine::{Key, Nanos, Permit, Reason, SECOND, seconds_between};
 use crate::host::{background, delete_if_worthless, describe_processes, is_limited_pool_at_work};
 use crate::os::socket::Socket;
@@ -124,7 +124,7 @@ impl Call<'_> {
                 Next::Take(peer, permit) => self.take(peer, permit),
                 Next::Open(key) => self.open(key),
                 Next::GiveUp(cause) => return self.refuse(cause),
-                Next::AskForRoom(peer) => self.ask_for_room(peer),
+                Next::AskForRoom(peer, spared) => self.ask_for_room(peer, spared),
                 Next::LookAgain => false,
                 Next::Sleep(alarm) => {
                     alarm.sleep();
@@ -249,17 +249,22 @@ impl Call<'_> {
         let found = self.with_server(|server| (moving::file_of(server), server.gates.with_seat(offers::keepers)));
         let (file, keepers) = found.unwrap_or_default();
         let closings = || self.with_server(|server| server.gates.with_seat(|seat| notices::closings(seat.memory())));
-        let ask = |peer| moving::ask_for_room(file, peer, share, deadline) == Some(true);
+        let ask = |peer| moving::ask_for_room(file, peer, share, Vec::new(), deadline) == Some(true);
         now < deadline && (keepers.into_iter().any(ask) || (is_first && closings() != Some(closings_before)))
     }
 
     /// Always false, as the connect has only made room.
-    fn ask_for_room(&mut self, peer: Peer) -> bool {
+    fn ask_for_room(&mut self, peer: Peer, spared: Vec<Tag>) -> bool {
         let file = self.with_server(|server| moving::file_of(server)).unwrap_or_default();
-        // A worker of an earlier release takes no calls.
-        if moving::ask_for_room(file, peer, Share::ALL, clock::monotonic() + PATIENCE / 2).is_none() {
-            background::ask_for_place(peer.process);
-            std::thread::sleep(Duration::from_millis(2));
+        match moving::ask_for_room(file, peer, Share::ALL, spared, clock::monotonic() + PATIENCE / 2) {
+            Some(true) => {}
+            // The session is about to move.
+            Some(false) => std::thread::sleep(Duration::from_micros(200)),
+            // A worker of an earlier release takes no calls.
+            None => {
+                background::ask_for_place(peer.process);
+                std::thread::sleep(Duration::from_millis(2));
+            }
         }
         false
     }

@@ -8,7 +8,7 @@ use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::engine::host::offers::Tag;
+use crate::engine::host::offers::{CLAIMED, Tag};
 use crate::session::{Dialect, Terms};
 
 pub struct LoginParts<'a> {
@@ -66,7 +66,7 @@ impl LoginParts<'_> {
         let all = postcard::to_extend(&(&self.secrets, self.paths.each_ref().map(identify)), open.clone());
         Login {
             key: blake3::hash(&all.expect("it is plain data")),
-            tag: (xxh3_64(&open) as Tag).max(1),
+            tag: (xxh3_64(&open) as Tag).clamp(1, CLAIMED - 1),
             user: xxh3_64(self.user),
             database: xxh3_64(self.database),
         }

@@ -76,14 +76,14 @@ impl Parked {
         if has_spoken { Err(Fault::Lost) } else { Ok(()) }
     }
 
-    /// For a connect that began at `arrival`. An answer to an older question says nothing of the session now: it may have
+    /// For a connect that began at `arrival`. An answer that the server gave before that says nothing of the session now: it may have
     /// been told to end, and not have noticed yet.
     pub(super) fn prove_alive(&mut self, arrival: Nanos, deadline: Nanos) -> Answer {
         if self.is_pending() {
             self.finish(deadline)?;
         }
         match self {
-            Self::Postgres(session, _, connection) if session.asked_at() < arrival => {
+            Self::Postgres(session, _, connection) if session.reached_at() < arrival => {
                 session.begin_ping(wire(connection))?
             }
             Self::Mysql(session, greeting, stream) if session.asked_at() < arrival - trust_in(greeting) => {

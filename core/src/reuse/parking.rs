@@ -20,6 +20,7 @@ use crate::session::{Fault, Signs, Unfit};
 pub struct Released {
     server: String,
     key: Key,
+    has_recurred: bool,
     /// A child may still be using its copy of the handle.
     is_shared: bool,
 }
@@ -35,11 +36,13 @@ fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId)
 /// `None` for a connection that was left alone. This decides whether the host wants the session parked, or else why not.
 pub fn take_back(client: ClientId) -> Option<(Released, Result<State, Unfit>)> {
     with_process(|process| {
-        find(process.own_servers(), client)?;
+        let (server, key) = find(process.own_servers(), client)?;
+        let (has_recurred, now) = (server.origin(key).is_some_and(|origin| origin.has_recurred), clock::monotonic());
+        let has_room = process.has_room_to_park(has_recurred, now);
         let has_thread = process.employ_background();
         let (server, key) = find(process.own_servers(), client)?;
         server.change(|ledger| ledger.at(key).take_back());
-        let (now, loan) = (clock::monotonic(), server.details(key)?.loan.take()?);
+        let loan = server.details(key)?.loan.take()?;
         let is_shared = loan.children != fork::children();
         let state =
             loan.state.and_then(|state| match server.objection_to(server.origin(key).ok_or(Unfit::Broken)?, now) {
@@ -48,10 +51,11 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<State, Unfit>)> {
                 // A pool's own limit is one on open sessions, which a parked one would escape.
                 None if is_limited_pool_at_work() => Err(Unfit::LimitedPool),
                 None if must_yield(server, &state, now) => Err(Unfit::Yielded),
+                None if !has_room => Err(Unfit::Surplus),
                 None if !has_thread => Err(Unfit::NoThread),
                 None => Ok(state),
             });
-        Some((Released { server: server.name.clone(), key, is_shared: is_shared || !has_thread }, state))
+        Some((Released { server: server.name.clone(), key, has_recurred, is_shared: is_shared || !has_thread }, state))
     })
 }
 
@@ -76,11 +80,11 @@ impl Released {
         }
         let look_by = if session.has_steps_left() { now } else { now + LOOK_EVERY };
         with_process(|process| {
+            process.make_room_to_park(self.has_recurred, now);
             if let Some(server) = process.own_servers().find(|server| server.name == self.server) {
                 server.park(self.key, session, now);
                 server.settle(&mut Round::beginning_now());
             }
-            process.close_surplus();
         });
         background::look_by(look_by);
     }

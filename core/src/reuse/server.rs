@@ -6,7 +6,8 @@ use std::thread::{self, ThreadId};
 
 use super::login::{Login, Share};
 use super::parked::{Parked, State};
-use crate::engine::host::{Memory, notices, offers};
+use crate::engine::host::offers::{self, Tag};
+use crate::engine::host::{Memory, notices};
 use crate::engine::{Demand, Gates, Key, Ledger, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, admit_filler};
 use crate::host::background::{self, Round};
 use crate::host::board::{self, Board};
@@ -81,6 +82,7 @@ fn reason_for(unfit: Unfit) -> Reason {
     match unfit {
         Unfit::TooOld => Reason::MaxLifetime,
         Unfit::Yielded => Reason::Yielded,
+        Unfit::Surplus => Reason::StackFull,
         Unfit::Outdated | Unfit::ReadOnly | Unfit::Paused => Reason::Retired,
         Unfit::Busy | Unfit::Broken | Unfit::ChangedParameter | Unfit::PreparedTransaction => Reason::ResetFailed,
         Unfit::NoThread => Reason::Error,
@@ -269,15 +271,27 @@ impl Server {
         self.gates.with_seat(|seat| notices::ban(seat.memory(), login.tag, unfit as u8, until, now));
     }
 
-    /// Closes a parked session of that share, unless one is closing already. It spares those that a waiter could take.
-    pub fn make_room(&mut self, share: Share, now: Nanos) -> Option<Key> {
+    /// Closes a parked session of that share, unless one is closing already. Those that a waiter could take go last,
+    /// and those that are on offer with a `spared` tag not at all.
+    pub fn make_room(&mut self, share: Share, spared: &[Tag], now: Nanos) -> Option<Key> {
+        let is_spared = |key: Key| {
+            self.on_offer(now)
+                .any(|(it, origin)| it.key == key && it.session.can_move() && spared.contains(&origin.login.tag))
+        };
         let is_in_share = |key: &Key| self.origin(*key).is_some_and(|origin| origin.login.is_in(share));
         let wished = self.gates.with_seat(|seat| offers::wished_tags(seat, now));
         let is_wished =
             |(idle, origin): &(&Idle<Parked>, &Origin)| idle.session.can_move() && wished.contains(&origin.login.tag);
         let closing = self.sessions.leaving().map(|(key, ..)| key).find(is_in_share);
-        let key = closing
-            .or_else(|| Some(self.parked().filter(|(idle, _)| is_in_share(&idle.key)).min_by_key(is_wished)?.0.key))?;
+        let key = closing.or_else(|| {
+            Some(
+                self.parked()
+                    .filter(|(idle, _)| is_in_share(&idle.key) && !is_spared(idle.key))
+                    .min_by_key(is_wished)?
+                    .0
+                    .key,
+            )
+        })?;
         self.close_parked(key, Reason::Yielded);
         Some(key)
     }

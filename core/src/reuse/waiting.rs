@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::login::{Login, Share};
 use super::parked::Parked;
 use super::server::{PATIENCE, Server};
-use crate::engine::host::offers::{self, Peer, Seeker, Source};
+use crate::engine::host::offers::{self, Peer, Seeker, Source, Tag};
 use crate::engine::{Key, MILLISECOND, Nanos, Permit, seconds_between};
 use crate::host::idle::Idle;
 use crate::host::{HostSeat, Nap};
@@ -21,7 +21,8 @@ pub enum Next {
     /// The permit has a place for it.
     Take(Peer, Permit),
     Open(Key),
-    AskForRoom(Peer),
+    /// With the tags of the sessions to spare.
+    AskForRoom(Peer, Vec<Tag>),
     LookAgain,
     Sleep(Alarm),
     GiveUp(NoPlace),
@@ -80,7 +81,7 @@ impl<'a> Search<'a> {
         let can_take = !self.doubts_tag && self.is_in_line && server.gates.with_seat(offers::may_move);
         let seen = server.gates.with_seat(|seat| offers::wish_for(seat, if can_take { self.seeker.tag } else { 0 }));
         let next = self.find(server, now).unwrap_or_else(|| self.wait(server, seen, now));
-        if !matches!(next, Next::AskForRoom(_) | Next::LookAgain | Next::Sleep(_))
+        if !matches!(next, Next::AskForRoom(..) | Next::LookAgain | Next::Sleep(_))
             && std::mem::take(&mut self.is_in_line)
         {
             leave_line(server);
@@ -136,9 +137,11 @@ impl<'a> Search<'a> {
             return Next::LookAgain;
         }
         match offers::choose_to_close(&seat, &self.seeker, now) {
-            Some(Source::Peer(peer)) => return Next::AskForRoom(peer),
+            Some(source @ Source::Peer(peer)) => {
+                return Next::AskForRoom(peer, offers::spared_tags(&seat, &self.seeker, source, now));
+            }
             Some(Source::Own) => {
-                server.make_room(Share::ALL, now);
+                server.make_room(Share::ALL, &[], now);
                 server.settle_now();
             }
             None => {}

@@ -9,13 +9,17 @@ use parking_lot::Mutex;
 use super::login::Login;
 use super::moving::{self, Switchboard};
 use super::server::{PATIENCE, Server};
-use crate::engine::{Phase, Reason};
+use crate::engine::{Key, MILLISECOND, Nanos, Phase, Reason};
 use crate::host::background::{self, Round};
 use crate::os::{clock, fork};
 
 const MOST_PARKED: usize = 8;
 /// Of those, how many may have a login that has been asked for only once, such as one with a new token.
 const MOST_UNPROVEN: usize = 4;
+/// Logins that take turns would push each other out for ever, and pay for resets that nobody uses. So after a burst, only
+/// one session in this time makes way for another.
+const DISPLACEMENT: Nanos = 250 * MILLISECOND;
+const BURST_OF_DISPLACEMENTS: i64 = 32;
 const MOST_REMEMBERED_LOGINS: usize = 64;
 /// A worker that has no session to a server stays in its file, so that it can inherit one.
 const MOST_EMPTY_SERVERS: usize = 16;
@@ -26,6 +30,8 @@ pub struct Process {
     switchboard: Switchboard,
     /// The newest last.
     logins: VecDeque<Login>,
+    /// Each session that has made way for another moves this on.
+    displacements_paid: Nanos,
 }
 
 /// In a child, the sockets of parked sessions are dead ones, and the places are still the parent's.
@@ -62,21 +68,30 @@ impl Process {
         known.is_some()
     }
 
-    /// For after a worker has parked a session. The oldest goes.
-    pub fn close_surplus(&mut self) {
-        let mut servers: Vec<_> = self.own_servers().collect();
+    /// The session that has to go if there is to be one more: its server among the worker's, its key, and whether its login has recurred.
+    fn next_displaced(&mut self, has_recurred: bool) -> Option<(usize, Key, bool)> {
         let mut parked = Vec::new();
-        for (index, server) in servers.iter().enumerate() {
-            parked.extend(server.parked().map(|(idle, origin)| (idle.since, index, idle.key, origin.has_recurred)));
+        for (index, server) in self.own_servers().enumerate() {
+            parked.extend(server.parked().map(|(idle, origin)| (origin.has_recurred, idle.since, index, idle.key)));
         }
-        if parked.iter().filter(|(.., has_recurred)| !has_recurred).count() > MOST_UNPROVEN {
-            parked.retain(|(.., has_recurred)| !has_recurred);
-        } else if parked.len() <= MOST_PARKED {
-            return;
-        }
-        if let Some((_, index, key, _)) = parked.into_iter().min() {
-            servers[index].close_parked(key, Reason::StackFull);
-            servers[index].settle_now();
+        let unproven = parked.iter().filter(|(has_recurred, ..)| !has_recurred).count();
+        let is_full = parked.len() >= MOST_PARKED || (!has_recurred && unproven >= MOST_UNPROVEN);
+        parked.into_iter().min().filter(|_| is_full).map(|(has_recurred, _, index, key)| (index, key, has_recurred))
+    }
+
+    pub fn has_room_to_park(&mut self, has_recurred: bool, now: Nanos) -> bool {
+        self.displacements_paid - now < BURST_OF_DISPLACEMENTS * DISPLACEMENT
+            || self.next_displaced(has_recurred).is_none_or(|(.., is_proven)| has_recurred && !is_proven)
+    }
+
+    /// For before a worker parks a session. The oldest goes, and first those whose logins have not recurred.
+    pub fn make_room_to_park(&mut self, has_recurred: bool, now: Nanos) {
+        let Some((index, key, _)) = self.next_displaced(has_recurred) else { return };
+        self.displacements_paid =
+            (self.displacements_paid.max(now) + DISPLACEMENT).min(now + (BURST_OF_DISPLACEMENTS + 1) * DISPLACEMENT);
+        if let Some(server) = self.own_servers().nth(index) {
+            server.close_parked(key, Reason::StackFull);
+            server.settle_now();
         }
     }
 
@@ -100,7 +115,7 @@ fn look_after(round: &mut Round) {
 }
 
 fn tend(round: &mut Round) {
-    with_process(|Process { servers, switchboard, logins }| {
+    with_process(|Process { servers, switchboard, logins, .. }| {
         switchboard.answer_calls(servers, logins, round, MOST_PARKED);
         for server in servers.iter_mut() {
             server.tend(round);

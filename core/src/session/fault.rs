@@ -80,6 +80,8 @@ pub enum Unfit {
     Yielded,
     #[strum(message = "the background thread could not start")]
     NoThread,
+    #[strum(message = "the worker had more logins than it can park")]
+    Surplus,
 }
 
 impl Unfit {

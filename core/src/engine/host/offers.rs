@@ -12,6 +12,8 @@ use crate::engine::{MILLISECOND, Nanos};
 
 /// Stands for a login without its secrets, so two logins may have the same. Zero is none.
 pub type Tag = u16;
+/// Stands in an offer that a taker is about to call for. No login has it.
+pub const CLAIMED: Tag = Tag::MAX;
 
 pub const MOST_OFFERS: usize = 4;
 /// For this long a waiter may be passed by those who can use a session that it cannot. Strict order would close most sessions.
@@ -148,6 +150,22 @@ pub fn wished_tags(seat: &Seat<impl Memory>, now: Nanos) -> Vec<Tag> {
     waiters(seat, now).iter().map(|waiter| waiter.tag).collect()
 }
 
+/// The tags of the sessions that `source` is not to close for this seeker, because it or a waiter would rather have them.
+pub fn spared_tags(seat: &Seat<impl Memory>, seeker: &Seeker, source: Source, now: Nanos) -> Vec<Tag> {
+    let own = (seat.record().word(Field::Wish).load(SeqCst) >> 32) as Tag;
+    let mut tags = if is_overdue(seat, seeker, now) { vec![own] } else { wished_tags(seat, now) };
+    let has_tried = matches!(source, Source::Peer(peer) if seeker.tried.contains(&peer));
+    tags.retain(|tag| *tag != 0 && !(has_tried && *tag == own));
+    tags.sort_unstable();
+    tags.dedup();
+    tags
+}
+
+fn is_overdue(seat: &Seat<impl Memory>, seeker: &Seeker, now: Nanos) -> bool {
+    is_first_in_line(seat, seeker, now)
+        && (seat.is_blocked() || seeker.arrival.is_some_and(|it| now - it >= MAY_BE_PASSED_FOR))
+}
+
 /// Whose session it is the seeker's turn to take. `own` is when its worker parked each that fits. A peer's offer is taken
 /// off the file, so that a peer who is stopped delays only one connect.
 pub fn choose(seat: &Seat<impl Memory>, seeker: &Seeker, own: &[Nanos], now: Nanos) -> Option<Source> {
@@ -175,18 +193,19 @@ pub fn choose(seat: &Seat<impl Memory>, seeker: &Seeker, own: &[Nanos], now: Nan
 }
 
 fn claim(record: &Record<impl Memory>, tag: Tag) -> bool {
-    let without_one = |word| tags_in(word).iter().position(|it| *it == tag).map(|lane| word & !(0xffff << (16 * lane)));
-    record.word(Field::Offers).try_update(SeqCst, SeqCst, without_one).is_ok()
+    let lane = |word| tags_in(word).iter().position(|it| *it == tag);
+    let with_claim = |word| lane(word).map(|lane| word | u64::from(CLAIMED) << (16 * lane));
+    record.word(Field::Offers).try_update(SeqCst, SeqCst, with_claim).is_ok()
 }
 
 /// For a waiter that can have neither a session nor a place: who is to close a parked session for it.
 pub fn choose_to_close(seat: &Seat<impl Memory>, seeker: &Seeker, now: Nanos) -> Option<Source> {
     let (wished, ahead) = (wished_tags(seat, now), waiters_ahead(seat, seeker, now).len());
-    let is_overdue =
-        ahead == 0 && (seat.is_blocked() || seeker.arrival.is_some_and(|it| now - it >= MAY_BE_PASSED_FOR));
+    let is_overdue = is_overdue(seat, seeker, now);
+    let is_wanted = |tag: &Tag| *tag == CLAIMED || wished.contains(tag);
     let mut sources = Vec::new();
     for record in Record::all(seat.memory()).filter(|record| record.idle() > 0 && record.held() > 0) {
-        let wanted = if is_overdue { 0 } else { offers_of(&record).filter(|tag| wished.contains(tag)).count() };
+        let wanted = if is_overdue { 0 } else { offers_of(&record).filter(is_wanted).count() };
         let source = if record.index == seat.index() { Source::Own } else { Source::Peer(peer_of(&record)) };
         // PHP-FPM serves its workers in turn, so a session that cannot move is needed last if it was parked last.
         let rank = (source != Source::Own, Reverse(record.get(Field::Parked)));
@@ -213,7 +232,8 @@ pub fn ring_alarms(seat: &Seat<impl Memory>, now: Nanos) -> Vec<usize> {
     }
     let mut offers: Vec<_> = Record::all(seat.memory()).flat_map(|record| offers_of(&record)).collect();
     let idle: i64 = Record::all(seat.memory()).map(|record| record.idle()).sum();
-    let (mut held, mut unwanted, mut woken, mut unserved) = (seat.held_by_all(), idle, Vec::new(), Vec::new());
+    let unclaimed = (idle - offers.iter().filter(|tag| **tag == CLAIMED).count() as i64).max(0);
+    let (mut held, mut unwanted, mut woken, mut unserved) = (seat.held_by_all(), unclaimed, Vec::new(), Vec::new());
     for waiter in &waiters {
         if let Some(index) = offers.iter().position(|tag| *tag == waiter.tag) {
             offers.swap_remove(index);
@@ -226,7 +246,7 @@ pub fn ring_alarms(seat: &Seat<impl Memory>, now: Nanos) -> Vec<usize> {
             unserved.push(waiter);
         }
     }
-    let is_overdue = idle > 0 && now - waiters[0].ticket >= MAY_BE_PASSED_FOR;
+    let is_overdue = unclaimed > 0 && now - waiters[0].ticket >= MAY_BE_PASSED_FOR;
     let is_first_unserved = unserved.first().is_some_and(|first| first.record.index == waiters[0].record.index);
     woken.extend(unserved.into_iter().take(unwanted.max((is_overdue && is_first_unserved).into()) as usize));
     let ring = |waiter: &Waiter<_>| {

@@ -120,7 +120,7 @@ impl OpenCall {
                 self.subject = (file, record);
                 let awaits = find(servers, self.subject).and_then(|server| match wish {
                     Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
-                    Wish::MakeRoom(share) => server.make_room(share, round.now).map(Awaits::EndOf),
+                    Wish::MakeRoom(share, spared) => server.make_room(share, &spared, round.now).map(Awaits::EndOf),
                     Wish::Inherit { tag, nonce } => {
                         let login = inheritable?.iter().rfind(|login| login.tag == tag)?;
                         Some(Awaits::Bequest(server.expect_session()?, login.clone(), nonce))

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use super::messages::{
     self, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir, proof_of_taker,
 };
-use crate::engine::host::offers::{self, Peer};
+use crate::engine::host::offers::{self, Peer, Tag};
 use crate::engine::{Key, Nanos};
 use crate::os::clock;
 use crate::os::peers::{Call, Received};
@@ -63,8 +63,8 @@ pub fn take(file: File, peer: Peer, login: &Login, deadline: Nanos) -> Taken {
 }
 
 /// Whether the peer has had a session of that share end. `None` if it has not answered.
-pub fn ask_for_room(file: File, peer: Peer, share: Share, deadline: Nanos) -> Option<bool> {
-    ask(file, peer, Wish::MakeRoom(share), deadline).map(|(_, response, _)| matches!(response, Response::Ready))
+pub fn ask_for_room(file: File, peer: Peer, share: Share, spared: Vec<Tag>, deadline: Nanos) -> Option<bool> {
+    ask(file, peer, Wish::MakeRoom(share, spared), deadline).map(|(_, response, _)| matches!(response, Response::Ready))
 }
 
 /// For a process that ends. The sessions that find no heir stay parked.

@@ -35,16 +35,11 @@ pub struct Request {
 #[derive(Serialize, Deserialize)]
 pub enum Wish {
     /// The proof is [`proof_of_taker`].
-    Take {
-        nonce: Nonce,
-        proof: blake3::Hash,
-    },
-    MakeRoom(Share),
+    Take { nonce: Nonce, proof: blake3::Hash },
+    /// With the tags of the sessions to spare.
+    MakeRoom(Share, Vec<Tag>),
     /// The caller is ending. After [`Response::Heir`] it sends a [`Response::Session`].
-    Inherit {
-        tag: Tag,
-        nonce: Nonce,
-    },
+    Inherit { tag: Tag, nonce: Nonce },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use wire::{Reply, Row};
 pub use wire::{Wait, Wire, block};
 
 use super::{Answer, Fault, Signs, Terms, Unfit};
-use crate::engine::{NEVER, Nanos};
+use crate::engine::{MILLISECOND, NEVER, Nanos};
 use crate::os::clock;
 use crate::os::libpq::{Libpq, Status};
 
@@ -79,6 +79,8 @@ pub struct Postgres {
     #[serde(skip)]
     pending: Option<(Step, Reply)>,
     asked_at: Nanos,
+    /// The time of its quickest ping.
+    round_trip: Option<Nanos>,
 }
 
 fn reported_by(libpq: Libpq) -> Vec<Vec<u8>> {
@@ -90,7 +92,17 @@ impl Postgres {
     pub fn new(libpq: Libpq, terms: Terms) -> Self {
         let (setup, reported, routines) = (setup::OF_LOGIN.into(), reported_by(libpq), Routines::default());
         let is_headroom_known = !terms.needs_headroom;
-        Self { terms, route: Route::Unknown, setup, reported, routines, is_headroom_known, pending: None, asked_at: 0 }
+        Self {
+            terms,
+            route: Route::Unknown,
+            setup,
+            reported,
+            routines,
+            is_headroom_known,
+            pending: None,
+            asked_at: 0,
+            round_trip: None,
+        }
     }
 
     /// Takes the session as it is now for the one that resets are to restore. It changes nothing.
@@ -124,6 +136,11 @@ impl Postgres {
     /// When the server was last sent something.
     pub fn asked_at(&self) -> Nanos {
         self.asked_at
+    }
+
+    /// The earliest time at which that can have reached the server. The two ways need not be equally long, hence the bound.
+    pub fn reached_at(&self) -> Nanos {
+        self.asked_at + self.round_trip.map_or(0, |it| (it / 2).min(MILLISECOND))
     }
 
     pub fn is_pending(&self) -> bool {
@@ -233,7 +250,10 @@ impl Postgres {
                 }
                 if self.terms.is_reused { self.check_reported(wire) } else { Ok(()) }
             }
-            Step::Ping => self.check_reported(wire),
+            Step::Ping => {
+                self.round_trip = Some(self.round_trip.unwrap_or(NEVER).min(clock::monotonic() - self.asked_at));
+                self.check_reported(wire)
+            }
         }
     }
 
