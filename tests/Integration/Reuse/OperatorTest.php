@@ -109,6 +109,16 @@ final class OperatorTest extends TestCase
         }
     }
 
+    public function testLoginsThatOnlyPushEachOtherOutAreSoonNotParked(): void
+    {
+        $this->app->run('$login = "pgsql:host=127.0.0.1;port=$client->port;dbname=postgres;user=pool";'
+            . ' array_map(fn ($n) => (new PDO("$login;application_name=$n"))->exec("SELECT 1"), range(1, 150));'
+            . ' return [$client->id(), $client->id(), $client->id()];');
+
+        self::assertArrayHasKey('the worker had more logins than it can park', $this->app->notParked());
+        self::assertSame($this->app->id(), $this->app->id());
+    }
+
     public function testItShowsTheShareThatFoundASessionAndWhyOthersWereNotParked(): void
     {
         foreach (['SELECT 1', 'SELECT 1', 'SELECT 1', "SET app.tenant = 'a'"] as $sql) {

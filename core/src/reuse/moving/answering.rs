@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use super::messages::{self, File, Luggage, Nonce, Request, Response, Wish, file_of};
 use crate::engine::{Key, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
+use crate::host::idle::LOOK_EVERY;
 use crate::os::peers::{Call, Listener, Received};
 use crate::reuse::login::Login;
 use crate::reuse::server::Server;
@@ -179,6 +180,8 @@ impl OpenCall {
             drop(socket);
             if is_sent {
                 server.hand_over(*key);
+                // A busy worker parks another by then, and need not wake the thread for that.
+                round.look_again_by(round.now + LOOK_EVERY);
             }
             return false;
         }

@@ -140,14 +140,12 @@ mod tests {
         }
     }
 
-    /// How many kinds of message these bytes pass for.
-    fn read(bytes: &[u8]) -> usize {
-        let luggage = match decode(bytes) {
-            Some(Response::Session { luggage, .. }) => Some(luggage),
-            _ => None,
-        };
-        let has_state = luggage.is_some_and(|luggage| postcard::from_bytes::<State>(&luggage.state).is_ok());
-        usize::from(decode::<Request>(bytes).is_some()) + usize::from(has_state)
+    fn is_request(bytes: &[u8]) -> bool {
+        decode::<Request>(bytes).is_some()
+    }
+
+    fn is_session(bytes: &[u8]) -> bool {
+        matches!(decode(bytes), Some(Response::Session { luggage, .. }) if postcard::from_bytes::<State>(&luggage.state).is_ok())
     }
 
     fn samples() -> [Vec<u8>; 3] {
@@ -161,12 +159,12 @@ mod tests {
 
     #[test]
     fn a_message_that_is_short_or_long_or_of_another_release_is_refused() {
-        for mut message in samples() {
-            assert_eq!(read(&message), 1);
-            assert!((0..message.len()).all(|length| read(&message[..length]) == 0));
-            assert_eq!(read(&[&message[..], &[0]].concat()), 0);
+        for (mut message, passes) in samples().into_iter().zip([is_request, is_session, is_request]) {
+            assert!(passes(&message));
+            assert!((0..message.len()).all(|length| !passes(&message[..length])));
+            assert!(!passes(&[&message[..], &[0]].concat()));
             message[1] ^= 1;
-            assert_eq!(read(&message), 0);
+            assert!(!passes(&message));
         }
     }
 
@@ -181,7 +179,7 @@ mod tests {
                     ((start + random.usize(..3)).min(message.len()), [0, 127, 255, random.u8(..)][random.usize(..4)]);
                 message.splice(start..end, std::iter::repeat_n(byte, random.usize(..11)));
             }
-            refused += usize::from(read(&message) == 0);
+            refused += usize::from(!is_request(&message) && !is_session(&message));
         }
         assert!((1..300_000).contains(&refused));
     }
