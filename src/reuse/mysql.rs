@@ -65,7 +65,7 @@ fn close(mut closing: Closing, signs: Signs) {
         state => state.err(),
     };
     let may_hold_locks = signs.contains(Signs::LOCK) || closing.server_status() & IN_TRANSACTION != 0;
-    let socket = closing.copy_socket();
+    let socket = released.minds_hang_up(may_hold_locks).then(|| closing.copy_socket()).flatten();
     drop(closing);
     released.note_closed(unfit, socket, may_hold_locks);
 }

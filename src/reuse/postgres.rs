@@ -73,7 +73,7 @@ fn finish(client: ClientId, connection: Owned, signs: Signs) {
         Some((released, state)) => {
             let libpq = Libpq(&connection);
             let may_hold_locks = signs.contains(Signs::LOCK) || libpq.status() == Status::InTransaction;
-            let socket = libpq.copy_socket();
+            let socket = released.minds_hang_up(may_hold_locks).then(|| libpq.copy_socket()).flatten();
             drop(connection);
             released.note_closed(state.err(), socket, may_hold_locks);
         }

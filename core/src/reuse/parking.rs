@@ -23,6 +23,7 @@ pub struct Released {
     has_recurred: bool,
     /// A child may still be using its copy of the handle.
     is_shared: bool,
+    has_limit: bool,
 }
 
 fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId) -> Option<(&'a mut Server, Key)> {
@@ -55,7 +56,8 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<State, Unfit>)> {
                 None if !has_thread => Err(Unfit::NoThread),
                 None => Ok(state),
             });
-        Some((Released { server: server.name.clone(), key, has_recurred, is_shared: is_shared || !has_thread }, state))
+        let (is_shared, has_limit) = (is_shared || !has_thread, server.limits.host_max_size > 0);
+        Some((Released { server: server.name.clone(), key, has_recurred, is_shared, has_limit }, state))
     })
 }
 
@@ -87,6 +89,11 @@ impl Released {
             }
         });
         background::look_by(look_by);
+    }
+
+    /// Whether anybody gains from knowing when the server has ended a session that the driver closes.
+    pub fn minds_hang_up(&self, may_hold_locks: bool) -> bool {
+        self.has_limit || may_hold_locks
     }
 
     /// For a session that the driver has closed, or without a reason has lost. `socket` is a copy, on which the server will hang up.

@@ -57,7 +57,8 @@ impl<'a, M: Memory> Line<'a, M> {
             return arrival >> 10;
         }
         let contenders = || 1 + seat.others().filter(|it| it.held() > 0 || it.waits_for_place(now)).count() as i64;
-        let has_fair_share = seat.held() > 0 && seat.held() * contenders() >= seat.limit();
+        // What a waiter of reuse holds is a session that it has just parked, and that somebody else is about to take.
+        let has_fair_share = seat.held() > 0 && !seat.record().is_peer() && seat.held() * contenders() >= seat.limit();
         arrival.max(seat.last_yield()) + if has_fair_share { HANDICAP } else { 0 }
     }
 

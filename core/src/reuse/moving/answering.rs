@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::messages::{self, File, Luggage, Nonce, Request, Response, Wish, file_of};
-use crate::engine::{Key, Nanos, Permit, Reason, SECOND};
+use crate::engine::{Key, MILLISECOND, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
 use crate::host::idle::LOOK_EVERY;
 use crate::os::peers::{Call, Listener, Received};
@@ -14,6 +14,8 @@ use crate::reuse::server::Server;
 /// No caller waits longer.
 const LONGEST_CALL: Nanos = SECOND;
 const MOST_CALLS: usize = 64;
+/// For this long the answer to a reset is awaited. Giving an older session at once would keep that one from ever expiring.
+const NEWEST_IS_WORTH: Nanos = 2 * MILLISECOND;
 
 #[derive(Default)]
 pub struct Switchboard {
@@ -174,6 +176,11 @@ impl OpenCall {
         for key in &keys {
             is_any_pending |= !server.look_at(*key, round);
             let Some((idle, origin)) = server.parked().find(|(idle, _)| idle.key == *key) else { continue };
+            let awaited_until = idle.session.pending_since().map(|since| since + NEWEST_IS_WORTH);
+            if let Some(time) = awaited_until.filter(|time| round.now < *time) {
+                round.look_again_by(time);
+                return true;
+            }
             let Some((luggage, socket)) = Luggage::of(idle, origin).zip(idle.session.copy_socket()) else { continue };
             let proof = messages::proof_of_giver(&origin.login, nonce, &luggage);
             let is_sent = messages::send(&self.call, &Response::Session { luggage, proof }, Some(&socket));

@@ -1,7 +1,7 @@
 //! Who gets a place that comes free, and who is asked for one.
 
 use super::{Host, claim_all};
-use crate::engine::host::{Line, Pressure, vacate};
+use crate::engine::host::{Line, Pressure, offers, vacate};
 use crate::engine::{MILLISECOND, Places, SECOND};
 
 #[test]
@@ -15,6 +15,22 @@ fn the_earliest_waiter_goes_first_unless_it_has_stopped_looking() {
     assert_eq!(Line::at(&early, now).due(SECOND), 1);
     assert!(!Line::at(&late, now).claim(SECOND + MILLISECOND) && !Line::at(&newcomer, now).claim(now));
     assert!(Line::at(&late, now + SECOND).claim(SECOND + MILLISECOND));
+}
+
+#[test]
+fn a_pool_with_its_share_lets_a_later_waiter_pass_and_a_worker_that_has_just_parked_does_not() {
+    for is_of_reuse in [false, true] {
+        let host = Host::new();
+        let [early, late] = [(); 2].map(|()| host.process().join(1));
+        claim_all(&early, SECOND);
+        if is_of_reuse {
+            offers::enlist(&early, 0);
+        }
+        let now = SECOND + MILLISECOND;
+        Line::at(&early, now).want(1, SECOND);
+
+        assert_eq!(Line::at(&late, now).waiters_ahead(now), usize::from(is_of_reuse));
+    }
 }
 
 #[test]
