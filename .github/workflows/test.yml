@@ -29,7 +29,7 @@ jobs:
       - uses: shivammathur/setup-php@v2
         with:
           php-version: ${{ matrix.php }}
-          extensions: pcntl, posix, pdo_sqlite, pdo_pgsql, pdo_mysql, mysqli, redis, swoole
+          extensions: pcntl, posix, pdo_sqlite, pdo_pgsql, pgsql, pdo_mysql, mysqli, redis, swoole
           tools: composer, phpunit:9.6
           coverage: none
         env:
