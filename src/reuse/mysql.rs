@@ -36,6 +36,7 @@ fn connect(handshake: &mut Handshake) -> bool {
         user: &credentials.user,
         database: &credentials.database,
         parameters: handshake.parameters(),
+        text: b"",
         secrets: vec![credentials.password.clone(), credentials.passphrase.clone()],
         paths: handshake.files(),
         terms: settings.terms,

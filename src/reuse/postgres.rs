@@ -53,7 +53,8 @@ fn connect(parameters: Parameters) -> Option<Result<Owned, String>> {
         user,
         database: value("dbname").unwrap_or(user),
         parameters: values.iter().flat_map(|(name, value)| [name.clone(), value.clone()]).collect(),
-        secrets: secrets.into_iter().chain([parameters.0.to_bytes().into()]).collect(),
+        text: parameters.0.to_bytes(),
+        secrets: secrets.into(),
         paths: FILES.map(|name| value(name).filter(|it| it != b"system").unwrap_or_default().into()),
         terms: settings.terms,
     };

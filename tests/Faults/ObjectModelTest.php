@@ -11,6 +11,7 @@ use ReflectionExtension;
 use Throwable;
 use Windwalker\Pool\AbstractConnection;
 use Windwalker\Pool\ConnectionPool;
+use Windwalker\Pool\Driver\Database;
 use Windwalker\Pool\Enum\ConnectionState;
 use Windwalker\Pool\Enum\Heartbeat;
 use Windwalker\Pool\PoolOptions;
@@ -27,12 +28,14 @@ use WindwalkerPool\Tests\Support\TestCase;
 /** What PHP lets any program do to any object. */
 final class ObjectModelTest extends TestCase
 {
-    /** Of every class that can have one, an object whose constructor never ran. */
+    /** Of every class that can have one, an object whose constructor never ran. A final class cannot. */
     private static function unconstructed(): array
     {
         $objects = [(new ReflectionClass(FakeConnection::class))->newInstanceWithoutConstructor()];
         foreach ((new ReflectionExtension('windwalker_pool'))->getClasses() as $class) {
-            if ($class->isInstantiable()) {
+            if ($class->name === Database::class) {
+                $objects[] = new Database(new ConnectionPool());
+            } elseif ($class->isInstantiable()) {
                 $objects[] = $class->isFinal() ? $class->newInstance() : $class->newInstanceWithoutConstructor();
             }
         }

@@ -16,16 +16,24 @@ pub struct LoginParts<'a> {
     pub database: &'a [u8],
     /// All else that decides what session a connect gives.
     pub parameters: Vec<Vec<u8>>,
+    /// A connection string, which may have secrets in it too.
+    pub text: &'a [u8],
     pub secrets: Vec<Vec<u8>>,
     /// Those of files with credentials. One that is not set is empty.
     pub paths: [Vec<u8>; 5],
     pub terms: Terms,
 }
 
-/// A guess at the password could be checked against its key, so it cannot be printed.
-#[derive(Clone)]
+/// A guess at the password could be checked against it, so it cannot be printed. Comparing two takes constant time.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(blake3::Hash);
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
-    key: blake3::Hash,
+    /// Of all its parts.
+    pub key: Secret,
+    /// Of those that say who logs in, whatever the database and the options are.
+    pub credentials: Secret,
     /// For the host's file. No secret goes into it.
     pub tag: Tag,
     user: u64,
@@ -61,11 +69,12 @@ impl LoginParts<'_> {
             Some((found.dev(), found.ino(), found.ctime(), found.ctime_nsec()))
         };
         // A server can tell who is at the other end of a local socket.
-        let open = (self.user, self.database, &self.parameters, self.terms, geteuid().as_raw());
-        let open = postcard::to_stdvec(&open).expect("it is plain data");
-        let all = postcard::to_extend(&(&self.secrets, self.paths.each_ref().map(identify)), open.clone());
+        let who = (self.user, geteuid().as_raw());
+        let open = postcard::to_stdvec(&(who, self.database, &self.parameters, self.terms)).expect("it is plain data");
+        let credentials = Secret::of(&(who, &self.secrets, self.paths.each_ref().map(identify)));
         Login {
-            key: blake3::hash(&all.expect("it is plain data")),
+            key: Secret::of(&(credentials, &open, self.text)),
+            credentials,
             tag: (xxh3_64(&open) as Tag).clamp(1, CLAIMED - 1),
             user: xxh3_64(self.user),
             database: xxh3_64(self.database),
@@ -73,14 +82,20 @@ impl LoginParts<'_> {
     }
 }
 
+impl Secret {
+    fn of(parts: &impl Serialize) -> Self {
+        Self(blake3::hash(&postcard::to_stdvec(parts).expect("it is plain data")))
+    }
+
+    /// Only somebody with the same secret gets the same.
+    pub fn sign(&self, parts: &[&[u8]]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), &postcard::to_stdvec(parts).expect("it is plain data"))
+    }
+}
+
 impl Login {
     pub fn is_same(&self, other: &Self) -> bool {
         self.key == other.key
-    }
-
-    /// Only somebody with the same credentials gets the same. Comparing two takes constant time.
-    pub fn sign(&self, parts: &[&[u8]]) -> blake3::Hash {
-        blake3::keyed_hash(self.key.as_bytes(), &postcard::to_stdvec(parts).expect("it is plain data"))
     }
 
     pub fn share(&self, limit: Limit) -> Share {

@@ -99,8 +99,9 @@ final class OperatorTest extends TestCase
     {
         $settings = "windwalker_pool.host_dir={$this->app->folder->path}/state\nwindwalker_pool.reuse=on";
         $env = ['PHP_INI_SCAN_DIR' => dirname($this->app->folder->write('ini/a.ini', $settings))];
-        $connect = static fn (string $password) => '(new PDO("' . self::server()->address() . "\", null, '$password'))";
-        $giver = "echo {$connect('a')}->query('SELECT pg_backend_pid()')->fetchColumn();";
+        $connect = static fn (string $password, string $more = '')
+            => '(new PDO("' . self::server()->address() . "$more\", null, '$password'))";
+        $giver = "echo {$connect('a', ';dbname=template1')}->query('SELECT pg_backend_pid()')->fetchColumn();";
         foreach (['a' => '1', 'b' => '0'] as $password => $sessionsLeft) {
             $heir = "{$connect($password)}; \$db = {$connect($password)}; \$id = shell_exec(getenv('GIVER'));"
                 . ' usleep(200_000); echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';

@@ -267,14 +267,14 @@ abstract class ReuseCases extends TestCase
     {
         self::skipUnless(Fpm::program() !== null, 'It needs PHP-FPM');
         $before = $this->rudeEndings();
-        foreach ([SIGQUIT, SIGUSR2] as $signal) {
+        foreach (['stop', 'reload'] as $order) {
             $app = $this->application(workers: 2);
             array_map(static fn () => $app->id(), range(1, 4));
             // The response leaves before the request has quite ended.
             usleep(100_000);
-            $app->server->signal($signal);
+            $order === 'stop' ? $app->server->signal(SIGQUIT) : $app->server->reload();
             self::waitForSessions(0);
-            self::assertSame($before, $this->rudeEndings(), "Signal $signal");
+            self::assertSame($before, $this->rudeEndings(), $order);
         }
     }
 

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::messages::{self, File, Luggage, Nonce, Request, Response, Wish, file_of};
+use super::messages::{self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of};
 use crate::engine::{Key, MILLISECOND, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
 use crate::host::idle::LOOK_EVERY;
 use crate::os::peers::{Call, Listener, Received};
-use crate::reuse::login::Login;
+use crate::reuse::login::{Login, Secret};
 use crate::reuse::server::Server;
 
 /// No caller waits longer.
@@ -38,7 +38,7 @@ enum Awaits {
     /// The answer to the reset of a session that the caller may have.
     Reset(Nonce, blake3::Hash),
     EndOf(Key),
-    Bequest(Permit, Login, Nonce),
+    Bequest(Permit, Secret),
 }
 
 fn find(servers: &mut [Server], (file, record): (File, usize)) -> Option<&mut Server> {
@@ -56,7 +56,7 @@ impl Switchboard {
         }
     }
 
-    /// The process inherits only sessions of `logins`, whose credentials it has.
+    /// The process inherits only sessions whose credentials are among those of `logins`.
     pub fn answer_calls(
         &mut self,
         servers: &mut [Server],
@@ -124,23 +124,25 @@ impl OpenCall {
                 let awaits = find(servers, self.subject).and_then(|server| match wish {
                     Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
                     Wish::MakeRoom(share, spared) => server.make_room(share, &spared, round.now).map(Awaits::EndOf),
-                    Wish::Inherit { tag, nonce } => {
-                        let login = inheritable?.iter().rfind(|login| login.tag == tag)?;
-                        Some(Awaits::Bequest(server.expect_session()?, login.clone(), nonce))
+                    Wish::Inherit { nonce, proof } => {
+                        let (process, mut known) =
+                            (crate::host::process(), inheritable?.iter().map(|it| it.credentials));
+                        let credentials = known.rfind(|it| messages::proof_of_leaver(*it, process, &nonce) == proof)?;
+                        let (permit, proof) =
+                            (server.expect_session()?, messages::proof_of_heir(credentials, process, &nonce));
+                        // If this fails, the next look finds the call ended.
+                        messages::send(&self.call, &Response::Heir { proof }, None);
+                        Some(Awaits::Bequest(permit, credentials))
                     }
                 });
                 let Some(awaits) = awaits else { return self.end_with(&Response::Nothing) };
                 self.awaits = awaits;
-                if let Awaits::Bequest(_, login, nonce) = &self.awaits {
-                    let proof = messages::proof_of_heir(login, crate::host::process(), nonce);
-                    return messages::send(&self.call, &Response::Heir { proof }, None);
-                }
             }
-            (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit, login, nonce)) => {
-                if let (Some(Response::Session { luggage, proof }), Some(server)) =
+            (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit, credentials)) => {
+                if let (Some(Bequest { login, luggage }), Some(server)) =
                     (messages::decode(&bytes), find(servers, self.subject))
-                    && proof == messages::proof_of_giver(login, nonce, &luggage)
-                    && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login.clone(), socket))
+                    && login.credentials == *credentials
+                    && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login, socket))
                 {
                     let key = server.receive_session(std::mem::take(permit), origin);
                     if is_closing {

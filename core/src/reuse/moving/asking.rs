@@ -3,7 +3,8 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::messages::{
-    self, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir, proof_of_taker,
+    self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir,
+    proof_of_leaver, proof_of_taker,
 };
 use crate::engine::host::offers::{self, Peer, Tag};
 use crate::engine::{Key, Nanos};
@@ -86,16 +87,20 @@ pub fn bequeath(deadline: Nanos) {
 fn leave_to(file: File, heir: Peer, server: usize, key: Key, login: &Login, deadline: Nanos) -> bool {
     let now = clock::monotonic();
     let Some(nonce) = new_nonce().filter(|_| now < deadline) else { return false };
-    let call = match ask(file, heir, Wish::Inherit { tag: login.tag, nonce }, deadline.min(now + PATIENCE / 3)) {
-        Some((call, Response::Heir { proof }, _)) if proof == proof_of_heir(login, heir.process, &nonce) => call,
+    let proof = proof_of_leaver(login.credentials, heir.process, &nonce);
+    let call = match ask(file, heir, Wish::Inherit { nonce, proof }, deadline.min(now + PATIENCE / 3)) {
+        Some((call, Response::Heir { proof }, _))
+            if proof == proof_of_heir(login.credentials, heir.process, &nonce) =>
+        {
+            call
+        }
         _ => return false,
     };
     with_process(|process| {
         let server = &mut process.servers[server];
         let Some((idle, origin)) = server.parked().find(|(idle, _)| idle.key == key) else { return true };
         let Some((luggage, socket)) = Luggage::of(idle, origin).zip(idle.session.copy_socket()) else { return true };
-        let proof = proof_of_giver(login, &nonce, &luggage);
-        let is_sent = messages::send(&call, &Response::Session { luggage, proof }, Some(&socket));
+        let is_sent = messages::send(&call, &Bequest { login: login.clone(), luggage }, Some(&socket));
         drop(socket);
         if is_sent {
             server.hand_over(key);

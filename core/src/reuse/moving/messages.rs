@@ -10,7 +10,7 @@ use crate::engine::host::offers::Tag;
 use crate::host::idle::Idle;
 use crate::os::peers::Call;
 use crate::os::socket::Socket;
-use crate::reuse::login::{Login, Share};
+use crate::reuse::login::{Login, Secret, Share};
 use crate::reuse::parked::{Parked, State};
 use crate::reuse::server::{Origin, Server};
 
@@ -38,8 +38,15 @@ pub enum Wish {
     Take { nonce: Nonce, proof: blake3::Hash },
     /// With the tags of the sessions to spare.
     MakeRoom(Share, Vec<Tag>),
-    /// The caller is ending. After [`Response::Heir`] it sends a [`Response::Session`].
-    Inherit { tag: Tag, nonce: Nonce },
+    /// The caller is ending, and the proof is [`proof_of_leaver`]. After [`Response::Heir`] it sends a [`Bequest`].
+    Inherit { nonce: Nonce, proof: blake3::Hash },
+}
+
+/// It comes with the socket. The heir has the credentials, but may never have made a login with this database or these options.
+#[derive(Serialize, Deserialize)]
+pub struct Bequest {
+    pub login: Login,
+    pub luggage: Luggage,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,15 +80,19 @@ pub struct Luggage {
 
 /// The giver's random id is its challenge, so the proof is of no use with any other process.
 pub fn proof_of_taker(login: &Login, giver: i64, nonce: &Nonce) -> blake3::Hash {
-    login.sign(&[b"take", &giver.to_le_bytes(), nonce])
+    login.key.sign(&[b"take", &giver.to_le_bytes(), nonce])
 }
 
-pub fn proof_of_heir(login: &Login, heir: i64, nonce: &Nonce) -> blake3::Hash {
-    login.sign(&[b"inherit", &heir.to_le_bytes(), nonce])
+pub fn proof_of_leaver(credentials: Secret, heir: i64, nonce: &Nonce) -> blake3::Hash {
+    credentials.sign(&[b"leave", &heir.to_le_bytes(), nonce])
+}
+
+pub fn proof_of_heir(credentials: Secret, heir: i64, nonce: &Nonce) -> blake3::Hash {
+    credentials.sign(&[b"inherit", &heir.to_le_bytes(), nonce])
 }
 
 pub fn proof_of_giver(login: &Login, nonce: &Nonce, luggage: &Luggage) -> blake3::Hash {
-    login.sign(&[b"give", nonce, &encode(luggage)])
+    login.key.sign(&[b"give", nonce, &encode(luggage)])
 }
 
 impl Luggage {
@@ -121,8 +132,12 @@ mod tests {
     use crate::session::mysql::{Greeting, Mysql};
 
     fn login(password: &str) -> Login {
-        let (secrets, paths, terms) = (vec![password.into()], Default::default(), Terms::default());
-        LoginParts { user: b"web", database: b"shop", parameters: Vec::new(), secrets, paths, terms }.login()
+        login_to(b"shop", password.as_bytes())
+    }
+
+    fn login_to(database: &[u8], password: &[u8]) -> Login {
+        let (parameters, text, paths, terms) = Default::default();
+        LoginParts { user: b"web", database, parameters, text, secrets: vec![password.into()], paths, terms }.login()
     }
 
     fn luggage() -> Luggage {
@@ -148,18 +163,23 @@ mod tests {
         matches!(decode(bytes), Some(Response::Session { luggage, .. }) if postcard::from_bytes::<State>(&luggage.state).is_ok())
     }
 
-    fn samples() -> [Vec<u8>; 3] {
+    fn is_bequest(bytes: &[u8]) -> bool {
+        decode::<Bequest>(bytes).is_some()
+    }
+
+    fn samples() -> [Vec<u8>; 4] {
         let proof = proof_of_taker(&login("a"), 1, &[0; 16]);
         [
             encode(&Request { file: (1, 2), record: 3, wish: Wish::Take { nonce: [9; 16], proof } }),
             encode(&Response::Session { luggage: luggage(), proof }),
-            encode(&Request { file: (1, 2), record: 3, wish: Wish::Inherit { tag: 7, nonce: [9; 16] } }),
+            encode(&Request { file: (1, 2), record: 3, wish: Wish::Inherit { nonce: [9; 16], proof } }),
+            encode(&Bequest { login: login("a"), luggage: luggage() }),
         ]
     }
 
     #[test]
     fn a_message_that_is_short_or_long_or_of_another_release_is_refused() {
-        for (mut message, passes) in samples().into_iter().zip([is_request, is_session, is_request]) {
+        for (mut message, passes) in samples().into_iter().zip([is_request, is_session, is_request, is_bequest]) {
             assert!(passes(&message));
             assert!((0..message.len()).all(|length| !passes(&message[..length])));
             assert!(!passes(&[&message[..], &[0]].concat()));
@@ -179,7 +199,7 @@ mod tests {
                     ((start + random.usize(..3)).min(message.len()), [0, 127, 255, random.u8(..)][random.usize(..4)]);
                 message.splice(start..end, std::iter::repeat_n(byte, random.usize(..11)));
             }
-            refused += usize::from(!is_request(&message) && !is_session(&message));
+            refused += usize::from(!is_request(&message) && !is_session(&message) && !is_bequest(&message));
         }
         assert!((1..300_000).contains(&refused));
     }
@@ -190,5 +210,12 @@ mod tests {
             .map(|(password, giver, nonce)| proof_of_taker(&login(password), giver, &[nonce; 16]));
         assert!(proofs[1..].iter().all(|proof| *proof != proofs[0]));
         assert_eq!(login("a").tag, login("b").tag);
+    }
+
+    #[test]
+    fn another_database_has_the_same_credentials_and_is_another_login() {
+        let [shop, blog, guess] = [login_to(b"shop", b"a"), login_to(b"blog", b"a"), login_to(b"shop", b"b")];
+        assert!(shop.credentials == blog.credentials && !shop.is_same(&blog));
+        assert!(shop.credentials != guess.credentials && !shop.is_same(&guess));
     }
 }
