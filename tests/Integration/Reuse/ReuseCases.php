@@ -208,7 +208,9 @@ abstract class ReuseCases extends TestCase
             $trips = static fn (Application $app) => $app->run($page, [$relay->port, $relay->turns(), $database]);
             $login = $trips($off);
 
-            self::assertSame([$login, 1, 1], [$trips($on), $trips($on), $trips($on)]);
+            // The server's TLS tickets may cross the client's next message, which the relay then counts as a turn.
+            self::assertEqualsWithDelta($login, $trips($on), (int) static::IS_ENCRYPTED);
+            self::assertSame([1, 1], [$trips($on), $trips($on)]);
         }
     }
 
