@@ -1,7 +1,7 @@
 //! `Lease`: one borrow that ends once.
 
 use crate::pool::books::LoanEnd;
-use crate::pool::borrow::{Terms, borrow_connected};
+use crate::pool::borrow::{Wishes, borrow_connected};
 use crate::pool::loans::Lent;
 use crate::pool::members::ABSTRACT_POOL_BY_NAME;
 use crate::pool::{Pool, forks};
@@ -81,7 +81,7 @@ impl Lease {
         }
         let pool = Pool::cast(args.object(0)).expect("every AbstractPool has this storage");
         let lease = Self::allocate(&LEASE)?;
-        let (connection, loan) = borrow_connected(forks::enter(pool)?, Terms { timeout, is_refused })?;
+        let (connection, loan) = borrow_connected(forks::enter(pool)?, Wishes { timeout, is_refused })?;
         Ok(lease.begin(pool, connection, loan))
     }
 

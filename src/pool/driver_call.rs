@@ -26,7 +26,7 @@ pub enum CallEnd<T> {
 }
 
 /// What the caller and the task know of each other.
-struct Call<T> {
+struct TimedCall<T> {
     result: RefCell<Option<Result<T, Object>>>,
     waiter: Cell<Option<Key>>,
     has_ended: Cell<bool>,
@@ -52,7 +52,7 @@ pub fn run<S: Clone + 'static, T: 'static>(
         Err(thrown) => return CallEnd::InTime(Err(thrown.after(|| work(pool, subject).map(drop)))),
     };
     let call =
-        Rc::new(Call { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
+        Rc::new(TimedCall { result: None.into(), waiter: None.into(), has_ended: false.into(), is_left: false.into() });
     let job = Rc::new(Cell::new(Some((subject.clone(), work))));
     let (shared, shared_job, waker) = (Rc::clone(&call), Rc::clone(&job), queue.clone());
     let run = move |pool: &Pool| {
@@ -108,7 +108,7 @@ fn log_late_error(pool: &Pool, thrown: Thrown) -> Outcome {
     pool.log_error("Error in a driver call that its caller had left", &catch_error(thrown)?)
 }
 
-impl<T> Call<T> {
+impl<T> TimedCall<T> {
     /// Keeps the outcome for the caller. The cancellation of the call's own task stays in that task.
     fn store(&self, outcome: Outcome<T>) -> Outcome {
         self.has_ended.set(true);

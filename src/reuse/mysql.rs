@@ -1,6 +1,6 @@
 //! Reuse below mysqlnd.
 
-use windwalker_pool_core::reuse::{self as parking, Connect, Limit, LoginParts, Parked, Refusal, State};
+use windwalker_pool_core::reuse::{self as parking, Connect, Limit, LoginError, LoginParts, Parked, Session};
 
 use crate::os::socket::Socket;
 use crate::session::mysql::{IN_TRANSACTION, Mysql, Stream};
@@ -42,7 +42,7 @@ fn connect(handshake: &mut Handshake) -> bool {
         terms: settings.terms,
     };
     let address = socket.or(address.strip_prefix(b"tcp://")).unwrap_or(&address);
-    let mut call = Call { handshake, terms: settings.terms, may_park: unfit.is_none(), is_connected: false };
+    let mut call = MysqlConnect { handshake, terms: settings.terms, may_park: unfit.is_none(), is_connected: false };
     match super::connect((Dialect::Mysql, address), (parts, unfit), &settings, &mut call) {
         Some(Ok(())) => call.is_connected,
         Some(Err(message)) => {
@@ -56,7 +56,7 @@ fn connect(handshake: &mut Handshake) -> bool {
 fn close(mut closing: Closing, signs: Signs) {
     let Some((released, state)) = parking::take_back(closing.id()) else { return };
     let unfit = match state {
-        Ok(State::Mysql(mut session, greeting)) => match closing.take_stream() {
+        Ok(Session::Mysql(mut session, greeting)) => match closing.take_stream() {
             Some(stream) => {
                 session.status = closing.server_status();
                 return released.park(Parked::Mysql(session, greeting, stream), signs);
@@ -71,41 +71,41 @@ fn close(mut closing: Closing, signs: Signs) {
     released.note_closed(unfit, socket, may_hold_locks);
 }
 
-struct Call<'a> {
+struct MysqlConnect<'a> {
     handshake: &'a mut Handshake,
     terms: Terms,
     may_park: bool,
     is_connected: bool,
 }
 
-impl Connect for Call<'_> {
-    fn open(&mut self) -> Result<(ClientId, State), Refusal> {
+impl Connect for MysqlConnect<'_> {
+    fn open(&mut self) -> Result<(ClientId, Session), LoginError> {
         self.handshake.start_over();
         self.is_connected = self.handshake.connect(self.may_park);
         if self.is_connected {
             let session = Box::new(Mysql::new(Some(self.handshake.account()), false, self.terms));
-            return Ok((self.handshake.id(), State::Mysql(session, self.handshake.greeting())));
+            return Ok((self.handshake.id(), Session::Mysql(session, self.handshake.greeting())));
         }
         // The last number is also that of an hourly quota, which no session's end would help with.
         Err(match self.handshake.error() {
-            (1040, _) => Refusal::Full(Limit::OfServer),
-            (1203, _) => Refusal::Full(Limit::OfUser),
+            (1040, _) => LoginError::Full(Limit::OfServer),
+            (1203, _) => LoginError::Full(Limit::OfUser),
             (1226, text) if String::from_utf8_lossy(&text).contains("max_user_connections") => {
-                Refusal::Full(Limit::OfUser)
+                LoginError::Full(Limit::OfUser)
             }
-            _ => Refusal::Other,
+            _ => LoginError::Other,
         })
     }
 
-    fn unpack(&mut self, state: State, socket: Socket) -> Option<Parked> {
-        let State::Mysql(mut session, greeting) = state else { return None };
+    fn unpack(&mut self, state: Session, socket: Socket) -> Option<Parked> {
+        let Session::Mysql(mut session, greeting) = state else { return None };
         session.account.as_mut()?.password = self.handshake.credentials().password;
         Some(Parked::Mysql(session, greeting, Stream::new(Box::new(socket))))
     }
 
-    fn adopt(&mut self, session: Parked) -> Option<(ClientId, State)> {
+    fn adopt(&mut self, session: Parked) -> Option<(ClientId, Session)> {
         let Parked::Mysql(session, greeting, stream) = session else { return None };
         self.is_connected = self.handshake.adopt(stream, session.account.as_ref()?, &greeting, session.status);
-        self.is_connected.then(|| (self.handshake.id(), State::Mysql(session, greeting)))
+        self.is_connected.then(|| (self.handshake.id(), Session::Mysql(session, greeting)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStringExt;
 
-use windwalker_pool_core::reuse::{self as parking, Connect, Limit, LoginParts, Parked, Refusal, State};
+use windwalker_pool_core::reuse::{self as parking, Connect, Limit, LoginError, LoginParts, Parked, Session};
 
 use crate::os::libpq::{self, Connection, Detached, Heard, Libpq, Owned, Parameters, Status};
 use crate::os::socket::Socket;
@@ -44,7 +44,10 @@ fn connect(parameters: Parameters) -> Option<Result<Owned, String>> {
     let settings = super::settings_for(Dialect::Postgres)?;
     let mut values = parameters.parse()?;
     values.extend(VARIABLES.iter().filter_map(|&name| Some((name.into(), std::env::var_os(name)?.into_vec()))));
-    let secrets = SECRETS.map(|name| values.remove(name.as_bytes()).unwrap_or_default());
+    let mut secrets: Vec<_> = SECRETS.map(|name| values.remove(name.as_bytes()).unwrap_or_default()).into();
+    // These decide where libpq finds a user or a password that the string leaves out.
+    secrets
+        .extend(VARIABLES.iter().chain(&["service"]).map(|it| values.get(it.as_bytes()).cloned().unwrap_or_default()));
     let value = |name: &str| values.get(name.as_bytes()).map(Vec::as_slice).filter(|value| !value.is_empty());
     let host = value("host").or(value("hostaddr")).or(value("service"));
     let address = [host.unwrap_or(b"localhost"), value("port").unwrap_or(b"5432")].join(&b':');
@@ -54,11 +57,11 @@ fn connect(parameters: Parameters) -> Option<Result<Owned, String>> {
         database: value("dbname").unwrap_or(user),
         parameters: values.iter().flat_map(|(name, value)| [name.clone(), value.clone()]).collect(),
         text: parameters.0.to_bytes(),
-        secrets: secrets.into(),
+        secrets,
         paths: FILES.map(|name| value(name).filter(|it| it != b"system").unwrap_or_default().into()),
         terms: settings.terms,
     };
-    let mut call = Call { parameters, terms: settings.terms, connection: None, route: Route::Unknown };
+    let mut call = PostgresConnect { parameters, terms: settings.terms, connection: None, route: Route::Unknown };
     let connected = super::connect((Dialect::Postgres, &address), (parts, None), &settings, &mut call)?;
     if let Some(connection) = call.connection.as_ref().filter(|_| super::pipelines() == Ok(true) && is_for_pdo()) {
         hooks::save_trips(ClientId::of(connection.pointer()), call.route);
@@ -68,7 +71,7 @@ fn connect(parameters: Parameters) -> Option<Result<Owned, String>> {
 
 fn finish(client: ClientId, connection: Owned, signs: Signs) {
     match parking::take_back(client) {
-        Some((released, Ok(State::Postgres(session, greeting)))) => {
+        Some((released, Ok(Session::Postgres(session, greeting)))) => {
             released.park(Parked::Postgres(session, greeting, Detached::new(connection)), signs);
         }
         Some((released, state)) => {
@@ -82,7 +85,7 @@ fn finish(client: ClientId, connection: Owned, signs: Signs) {
     }
 }
 
-struct Call<'a> {
+struct PostgresConnect<'a> {
     parameters: Parameters<'a>,
     terms: Terms,
     /// For the driver. It is a dead one if the login has failed.
@@ -91,18 +94,18 @@ struct Call<'a> {
 }
 
 /// The error's code and the server's function that raised it are the same in every language.
-fn refusal_in(heard: &Heard) -> Refusal {
+fn refusal_in(heard: &Heard) -> LoginError {
     let is_full_pooler = heard.error_field(b'M').is_some_and(|text| text.starts_with(b"no more connections allowed"));
     match (heard.error_field(b'C'), heard.error_field(b'R')) {
-        (Some(b"53300"), Some(b"InitializeSessionUserId")) => Refusal::Full(Limit::OfUser),
-        (Some(b"53300"), Some(b"CheckMyDatabase")) => Refusal::Full(Limit::OfDatabase),
-        (code, _) if code == Some(b"53300") || is_full_pooler => Refusal::Full(Limit::OfServer),
-        _ => Refusal::Other,
+        (Some(b"53300"), Some(b"InitializeSessionUserId")) => LoginError::Full(Limit::OfUser),
+        (Some(b"53300"), Some(b"CheckMyDatabase")) => LoginError::Full(Limit::OfDatabase),
+        (code, _) if code == Some(b"53300") || is_full_pooler => LoginError::Full(Limit::OfServer),
+        _ => LoginError::Other,
     }
 }
 
-impl Connect for Call<'_> {
-    fn open(&mut self) -> Result<(ClientId, State), Refusal> {
+impl Connect for PostgresConnect<'_> {
+    fn open(&mut self) -> Result<(ClientId, Session), LoginError> {
         let (connection, heard) = self.parameters.connect();
         let connection = self.connection.insert(connection);
         let libpq = Libpq(connection);
@@ -110,19 +113,19 @@ impl Connect for Call<'_> {
             return Err(refusal_in(&heard));
         }
         let session = Box::new(Postgres::new(libpq, self.terms));
-        Ok((ClientId::of(connection.pointer()), State::Postgres(session, heard.greeting(libpq))))
+        Ok((ClientId::of(connection.pointer()), Session::Postgres(session, heard.greeting(libpq))))
     }
 
-    fn unpack(&mut self, state: State, socket: Socket) -> Option<Parked> {
-        let State::Postgres(session, Some(greeting)) = state else { return None };
+    fn unpack(&mut self, state: Session, socket: Socket) -> Option<Parked> {
+        let Session::Postgres(session, Some(greeting)) = state else { return None };
         let connection = Detached::new(self.parameters.replay(&greeting, socket)?);
         Some(Parked::Postgres(session, Some(greeting), connection))
     }
 
-    fn adopt(&mut self, session: Parked) -> Option<(ClientId, State)> {
+    fn adopt(&mut self, session: Parked) -> Option<(ClientId, Session)> {
         let Parked::Postgres(session, greeting, connection) = session else { return None };
         self.route = session.route();
         let client = ClientId::of(self.connection.insert(connection.into_owned()).pointer());
-        Some((client, State::Postgres(session, greeting)))
+        Some((client, Session::Postgres(session, greeting)))
     }
 }

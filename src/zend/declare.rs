@@ -235,7 +235,7 @@ pub struct Class {
     pub abstract_methods: &'static [&'static Signature],
     /// Gives the objects of this class, and of its subclasses, Rust data.
     pub storage: Option<Storage>,
-    pub link: Link,
+    pub link: Resolved,
 }
 
 #[derive(Clone, Copy)]
@@ -247,7 +247,7 @@ pub const fn storage<T: Native>() -> Option<Storage> {
 }
 
 /// What start-up finds out about a class.
-pub struct Link {
+pub struct Resolved {
     pub(super) entry: AtomicPtr<sys::zend_class_entry>,
     pub(super) name: Interned,
     pub(super) key: Interned,
@@ -265,7 +265,7 @@ pub const fn class(kind: Kind, name: &'static CStr) -> Class {
         methods: &[],
         abstract_methods: &[],
         storage: None,
-        link: Link { entry: AtomicPtr::new(std::ptr::null_mut()), name: Interned::unset(), key: Interned::unset() },
+        link: Resolved { entry: AtomicPtr::new(std::ptr::null_mut()), name: Interned::unset(), key: Interned::unset() },
     }
 }
 

@@ -11,9 +11,9 @@ use super::sys::{self, Raw, zend_execute_data, zend_function};
 use super::{Outcome, Value, check, request};
 
 #[repr(C)]
-struct Call(zend_execute_data, Raw);
+struct Frame(zend_execute_data, Raw);
 
-const _: () = assert!(std::mem::offset_of!(Call, 1) == sys::FIRST_ARGUMENT * size_of::<Raw>());
+const _: () = assert!(std::mem::offset_of!(Frame, 1) == sys::FIRST_ARGUMENT * size_of::<Raw>());
 
 impl Class {
     /// As [`Self::call_named`]. Unless userland has written the method, no signal handler runs when it returns.
@@ -24,16 +24,16 @@ impl Class {
         // SAFETY: the executor globals are this thread's.
         let (top, end) = unsafe { ((*globals).vm_stack_top, (*globals).vm_stack_end) };
         let found = request::state().memo.get(self, name.as_ptr(), || self.find_internal(name));
-        let Some(function) = found.filter(|_| end.addr() - top.addr() >= size_of::<Call>()) else {
+        let Some(function) = found.filter(|_| end.addr() - top.addr() >= size_of::<Frame>()) else {
             return self.call_named(name, argument.map(Value::from).as_slice());
         };
         // SAFETY: the function is internal, static, and takes its arguments by value. The frame has all that the engine
         // gives such a call, and is unlinked before it goes. A fatal error unlinks every frame. It stands on PHP's own
         // stack, which has room, because Swoole may look at it even after the call.
         unsafe {
-            let (function, call) = (function.as_ptr(), top.cast::<Call>());
+            let (function, call) = (function.as_ptr(), top.cast::<Frame>());
             let frame = call.cast::<zend_execute_data>();
-            call.write(Call(std::mem::zeroed(), Value::from(argument).into_raw()));
+            call.write(Frame(std::mem::zeroed(), Value::from(argument).into_raw()));
             let payload = sys::Payload { counted: (*function).common.scope.cast() };
             (*frame).This = Raw { payload, type_info: sys::ZEND_CALL_TOP_FUNCTION, extra: argument.is_some().into() };
             ((*frame).func, (*frame).prev_execute_data) = (function, (*globals).current_execute_data);

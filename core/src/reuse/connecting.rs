@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::login::{Limit, Login, Share};
 use super::moving::{self, Taken};
-use super::parked::{Parked, State};
-use super::server::{Limits, Loan, Origin, PATIENCE, Server};
+use super::parked::{Parked, Session};
+use super::server::{InUse, Limits, Origin, PATIENCE, Server};
 use super::waiting::{Next, NoPlace, Search};
 use super::worker::{with_process, with_server};
 use crate::engine::host::notices::{self, Event};
@@ -36,7 +36,7 @@ pub struct Target {
     pub unfit: Option<Unfit>,
 }
 
-pub enum Refusal {
+pub enum LoginError {
     Full(Limit),
     Other,
 }
@@ -44,13 +44,13 @@ pub enum Refusal {
 /// A driver's side of one connect.
 pub trait Connect {
     /// Logs in. If that fails, the driver has its own error.
-    fn open(&mut self) -> Result<(ClientId, State), Refusal>;
+    fn open(&mut self) -> Result<(ClientId, Session), LoginError>;
 
     /// Gives a connection to a session that has come from another worker.
-    fn unpack(&mut self, state: State, socket: Socket) -> Option<Parked>;
+    fn unpack(&mut self, state: Session, socket: Socket) -> Option<Parked>;
 
     /// Takes a session that has just answered. If this fails, the session is lost.
-    fn adopt(&mut self, session: Parked) -> Option<(ClientId, State)>;
+    fn adopt(&mut self, session: Parked) -> Option<(ClientId, Session)>;
 }
 
 pub enum Connected {
@@ -68,11 +68,12 @@ pub fn connect(target: &Target, driver: &mut dyn Connect) -> Connected {
         Err(error) => return Connected::LeftAlone(Some(error)),
     };
     let search = Search::new(Some(&target.login).filter(|_| target.unfit.is_none()), target.limits.wait_timeout);
-    let mut call = Call { target, driver, search, has_recurred, has_met_silence: false, first_refusal: None, found: 0 };
-    let connected = call.run();
+    let mut attempt =
+        Attempt { target, driver, search, has_recurred, has_met_silence: false, first_refusal: None, found: 0 };
+    let connected = attempt.run();
     with_server(&target.name, |server| {
         server.callers = server.callers.saturating_sub(1);
-        call.search.end(server, call.found);
+        attempt.search.end(server, attempt.found);
         if server.ledger().counters().borrows == 0 {
             server.gates.with_seat(delete_if_worthless);
         }
@@ -97,7 +98,7 @@ fn enter(target: &Target) -> Result<bool, String> {
     })
 }
 
-struct Call<'a> {
+struct Attempt<'a> {
     target: &'a Target,
     driver: &'a mut dyn Connect,
     search: Search<'a>,
@@ -110,7 +111,7 @@ struct Call<'a> {
     found: Nanos,
 }
 
-impl Call<'_> {
+impl Attempt<'_> {
     fn with_server<R>(&self, work: impl FnOnce(&mut Server) -> R) -> Option<R> {
         with_server(&self.target.name, work)
     }
@@ -126,8 +127,8 @@ impl Call<'_> {
                 Next::GiveUp(cause) => return self.refuse(cause),
                 Next::AskForRoom(peer, spared) => self.ask_for_room(peer, spared),
                 Next::LookAgain => false,
-                Next::Sleep(alarm) => {
-                    alarm.sleep();
+                Next::Sleep(sleeper) => {
+                    sleeper.sleep();
                     false
                 }
             };
@@ -219,12 +220,12 @@ impl Call<'_> {
                     });
                     server.settle_now();
                 });
-                !matches!(refusal, Refusal::Full(limit) if self.make_room(self.target.login.share(limit), closings))
+                !matches!(refusal, LoginError::Full(limit) if self.make_room(self.target.login.share(limit), closings))
             }
         }
     }
 
-    fn record_login(&self, server: &mut Server, key: Key, origin: Origin, client: ClientId, state: State) {
+    fn record_login(&self, server: &mut Server, key: Key, origin: Origin, client: ClientId, state: Session) {
         let now = clock::monotonic();
         let has_reused = server.gates.with_seat(|seat| Event::Reuse.was_within(seat.memory(), 2 * SECOND, now));
         // A login takes two round trips at least. Under a mere overload, some connects still get their sessions.
@@ -292,11 +293,11 @@ impl Call<'_> {
     }
 }
 
-fn lend(server: &mut Server, key: Key, client: ClientId, state: Result<State, Unfit>) {
+fn lend(server: &mut Server, key: Key, client: ClientId, state: Result<Session, Unfit>) {
     let state = if is_limited_pool_at_work() { Err(Unfit::LimitedPool) } else { state };
     server.change(|ledger| {
         if let Ok((_, details)) = ledger.lend(key, &mut Permit::default()) {
-            details.loan = Some(Loan { client, state, children: fork::children() });
+            details.loan = Some(InUse { client, state, children: fork::children() });
         }
     });
 }

@@ -13,9 +13,9 @@ mod stopping;
 mod waiting;
 mod worker;
 
-pub use connecting::{Connect, Connected, Refusal, Target, connect};
+pub use connecting::{Connect, Connected, LoginError, Target, connect};
 pub use login::{Limit, Login, LoginParts, server_name};
-pub use parked::{Parked, State};
+pub use parked::{Parked, Session};
 pub use parking::{Released, forbid_parking, note_read_only, take_back, write_off};
 pub use server::Limits;
 pub use worker::{begin_request, end_process, end_request};

@@ -15,7 +15,7 @@ use crate::session::{Answer, Fault, Signs};
 
 /// All that is known of a session, apart from its connection. PostgreSQL's has no greeting if it cannot move.
 #[derive(Serialize, Deserialize)]
-pub enum State {
+pub enum Session {
     Postgres(Box<Postgres>, Option<libpq::Greeting>),
     Mysql(Box<Mysql>, mysql::Greeting),
 }
@@ -24,17 +24,17 @@ pub enum Parked {
     Postgres(Box<Postgres>, Option<libpq::Greeting>, Detached),
     Mysql(Box<Mysql>, mysql::Greeting, Stream),
     /// It has come from another worker, with nothing outstanding, and no driver has had it here yet.
-    Bare(State, Socket),
+    Bare(Session, Socket),
 }
 
-/// [`State`] as it is written.
+/// [`Session`] as it is written.
 #[derive(Serialize)]
-enum StateOf<'a> {
+enum SessionOf<'a> {
     Postgres(&'a Postgres, Option<libpq::Greeting>),
     Mysql(&'a Mysql, &'a mysql::Greeting),
 }
 
-impl State {
+impl Session {
     pub(super) fn can_move(&self) -> bool {
         match self {
             Self::Postgres(_, greeting) => greeting.is_some(),
@@ -141,16 +141,16 @@ impl Parked {
         }
     }
 
-    /// Its [`State`], for another worker.
+    /// Its [`Session`], for another worker.
     pub(super) fn pack(&self) -> Option<Vec<u8>> {
         let packed = match self {
             _ if self.is_pending() || !self.can_move() => return None,
             Self::Postgres(session, greeting, connection) => {
                 let mut greeting = greeting.clone()?;
                 greeting.refresh(connection.libpq());
-                postcard::to_stdvec(&StateOf::Postgres(session, Some(greeting)))
+                postcard::to_stdvec(&SessionOf::Postgres(session, Some(greeting)))
             }
-            Self::Mysql(session, greeting, _) => postcard::to_stdvec(&StateOf::Mysql(session, greeting)),
+            Self::Mysql(session, greeting, _) => postcard::to_stdvec(&SessionOf::Mysql(session, greeting)),
             Self::Bare(state, _) => postcard::to_stdvec(state),
         };
         packed.ok()
@@ -185,8 +185,8 @@ impl IdleSession for Parked {
             // libpq says it as it is dropped.
             Self::Postgres(..) => {}
             Self::Mysql(_, _, mut stream) => drop(stream.send(mysql::QUIT)),
-            Self::Bare(State::Postgres(..), socket) => drop(send_now(socket.as_fd(), postgres::TERMINATE)),
-            Self::Bare(State::Mysql(..), socket) => drop(send_now(socket.as_fd(), mysql::QUIT)),
+            Self::Bare(Session::Postgres(..), socket) => drop(send_now(socket.as_fd(), postgres::TERMINATE)),
+            Self::Bare(Session::Mysql(..), socket) => drop(send_now(socket.as_fd(), mysql::QUIT)),
         }
         socket
     }

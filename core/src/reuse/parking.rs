@@ -2,8 +2,8 @@
 
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::parked::{Parked, State};
-use super::server::{Details, PATIENCE, Server};
+use super::parked::{Parked, Session};
+use super::server::{PATIENCE, Server, SessionDetails};
 use super::worker::{with_process, with_server};
 use crate::engine::host::{notices, offers};
 use crate::engine::{Key, Nanos, Reason};
@@ -28,14 +28,14 @@ pub struct Released {
 
 fn find<'a>(mut servers: impl Iterator<Item = &'a mut Server>, client: ClientId) -> Option<(&'a mut Server, Key)> {
     servers.find_map(|server| {
-        let is_lent = |details: &Details| details.loan.as_ref().is_some_and(|loan| loan.client == client);
+        let is_lent = |details: &SessionDetails| details.loan.as_ref().is_some_and(|loan| loan.client == client);
         let (key, _) = server.ledger().slots().iter().find(|(_, slot)| is_lent(&slot.details))?;
         Some((server, key))
     })
 }
 
 /// `None` for a connection that was left alone. This decides whether the host wants the session parked, or else why not.
-pub fn take_back(client: ClientId) -> Option<(Released, Result<State, Unfit>)> {
+pub fn take_back(client: ClientId) -> Option<(Released, Result<Session, Unfit>)> {
     with_process(|process| {
         let (server, key) = find(process.own_servers(), client)?;
         let (has_recurred, now) = (server.origin(key).is_some_and(|origin| origin.has_recurred), clock::monotonic());
@@ -62,7 +62,7 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<State, Unfit>)> {
 }
 
 /// Other waiters take the session, or ask for it to be closed.
-fn must_yield(server: &Server, state: &State, now: Nanos) -> bool {
+fn must_yield(server: &Server, state: &Session, now: Nanos) -> bool {
     let is_of_no_use = |seat: &_| !state.can_move() || offers::has_foreign_waiter(seat, now) || !offers::may_move(seat);
     server.gates.with_seat(|seat| seat.may_anybody_wait() && is_of_no_use(seat)) && server.gates.must_yield(false)
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, ThreadId};
 
 use super::login::{Login, Share};
-use super::parked::{Parked, State};
+use super::parked::{Parked, Session};
 use crate::engine::host::offers::{self, Tag};
 use crate::engine::host::{Memory, notices};
 use crate::engine::{Demand, Gates, Key, Ledger, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, admit_filler};
@@ -48,19 +48,19 @@ pub struct Origin {
 }
 
 /// A session that a handle has.
-pub struct Loan {
+pub struct InUse {
     pub client: ClientId,
     /// Or else why it is not to be parked.
-    pub state: Result<State, Unfit>,
+    pub state: Result<Session, Unfit>,
     /// How many children the process had made by then.
     pub children: u32,
 }
 
 /// What is kept about each session, beside the engine's slot.
 #[derive(Default)]
-pub struct Details {
+pub struct SessionDetails {
     pub origin: Option<Origin>,
-    pub loan: Option<Loan>,
+    pub loan: Option<InUse>,
 }
 
 pub struct Server {
@@ -74,7 +74,7 @@ pub struct Server {
     dialect: Dialect,
     folder: Vec<u8>,
     board: Arc<Board>,
-    ledger: Ledger<Details>,
+    ledger: Ledger<SessionDetails>,
     sessions: IdleSessions<Parked>,
 }
 
@@ -99,15 +99,15 @@ impl Server {
         Ok(Self { name, worker, limits, gates, callers: 0, last_connect: 0, dialect, folder, board, ledger, sessions })
     }
 
-    pub fn ledger(&self) -> &Ledger<Details> {
+    pub fn ledger(&self) -> &Ledger<SessionDetails> {
         &self.ledger
     }
 
-    pub fn change<R>(&mut self, step: impl FnOnce(&mut Ledger<Details>) -> R) -> R {
+    pub fn change<R>(&mut self, step: impl FnOnce(&mut Ledger<SessionDetails>) -> R) -> R {
         self.gates.publishing(&mut self.ledger, step)
     }
 
-    pub fn details(&mut self, key: Key) -> Option<&mut Details> {
+    pub fn details(&mut self, key: Key) -> Option<&mut SessionDetails> {
         self.ledger.details_mut(key)
     }
 
@@ -376,6 +376,6 @@ impl Server {
     }
 }
 
-fn reserve(ledger: &mut Ledger<Details>, permit: &mut Permit, gates: &Gates) -> bool {
+fn reserve(ledger: &mut Ledger<SessionDetails>, permit: &mut Permit, gates: &Gates) -> bool {
     admit_filler(ledger, permit, &Demand { max_size: i64::MAX, ..Demand::default() }, gates, i64::MAX).is_ok()
 }

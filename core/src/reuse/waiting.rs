@@ -24,7 +24,7 @@ pub enum Next {
     /// With the tags of the sessions to spare.
     AskForRoom(Peer, Vec<Tag>),
     LookAgain,
-    Sleep(Alarm),
+    Sleep(Sleeper),
     GiveUp(NoPlace),
 }
 
@@ -35,13 +35,13 @@ pub enum NoPlace {
     HostLost,
 }
 
-pub struct Alarm {
+pub struct Sleeper {
     seat: HostSeat,
     seen: u64,
     longest: Nanos,
 }
 
-impl Alarm {
+impl Sleeper {
     /// It sleeps without PHP, whose signal handlers must not run in the middle of a driver's connect.
     pub fn sleep(self) {
         let longest = Duration::from_nanos(self.longest.max(0) as u64);
@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
         ) {
             Nap::Seconds(_) => {
                 let nap = if offers::is_first_in_line(&seat, &self.seeker, now) { NAP_OF_FIRST } else { NAP_OF_OTHERS };
-                Next::Sleep(Alarm { seat, seen, longest: nap.min(self.deadline - now) })
+                Next::Sleep(Sleeper { seat, seen, longest: nap.min(self.deadline - now) })
             }
             Nap::None => Next::LookAgain,
             Nap::Deadlock => Next::GiveUp(NoPlace::Deadlock),

@@ -16,7 +16,7 @@ use crate::pool::{Pool, gates, warm};
 use crate::zend::{Outcome, discard, finally};
 
 #[derive(Clone, Copy, Default)]
-pub struct Terms<'a> {
+pub struct Wishes<'a> {
     /// In place of `waitTimeout`. Zero is no wait at all.
     pub timeout: Option<f64>,
     /// Is told whether an exception is the pool's own refusal.
@@ -25,11 +25,11 @@ pub struct Terms<'a> {
 
 /// There is no loan for a connection that an override has made up.
 #[inline]
-pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Option<Loan>)> {
+pub fn borrow_connected(pool: &Pool, wishes: Wishes) -> Outcome<(Connection, Option<Loan>)> {
     let is_stock = pool.is_stock(&GET_CONNECTION);
     let waited = match is_stock.then(|| warm::borrow(pool, false)).flatten() {
         Some((connection, loan)) => Some(Waited::Lent(connection, loan)),
-        None if is_stock && terms.timeout.is_none() && terms.is_refused.is_none() && !may_need_deadline(pool)? => {
+        None if is_stock && wishes.timeout.is_none() && wishes.is_refused.is_none() && !may_need_deadline(pool)? => {
             wait_warm(pool)?
         }
         None => None,
@@ -49,7 +49,7 @@ pub fn borrow_connected(pool: &Pool, terms: Terms) -> Outcome<(Connection, Optio
         Some(Waited::Woken(state)) => *state,
         None => State::default(),
     };
-    Borrow { pool, state }.serve_connected(terms)
+    Borrow { pool, state }.serve_connected(wishes)
 }
 
 /// Whether the wait's deadline must bound a connect too. `Waited::Lent` does not carry it.
@@ -60,14 +60,14 @@ fn may_need_deadline(pool: &Pool) -> Outcome<bool> {
 impl Borrow<'_> {
     /// If it has been lent a connection, that one is known to be unconnected.
     #[inline(never)]
-    fn serve_connected(mut self, terms: Terms) -> Outcome<(Connection, Option<Loan>)> {
+    fn serve_connected(mut self, wishes: Wishes) -> Outcome<(Connection, Option<Loan>)> {
         let (pool, state) = (self.pool, &mut self.state);
-        (state.will_connect, state.never_waits) = (true, terms.timeout == Some(0.0));
-        let patience = terms.timeout.filter(|_| !state.never_waits).map(|seconds| Patience::from_now(Some(seconds)));
+        (state.will_connect, state.never_waits) = (true, wishes.timeout == Some(0.0));
+        let patience = wishes.timeout.filter(|_| !state.never_waits).map(|seconds| Patience::from_now(Some(seconds)));
         state.patience = patience.or(state.patience);
         let connection = self.serve(|borrow| {
             let connection = borrow.get_until_connected();
-            terms.is_refused.into_iter().for_each(|is_refused| is_refused.set(borrow.state.is_refused));
+            wishes.is_refused.into_iter().for_each(|is_refused| is_refused.set(borrow.state.is_refused));
             connection
         })?;
         let loan = pool.books().loan_of(&connection);

@@ -16,7 +16,7 @@ mod steps;
 mod waiting;
 
 pub use building::run_builder;
-pub use connecting::{Terms, borrow_connected};
+pub use connecting::{Wishes, borrow_connected};
 pub use filling::{fill_to, refill};
 pub use patience::Patience;
 pub use paused::Paused;

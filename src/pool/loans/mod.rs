@@ -4,7 +4,7 @@ mod leases;
 
 use super::any_pool::AnyPool;
 use super::books::LoanEnd;
-use super::borrow::{Terms, borrow_connected};
+use super::borrow::{Wishes, borrow_connected};
 use super::gates::outage;
 use super::members::DROP_CONNECTION;
 use super::queue::Wake;
@@ -34,7 +34,7 @@ pub fn with_connection(
     work: impl FnOnce(&Connection) -> Outcome<Value>,
     make_lease: Option<MakeLease>,
 ) -> Outcome<Value> {
-    let lent = borrow_connected(pool, Terms::default());
+    let lent = borrow_connected(pool, Wishes::default());
     let outcome =
         lent.and_then(|(connection, loan)| Lent { pool, connection: &connection, loan }.run(work, make_lease));
     finally(outcome, || outage::tell_of_closing(pool))

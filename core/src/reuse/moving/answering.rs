@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd};
+use std::thread::ThreadId;
 
-use super::messages::{self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of};
+use super::messages::{self, Bequest, Luggage, Nonce, Request, Response, Wish, file_of};
 use crate::engine::{Key, MILLISECOND, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
 use crate::host::idle::LOOK_EVERY;
@@ -28,8 +29,8 @@ pub struct Switchboard {
 struct OpenCall {
     call: Call,
     deadline: Nanos,
-    /// The file and the record that it is about.
-    subject: (File, usize),
+    /// The server that it is about, by its worker and name. Its file and record may change meanwhile.
+    subject: Option<(ThreadId, String)>,
     awaits: Awaits,
 }
 
@@ -41,8 +42,9 @@ enum Awaits {
     Bequest(Permit, Secret),
 }
 
-fn find(servers: &mut [Server], (file, record): (File, usize)) -> Option<&mut Server> {
-    servers.iter_mut().find(|server| file_of(server) == file && server.gates.with_seat(|seat| seat.index()) == record)
+fn find<'a>(servers: &'a mut [Server], subject: &Option<(ThreadId, String)>) -> Option<&'a mut Server> {
+    let (worker, name) = subject.as_ref()?;
+    servers.iter_mut().find(|server| server.worker == *worker && server.name == *name)
 }
 
 impl Switchboard {
@@ -72,7 +74,7 @@ impl Switchboard {
             round.watch(listener.as_fd().as_raw_fd());
         }
         let deadline = round.now + LONGEST_CALL;
-        let open = |call| OpenCall { call, deadline, subject: Default::default(), awaits: Awaits::Request };
+        let open = |call| OpenCall { call, deadline, subject: None, awaits: Awaits::Request };
         self.calls.extend(calls.into_iter().map(open));
         let parked: usize = servers.iter().map(|server| server.parked().count()).sum();
         let inheritable = Some(logins).filter(|_| !self.is_closing && parked < most_parked);
@@ -86,7 +88,7 @@ impl Switchboard {
                 round.watch(open.call.as_fd().as_raw_fd());
                 round.look_again_by(open.deadline);
                 self.calls.push(open);
-            } else if let (Awaits::Bequest(permit, ..), Some(server)) = (&mut open.awaits, find(servers, open.subject))
+            } else if let (Awaits::Bequest(permit, ..), Some(server)) = (&mut open.awaits, find(servers, &open.subject))
             {
                 server.change(|ledger| ledger.give_up(permit));
                 server.settle(round);
@@ -99,7 +101,7 @@ impl Switchboard {
         self.calls.retain(|open| {
             let Awaits::EndOf(key) = open.awaits else { return true };
             let has_ended =
-                find(servers, open.subject).is_none_or(|server| server.ledger().slots().phase(key).is_none());
+                find(servers, &open.subject).is_none_or(|server| server.ledger().slots().phase(key).is_none());
             if has_ended {
                 messages::send(&open.call, &Response::Ready, None);
             }
@@ -120,8 +122,9 @@ impl OpenCall {
         match (self.call.receive(), &mut self.awaits) {
             (Received::Message(bytes, None), Awaits::Request) => {
                 let Some(Request { file, record, wish }) = messages::decode(&bytes) else { return false };
-                self.subject = (file, record);
-                let awaits = find(servers, self.subject).and_then(|server| match wish {
+                let is_meant = |it: &&Server| file_of(it) == file && it.gates.with_seat(|seat| seat.index()) == record;
+                self.subject = servers.iter().find(is_meant).map(|server| (server.worker, server.name.clone()));
+                let awaits = find(servers, &self.subject).and_then(|server| match wish {
                     Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
                     Wish::MakeRoom(share, spared) => server.make_room(share, &spared, round.now).map(Awaits::EndOf),
                     Wish::Inherit { nonce, proof } => {
@@ -140,7 +143,7 @@ impl OpenCall {
             }
             (Received::Message(bytes, Some(socket)), Awaits::Bequest(permit, credentials)) => {
                 if let (Some(Bequest { login, luggage }), Some(server)) =
-                    (messages::decode(&bytes), find(servers, self.subject))
+                    (messages::decode(&bytes), find(servers, &self.subject))
                     && login.credentials == *credentials
                     && let (since, Some((origin, session))) = (luggage.since, luggage.unpack(login, socket))
                 {
@@ -156,7 +159,7 @@ impl OpenCall {
             (Received::NotYet, _) => {}
             _ => return false,
         }
-        match (&self.awaits, find(servers, self.subject)) {
+        match (&self.awaits, find(servers, &self.subject)) {
             (Awaits::Reset(nonce, proof), Some(server)) => self.give(server, nonce, proof, round),
             _ => true,
         }

@@ -11,7 +11,7 @@ use crate::host::idle::Idle;
 use crate::os::peers::Call;
 use crate::os::socket::Socket;
 use crate::reuse::login::{Login, Secret, Share};
-use crate::reuse::parked::{Parked, State};
+use crate::reuse::parked::{Parked, Session};
 use crate::reuse::server::{Origin, Server};
 
 /// Releases may differ in what they know of a session, so only equal ones talk.
@@ -104,7 +104,7 @@ impl Luggage {
 
     pub fn unpack(self, login: Login, socket: Socket) -> Option<(Origin, Parked)> {
         let Self { opened, retires, era, has_recurred, .. } = self;
-        let state: State = postcard::from_bytes(&self.state).ok().filter(|_| opened >= 0 && self.since >= 0)?;
+        let state: Session = postcard::from_bytes(&self.state).ok().filter(|_| opened >= 0 && self.since >= 0)?;
         Some((Origin { login, opened, retires, era, has_recurred }, Parked::Bare(state, socket)))
     }
 }
@@ -144,7 +144,7 @@ mod tests {
         let server_version = b"10.11".into();
         let greeting =
             Greeting { thread_id: 7, protocol_version: 10, capabilities: 0, server_collation: 8, server_version };
-        let state = State::Mysql(Box::new(Mysql::new(None, false, Terms::default())), greeting);
+        let state = Session::Mysql(Box::new(Mysql::new(None, false, Terms::default())), greeting);
         Luggage {
             state: postcard::to_stdvec(&state).unwrap(),
             since: 2,
@@ -160,7 +160,7 @@ mod tests {
     }
 
     fn is_session(bytes: &[u8]) -> bool {
-        matches!(decode(bytes), Some(Response::Session { luggage, .. }) if postcard::from_bytes::<State>(&luggage.state).is_ok())
+        matches!(decode(bytes), Some(Response::Session { luggage, .. }) if postcard::from_bytes::<Session>(&luggage.state).is_ok())
     }
 
     fn is_bequest(bytes: &[u8]) -> bool {

@@ -65,18 +65,18 @@ pub struct Success {
 }
 
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct ServerError {
     pub number: u16,
     pub message: String,
 }
 
-impl From<&Refusal> for Fault {
-    fn from(refusal: &Refusal) -> Self {
+impl From<&ServerError> for Fault {
+    fn from(refusal: &ServerError) -> Self {
         Self::Refused(refusal.message.clone())
     }
 }
 
-pub type Reply = Result<Success, Refusal>;
+pub type Reply = Result<Success, ServerError>;
 
 /// Puts a reply together. A result is its columns, an end mark, its rows and another end mark. An error may cut it short.
 #[derive(Default)]
@@ -94,7 +94,7 @@ impl ReplyReader {
         *self = match (std::mem::take(self), packet) {
             (_, [ERROR, low, high, rest @ ..]) => {
                 let message = String::from_utf8_lossy(rest.get(6..).ok_or(Fault::Lost)?).into();
-                return Ok(Some(Err(Refusal { number: u16::from_le_bytes([*low, *high]), message })));
+                return Ok(Some(Err(ServerError { number: u16::from_le_bytes([*low, *high]), message })));
             }
             (Self::Start, [OK, rest @ ..]) => {
                 return Ok(Some(Ok(success(status_in(rest).ok_or(Fault::Lost)?, vec![]))));

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::packets::{Command, Refusal, Reply, Row, query, use_database};
+use super::packets::{Command, Reply, Row, ServerError, query, use_database};
 use super::variables::{self, Value, assignment};
 use crate::session::{Answer, Unfit};
 
@@ -157,7 +157,7 @@ impl Setup {
     /// Commands that have turned out to be of no use are not sent again.
     pub fn judge(&mut self, replies: &[Reply]) -> Answer<bool> {
         let Some((check, replies)) = replies.split_last() else { return Err(Unfit::Unsupported.into()) };
-        let may_fail = |need, refusal: &Refusal| {
+        let may_fail = |need, refusal: &ServerError| {
             need == Need::IfKnown || (need == Need::Variable && NOT_OF_SESSION.contains(&refusal.number))
         };
         for ((need, _), reply) in self.restoring.iter().zip(replies) {

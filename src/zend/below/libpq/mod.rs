@@ -109,7 +109,7 @@ unsafe extern "C" fn finish(connection: Pointer) {
 unsafe extern "C" fn error_message(connection: Pointer) -> Text {
     let ours = &request::state().libpq_error;
     // SAFETY: the argument is the caller's own.
-    let of_pipeline = unsafe { trips::Call::on(connection) }.and_then(|call| call.take_error());
+    let of_pipeline = unsafe { trips::Pipelined::on(connection) }.and_then(|call| call.take_error());
     let is_ours = of_pipeline.map(|text| ours.replace(Some(text))).is_some() || connection.is_null();
     // SAFETY: the argument is the caller's own.
     ours.borrow()

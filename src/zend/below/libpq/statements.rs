@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::noting::*;
-use super::trips::{Call, Calls, libpqs_calls};
+use super::trips::{Calls, Pipelined, libpqs_calls};
 use super::{Replacement, replacement};
 use crate::os::libpq::pipeline::Values;
 use crate::os::libpq::{Pointer, QueryResult, Text, pq};
@@ -53,34 +53,34 @@ pub fn replacements(library: *const c_void) -> Vec<Replacement> {
 fn waiting() -> Vec<Replacement> {
     vec![
         replacement!(PQexec(it, sql: Text) -> Pointer {
-            Call::on(it).and_then(|call| call.free_by(libpqs_calls(), CStr::from_ptr(sql))).unwrap_or_else(|| {
+            Pipelined::on(it).and_then(|call| call.free_by(libpqs_calls(), CStr::from_ptr(sql))).unwrap_or_else(|| {
                 note_query(it, bytes_of(sql));
                 noting_result(it, (pq().PQexec)(it, sql))
             })
         }),
         replacement!(PQprepare(it, name: Text, sql: Text, count: c_int, types: Pointer) -> Pointer {
             note_prepared(it, bytes_of(name), bytes_of(sql));
-            let put_off = Call::on(it).and_then(|call| call.prepare(libpqs_calls(), CStr::from_ptr(name), CStr::from_ptr(sql), types));
+            let put_off = Pipelined::on(it).and_then(|call| call.prepare(libpqs_calls(), CStr::from_ptr(name), CStr::from_ptr(sql), types));
             noting_result(it, put_off.map_or_else(|| (pq().PQprepare)(it, name, sql, count, types), into_raw))
         }),
         replacement!(PQexecPrepared(it, name: Text, count: c_int, values: Pointer, lengths: Pointer, formats: Pointer, result_format: c_int) -> Pointer {
             let bound = Values { count, values, lengths, formats, result_format };
             note_execution(it, bytes_of(name), bound);
-            let call = Call::on(it).filter(|call| call.begin_execution(CStr::from_ptr(name), bound, true));
+            let call = Pipelined::on(it).filter(|call| call.begin_execution(CStr::from_ptr(name), bound, true));
             let send = || (pq().PQexecPrepared)(it, name, count, values, lengths, formats, result_format);
             noting_result(it, call.and_then(|call| call.take_result()).map_or_else(send, into_raw))
         }),
         replacement!(PQexecParams(it, sql: Text, count: c_int, types: Pointer, values: Pointer, lengths: Pointer, formats: Pointer, result_format: c_int) -> Pointer {
-            Call::on(it).inspect(Call::note_other_statement);
+            Pipelined::on(it).inspect(Pipelined::note_other_statement);
             note_query(it, bytes_of(sql));
             note_values(it, Values { count, values, lengths, formats, result_format });
             noting_result(it, (pq().PQexecParams)(it, sql, count, types, values, lengths, formats, result_format))
         }),
         replacement!(PQgetResult(it) -> Pointer {
-            noting_result(it, Call::on(it).and_then(|call| call.take_result()).map_or_else(|| (pq().PQgetResult)(it), into_raw))
+            noting_result(it, Pipelined::on(it).and_then(|call| call.take_result()).map_or_else(|| (pq().PQgetResult)(it), into_raw))
         }),
         replacement!(PQisBusy(it) -> c_int {
-            Call::on(it).and_then(|call| call.is_busy()).map_or_else(|| (pq().PQisBusy)(it), c_int::from)
+            Pipelined::on(it).and_then(|call| call.is_busy()).map_or_else(|| (pq().PQisBusy)(it), c_int::from)
         }),
         replacement!(PQputCopyData(it, data: Text, length: c_int) -> c_int {
             note_size(it, length.max(0) as usize);
@@ -105,7 +105,10 @@ fn waiting() -> Vec<Replacement> {
 unsafe fn send(connection: Pointer, send: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: as the caller promises.
     unsafe {
-        if Call::on(connection).inspect(Call::note_other_statement).is_some_and(|call| call.refuses_other_statement()) {
+        if Pipelined::on(connection)
+            .inspect(Pipelined::note_other_statement)
+            .is_some_and(|call| call.refuses_other_statement())
+        {
             return 0;
         }
         note_sending(connection);
@@ -132,7 +135,7 @@ fn sending() -> Vec<Replacement> {
         replacement!(PQsendQueryPrepared(it, name: Text, count: c_int, values: Pointer, lengths: Pointer, formats: Pointer, result_format: c_int) -> c_int {
             let bound = Values { count, values, lengths, formats, result_format };
             note_execution(it, bytes_of(name), bound);
-            send(it, || match Call::on(it) {
+            send(it, || match Pipelined::on(it) {
                 Some(call) if call.begin_execution(CStr::from_ptr(name), bound, call.expect_execution(false)) => 1,
                 _ => (pq().PQsendQueryPrepared)(it, name, count, values, lengths, formats, result_format),
             })
@@ -144,7 +147,7 @@ fn closing() -> [Replacement; 2] {
     [
         replacement!(PQclosePrepared(it, name: Text) -> Pointer {
             watch::of(ClientId::of(it)).note_statement_closed(bytes_of(name));
-            let put_off = Call::on(it).and_then(|call| call.free(libpqs_calls(), bytes_of(name)));
+            let put_off = Pipelined::on(it).and_then(|call| call.free(libpqs_calls(), bytes_of(name)));
             put_off.unwrap_or_else(|| (OF_LIBPQ_17.wait().PQclosePrepared)(it, name))
         }),
         replacement!(PQsendClosePrepared(it, name: Text) -> c_int {
@@ -162,17 +165,17 @@ fn swooles_calls() -> Calls {
 fn of_swoole(library: *const c_void) -> Vec<Replacement> {
     let mut all = vec![
         replacement!(swoole_pgsql_exec(it, sql: Text) -> Pointer {
-            let put_off = Call::on(it).and_then(|call| call.free_by(swooles_calls(), CStr::from_ptr(sql)));
+            let put_off = Pipelined::on(it).and_then(|call| call.free_by(swooles_calls(), CStr::from_ptr(sql)));
             put_off.unwrap_or_else(|| (swooles_calls().exec)(it, sql))
         }),
         replacement!(swoole_pgsql_prepare(it, name: Text, sql: Text, count: c_int, types: Pointer) -> Pointer {
-            let put_off = Call::on(it).and_then(|call| call.prepare(swooles_calls(), CStr::from_ptr(name), CStr::from_ptr(sql), types));
+            let put_off = Pipelined::on(it).and_then(|call| call.prepare(swooles_calls(), CStr::from_ptr(name), CStr::from_ptr(sql), types));
             let put_off = put_off.inspect(|_| note_prepared(it, bytes_of(name), bytes_of(sql)));
             put_off.map_or_else(|| (swooles_calls().prepare)(it, name, sql, count, types), into_raw)
         }),
         replacement!(swoole_pgsql_exec_prepared(it, name: Text, count: c_int, values: Pointer, lengths: Pointer, formats: Pointer, result_format: c_int) -> Pointer {
             let run = || (OF_SWOOLE.wait().swoole_pgsql_exec_prepared)(it, name, count, values, lengths, formats, result_format);
-            let Some(call) = Call::on(it).filter(|call| call.is_unprepared(CStr::from_ptr(name))) else { return run() };
+            let Some(call) = Pipelined::on(it).filter(|call| call.is_unprepared(CStr::from_ptr(name))) else { return run() };
             if call.refuses_other_statement() {
                 return null_mut();
             } else if !call.may_put_off() {
@@ -188,7 +191,7 @@ fn of_swoole(library: *const c_void) -> Vec<Replacement> {
     if let Some(found) = OfSwooleWithLibpq17::beside(library) {
         OF_SWOOLE_WITH_LIBPQ_17.get_or_init(|| found);
         all.push(replacement!(swoole_pgsql_close_prepared(it, name: Text) -> Pointer {
-            let put_off = Call::on(it).and_then(|call| call.free(swooles_calls(), bytes_of(name)));
+            let put_off = Pipelined::on(it).and_then(|call| call.free(swooles_calls(), bytes_of(name)));
             put_off.unwrap_or_else(|| (OF_SWOOLE_WITH_LIBPQ_17.wait().swoole_pgsql_close_prepared)(it, name))
         }));
     }

@@ -51,14 +51,14 @@ pub struct Trips {
 }
 
 /// A connection for the length of one call of the driver's.
-pub struct Call {
+pub struct Pipelined {
     connection: Pointer,
     watch: Rc<Watch>,
     trips: Rc<Trips>,
 }
 
 // SAFETY: whoever has made it has promised that.
-unsafe impl Connection for Call {
+unsafe impl Connection for Pipelined {
     fn pointer(&self) -> Pointer {
         self.connection
     }
@@ -83,7 +83,7 @@ pub fn forget(client: ClientId) {
     }
 }
 
-impl Call {
+impl Pipelined {
     /// `None` for a connection that is left alone.
     ///
     /// # Safety

@@ -70,7 +70,7 @@ impl Client {
     pub fn is_persistent_mysqli(&self, handle: &Object) -> bool {
         /// How mysqli's `MY_MYSQL` begins. Its header is installed only along with mysqli.
         #[repr(C)]
-        struct Link {
+        struct MyMysql {
             mysqlnd: *const MYSQLND,
             persistent_key: *const c_void,
         }
@@ -81,8 +81,8 @@ impl Client {
         // or a pointer to its link.
         unsafe {
             let storage = handle.as_ptr().byte_sub(handle.handlers().offset as usize);
-            let link = storage.cast::<*const *const Link>().read().as_ref().and_then(|resource| resource.as_ref());
-            let is_ours = |link: &Link| link.mysqlnd.as_ref().is_some_and(|it| it.data == self.data.as_ptr());
+            let link = storage.cast::<*const *const MyMysql>().read().as_ref().and_then(|resource| resource.as_ref());
+            let is_ours = |link: &MyMysql| link.mysqlnd.as_ref().is_some_and(|it| it.data == self.data.as_ptr());
             link.is_some_and(|link| is_ours(link) && !link.persistent_key.is_null())
         }
     }
