@@ -6,6 +6,7 @@ namespace WindwalkerPool\Benches\Reuse;
 
 use Generator;
 use PDO;
+use WindwalkerPool\Tests\Integration\Reuse\Client;
 use WindwalkerPool\Tests\Integration\Servers\PgBouncer;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 
@@ -14,7 +15,6 @@ final class Pages
 {
     private const WORKERS = 4;
     private const DISABLE_PREPARES = 1000;
-    private const MYSQL_TLS = [1011 => 'DEFAULT', 1014 => 0];
 
     /** @var array<string, float> Against plain PDO, for the chart. */
     public array $gains = [];
@@ -64,7 +64,7 @@ final class Pages
                 $shared + $postgres, [], self::WORKERS, ['pooler' => 'transaction']
             ],
             'MariaDB' => [$mariaDb, [], self::WORKERS],
-            'MariaDB with TLS' => [['options' => self::MYSQL_TLS] + $mariaDb, [], self::WORKERS],
+            'MariaDB with TLS' => [['options' => Client::optionsForMysqlWithTls()] + $mariaDb, [], self::WORKERS],
         ];
         foreach ($rows as $name => $row) {
             $on = new Site($row[3] ?? [], self::WORKERS);

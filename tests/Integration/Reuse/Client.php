@@ -12,9 +12,6 @@ use WindwalkerPool\Tests\Integration\Servers\Database;
 /** How a page connects, through any of the three drivers. It knows nothing of the extension. */
 final class Client
 {
-    private const SSL_CIPHER = 1011;
-    private const SSL_VERIFY_SERVER_CERT = 1014;
-
     public function __construct(
         public string $driver,
         public int $port,
@@ -24,6 +21,14 @@ final class Client
         public ?string $database = null,
         public bool $isPersistent = false,
     ) {
+    }
+
+    /** The constants have moved to another class, and their numbers have changed. */
+    public static function optionsForMysqlWithTls(): array
+    {
+        $prefix = PHP_VERSION_ID >= 80400 ? 'Pdo\Mysql::ATTR_SSL_' : 'PDO::MYSQL_ATTR_SSL_';
+
+        return [constant("{$prefix}CIPHER") => 'DEFAULT', constant("{$prefix}VERIFY_SERVER_CERT") => false];
     }
 
     public function with(mixed ...$changes): self
@@ -51,7 +56,7 @@ final class Client
         if ($this->driver === 'pgsql') {
             $dsn .= ';application_name=pool;sslmode=' . ($this->isEncrypted ? 'require' : 'disable');
         } elseif ($this->isEncrypted) {
-            $options += [self::SSL_CIPHER => 'DEFAULT', self::SSL_VERIFY_SERVER_CERT => false];
+            $options += self::optionsForMysqlWithTls();
         }
 
         return new PDO($dsn, $this->user, $this->password, $options + [PDO::ATTR_PERSISTENT => $this->isPersistent]);

@@ -114,7 +114,8 @@ final class TripsTest extends TestCase
             'COPY after a comment' => '$see(fn () => $run($pdo, "-- x\rCOPY (SELECT 1) TO STDOUT"));
                 $see(fn () => $pdo->exec("SELECT 1"));',
             'lazy rows and DEALLOCATE ALL' => '($eager = $pdo->prepare("SELECT 7"))->execute();
-                $pdo->prepare("SELECT 1", [PDO::ATTR_PREFETCH => 0])->execute(); $pdo->exec("DEALLOCATE ALL");
+                $pdo->prepare("SELECT 1", [PDO::ATTR_PREFETCH => 0])->execute();
+                $see(fn () => $pdo->exec("DEALLOCATE ALL"));
                 $see(fn () => [$eager->execute(), $eager->fetchAll()]);',
             'too many values' => '$see(fn () => $run($pdo, "SELECT 1 IN (?" . str_repeat(",?", 69999) . ")",
                 ...range(1, 70000)));
@@ -125,7 +126,7 @@ final class TripsTest extends TestCase
                 (new PDO($dsn))->exec("SELECT pg_terminate_backend($id, 9000)"); $see(fn () => $run($pdo, "SELECT 1"));
                 $see(fn () => $run($pdo, "SELECT 1"));',
             'lazy rows' => 'foreach (["SELECT generate_series(1, 3)", "SELEKT", "SELECT 1 / 0"] as $sql) {
-                    ($eager = $pdo->prepare("SELECT 7"))->execute();
+                    $see(($eager = $pdo->prepare("SELECT 7"))->execute(...));
                     $lazy = $pdo->prepare($sql, [PDO::ATTR_PREFETCH => 0]);
                     $see(fn () => [$lazy->execute(), $lazy->fetchAll()]);
                     $see(fn () => [$eager->execute(), $eager->fetchAll()]);

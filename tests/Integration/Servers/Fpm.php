@@ -61,7 +61,8 @@ final class Fpm extends WebServer
             $params .= pack('NN', strlen($name) | 1 << 31, strlen($value) | 1 << 31) . $name . $value;
         }
         $socket = $this->connect();
-        fwrite($socket, $record(1, pack('nx6', 1)) . $record(4, $params) . $record(4, '') . $record(5, ''));
+        // A worker that is killed now gives an empty response.
+        @fwrite($socket, $record(1, pack('nx6', 1)) . $record(4, $params) . $record(4, '') . $record(5, ''));
 
         return $socket;
     }
