@@ -104,7 +104,8 @@ final class OperatorTest extends TestCase
         $giver = "echo {$connect('a', ';dbname=template1')}->query('SELECT pg_backend_pid()')->fetchColumn();";
         foreach (['a' => '1', 'b' => '0'] as $password => $sessionsLeft) {
             $heir = "{$connect($password)}; \$db = {$connect($password)}; \$id = shell_exec(getenv('GIVER'));"
-                . ' usleep(200_000); echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';
+                . ' usleep(200_000);'
+                . ' echo $db->query("SELECT count(*) FROM pg_stat_activity WHERE pid = $id")->fetchColumn();';
             $command = implode(' ', array_map('escapeshellarg', [PHP_BINARY, '-dlog_errors=0', '-r', $giver]));
             self::assertPrints($sessionsLeft, Process::code($heir, env: $env + ['GIVER' => $command]));
         }
