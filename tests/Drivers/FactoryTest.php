@@ -126,7 +126,7 @@ final class FactoryTest extends TestCase
                 }
             }
             print_r((new ReflectionParameter([PdoConnection::class, '__construct'], 0))->getAttributes()[0]->getName());
-            PHP);
+            PHP, env: ['REVOLT_DIR' => '']);
 
         self::assertStringNotContainsString('hunter2', $process->output);
         self::assertStringContainsString('SensitiveParameterValue', $process->output);

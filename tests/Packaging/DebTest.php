@@ -30,7 +30,7 @@ final class DebTest extends ShellTestCase
         $this->assertTheReadmeExampleRuns();
         self::assertStringContainsString(phpversion('windwalker_pool'), $this->inside('windwalker-pool --version'));
         $notices = $this->inside('cat /usr/share/doc/' . self::PACKAGE . '/copyright');
-        self::assertMatchesRegularExpression('/Kubo Takehiro.*ext-php-rs.*parking_lot/s', $notices);
+        self::assertMatchesRegularExpression('/ext-php-rs.*parking_lot.*plt-rs/s', $notices);
 
         $this->install(2);
         self::assertSame(['cli', 'fpm'], $this->loadedBy());

@@ -41,13 +41,16 @@ final class ManualTest extends TestCase
     {
         str_contains($code, 'Swoole') && self::needsSwoole();
         str_contains($code, 'Revolt') && self::needsRevolt();
-        foreach (preg_match_all("~^require '(.*)';~m", $code, $required) ? $required[1] : [] as $file) {
+        preg_match_all("~^require '(.*)';~m", $code, $required);
+        foreach ($required[1] as $file) {
             self::skipUnless((bool) stream_resolve_include_path($file), "$file is not installed");
         }
         $folder = new Scratch();
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
         $setUp = "require $bootstrap; ini_set('windwalker_pool.host_dir', '$folder->path/state');";
         $setUp .= "ini_set('error_log', '$folder->path/errors.log');";
+        // Debian's frameworks raise deprecations on a PHP that is newer than they are.
+        $setUp .= $required[1] ? 'error_reporting(E_ALL & ~E_DEPRECATED);' : '';
         if (str_contains($code, 'Windwalker\Database')) {
             self::skipUnless(!Framework::whyMissing(), 'windwalker/database: ' . Framework::whyMissing());
             $autoload = var_export(dirname(__DIR__) . '/autoload.php', true);
