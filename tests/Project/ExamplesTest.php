@@ -35,7 +35,7 @@ final class ExamplesTest extends TestCase
     {
         str_contains($script, 'swoole') && self::needsSwoole();
         str_contains($script, 'revolt') && self::needsRevolt();
-        $env = str_contains($script, 'revolt') ? Process::UNFREED : [];
+        $env = str_contains($script, 'revolt') ? Process::UNFREED : ['REVOLT_DIR' => ''];
 
         $process = Process::php(dirname(__DIR__, 2) . "/examples/$script", env: $env);
 

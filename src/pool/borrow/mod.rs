@@ -98,8 +98,8 @@ impl<'a> Borrow<'a> {
         let (pool, is_same_process) = (self.pool, fork::Flag::raised());
         self.end_permit();
         self.stop_sleeping();
-        if let Some(seconds) = self.state.wait.take().and_then(|wait| wait.seconds) {
-            pool.books().count(|counters| counters.end_wait(seconds));
+        if let Some(wait) = self.state.wait.take().filter(|wait| wait.was_suspended) {
+            pool.books().count(|counters| counters.end_wait(wait.seconds));
         }
         let settled = finally(gates::return_probe(pool, self.state.probe), || self.replace_built(None));
         let settled = finally(settled, || queue::serve(pool)).and_then(|()| gates::watch_host(pool));

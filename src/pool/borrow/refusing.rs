@@ -32,7 +32,7 @@ impl Borrow<'_> {
     }
 
     pub(super) fn refuse(&mut self, refusal: Refusal) -> Thrown {
-        if refusal != Refusal::ShutDown && self.state.seconds_waited().is_none() {
+        if refusal != Refusal::ShutDown && !self.state.was_suspended() {
             self.pool.books().count(|counters| counters.rejected += 1);
         }
         self.state.is_refused = true;
@@ -72,7 +72,7 @@ impl Borrow<'_> {
 
     /// For a borrow that is about to go round again. A first wait always gets its chance.
     pub(super) fn time_out_if_due(&mut self, patience: Patience) -> Outcome {
-        let has_tried = self.state.builds > 0 || self.state.seconds_waited().is_some();
+        let has_tried = self.state.builds > 0 || self.state.was_suspended();
         if has_tried && patience.has_run_out() { Err(self.time_out()) } else { Ok(()) }
     }
 

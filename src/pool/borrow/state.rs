@@ -52,8 +52,9 @@ pub(super) struct Wait {
     pub(super) task: Option<Value>,
     /// The ledger's version when the caller was last woken to go on.
     pub(super) granted_at: Option<u64>,
-    /// How long it has been suspended. `None` if it never was.
-    pub(super) seconds: Option<f64>,
+    pub(super) was_suspended: bool,
+    /// How long it has been suspended.
+    pub(super) seconds: f64,
     pub(super) is_sleeper: bool,
 }
 
@@ -62,9 +63,12 @@ impl State {
         self.permit.is_empty() && self.built.is_none() && self.wait.is_none() && self.probe.is_none()
     }
 
-    /// How long it has been suspended, if it ever was.
-    pub(super) fn seconds_waited(&self) -> Option<f64> {
-        self.wait.as_ref()?.seconds
+    pub(super) fn was_suspended(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.was_suspended)
+    }
+
+    pub(super) fn seconds_waited(&self) -> f64 {
+        self.wait.as_ref().map_or(0.0, |wait| wait.seconds)
     }
 
     pub(super) fn arrival(&self) -> Option<Nanos> {

@@ -45,7 +45,7 @@ pub(super) fn wait_warm(pool: &Pool) -> Outcome<Option<Waited>> {
         pool.books().count(|counters| counters.end_wait(seconds));
         return Ok(Some(Waited::Lent(connection, loan)));
     }
-    let wait = Wait { arrival, task: Some(task), seconds: Some(seconds), ..Wait::default() };
+    let wait = Wait { arrival, task: Some(task), was_suspended: true, seconds, ..Wait::default() };
     let state = State { patience: Some(patience), wait: Some(wait), ..State::default() };
     Borrow { pool, state }.go_on_after(verdict).map(Some)
 }
@@ -211,14 +211,12 @@ impl Borrow<'_> {
         self.count_wait();
         let started = clock::monotonic();
         let outcome = suspension();
-        *self.state.begin_wait().seconds.get_or_insert_default() += seconds_between(started, clock::monotonic());
+        self.state.begin_wait().seconds += seconds_between(started, clock::monotonic());
         outcome
     }
 
     pub(super) fn count_wait(&mut self) {
-        let seconds = &mut self.state.begin_wait().seconds;
-        if seconds.is_none() {
-            *seconds = Some(0.0);
+        if !std::mem::replace(&mut self.state.begin_wait().was_suspended, true) {
             self.pool.books().count(|counters| counters.waits += 1);
         }
     }

@@ -64,6 +64,8 @@ final class Traffic
         'ROLLBACK TO SAVEPOINT here',
     ];
 
+    private const ISOLATION = 'SET TRANSACTION ISOLATION LEVEL SERIALIZABLE';
+
     private const POSTGRES_WORK = [
         'SELECT 1; SELECT 2',
         '',
@@ -73,7 +75,7 @@ final class Traffic
         'VACUUM items',
         'LOCK items',
         'SET LOCAL work_mem = 999',
-        'SET TRANSACTION ISOLATION LEVEL SERIALIZABLE',
+        self::ISOLATION,
         'DO $$ BEGIN RAISE NOTICE \'hello\'; END $$',
         'DO $$ BEGIN COMMIT; END $$',
         'ALTER TABLE items ADD COLUMN IF NOT EXISTS note text',
@@ -105,8 +107,14 @@ final class Traffic
         $login['driver'] = $this->isPostgres ? 'pgsql' : $this->pick(['mysql', 'mysqli']);
         $ways = ['query', 'exec', 'prepare', 'prepare', 'keep', 'again', 'again', 'free'];
         $step = fn () => [$this->pick($ways), $this->statement(), $this->random->getInt(1, 9)];
+        $steps = array_map($step, range(0, $this->random->getInt(0, 12)));
+        if (in_array(self::ISOLATION, array_column($steps, 1), true)) {
+            // It fails after a snapshot, and freeing a statement takes one only with reuse off. So nothing is freed.
+            $keeping = ['query' => 'keep', 'prepare' => 'keep', 'free' => 'again'];
+            $steps = array_map(static fn (array $it) => [$keeping[$it[0]] ?? $it[0], $it[1], $it[2]], $steps);
+        }
 
-        return ['login' => $login, 'steps' => array_map($step, range(0, $this->random->getInt(0, 12)))];
+        return ['login' => $login, 'steps' => $steps];
     }
 
     public function chance(int $oneIn): bool

@@ -105,8 +105,8 @@ final class TripsTest extends TestCase
                     $see(fn () => [$run($pdo, "SELECT 1"), $run($pdo, "SELECT 2")]);',
             'DEALLOCATE ALL' => '($it = $pdo->prepare("SELECT 1"))->execute(); $pdo->exec("DEALLOCATE ALL");
                 $see($it->execute(...)); $pdo->beginTransaction(); $it = null; $see(fn () => $run($pdo, "SELECT 2"));',
-            'no snapshot of ours' => '$pdo->exec("BEGIN"); $run($pdo, "SET LOCAL work_mem = 999");
-                $see(fn () => $pdo->exec("SET TRANSACTION READ ONLY"));',
+            'no snapshot of ours' => '$pdo->exec("BEGIN"); $kept = $pdo->query("SET LOCAL work_mem = 999");
+                $see(fn () => $pdo->exec("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"));',
             'outside a transaction' => '$see(fn () => $run($pdo, "VACUUM pg_am"));
                 $see(fn () => $run($pdo, "DO \'BEGIN COMMIT; END\'"));',
             'COPY' => '$see(fn () => $run($pdo, "/**/ COPY (SELECT 1) TO STDOUT"));

@@ -26,7 +26,7 @@ impl Borrow<'_> {
         }
         self.time_out_if_due(patience)?;
         let (started, seconds) = (clock::monotonic(), self.pass_seconds(patience));
-        let (waited_before, version) = (self.state.seconds_waited().unwrap_or(0.0), pool.slots(Slots::version));
+        let (waited_before, version) = (self.state.seconds_waited(), pool.slots(Slots::version));
         self.state.is_refused = false;
         let timeout = if stack.with_stock_pop().is_some() { patience.timeout() } else { seconds.map(|it| it as f64) };
         let pop = |borrow: &mut Self| Ok(borrow.pop_custom(stack, timeout).map_err(catch));
@@ -43,7 +43,7 @@ impl Borrow<'_> {
         if !is_refused {
             self.count_wait();
             let waited = seconds_between(started, clock::monotonic());
-            self.state.begin_wait().seconds = Some(waited_before + waited);
+            self.state.begin_wait().seconds = waited_before + waited;
         }
         match popped {
             Ok(popped) => {
