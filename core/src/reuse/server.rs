@@ -361,7 +361,7 @@ impl Server {
         }
     }
 
-    fn advertise(&self, now: Nanos) {
+    pub(super) fn advertise(&self, now: Nanos) {
         let (flush, era) = (board::flush_mark(self.orders(board::FLUSHED, notices::FLUSHED)), self.era());
         let mut unlent = self.ledger.slots().iter().filter(|(_, slot)| slot.phase != Phase::Lent);
         let is_behind = unlent.any(|(_, slot)| slot.details.origin.as_ref().is_some_and(|origin| origin.era != era));

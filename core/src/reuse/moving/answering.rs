@@ -197,7 +197,11 @@ impl OpenCall {
             }
             return false;
         }
-        is_any_pending
-            || self.end_with(if keys.is_empty() && has_any { &Response::OtherLogin } else { &Response::Nothing })
+        if is_any_pending {
+            return true;
+        }
+        // The caller has taken an offer off the file. Its next connect must find that there again.
+        server.advertise(round.now);
+        self.end_with(if keys.is_empty() && has_any { &Response::OtherLogin } else { &Response::Nothing })
     }
 }
