@@ -10,7 +10,7 @@ use super::members::DROP_CONNECTION;
 use super::queue::Wake;
 use super::{Pool, hand};
 use crate::connection::Connection;
-use crate::engine::Loan;
+use crate::engine::{Loan, Reason};
 use crate::exceptions::catch_error;
 use crate::options::DROP_ON_ERROR;
 use crate::runtime::coroutine::was_cancelled;
@@ -104,9 +104,14 @@ impl Lent<'_> {
 
     /// If an override has thrown before it ended the loan, nobody else would end it.
     fn or_evict<T>(self, ended: Outcome<T>) -> Outcome<T> {
-        match self.loan.filter(|_| ended.is_err() && !self.has_ended()) {
-            Some(loan) => self.pool.in_hand(self.connection, loan.key).or_evict(ended),
-            None => ended,
+        ended.map_err(|thrown| self.evict_after(thrown))
+    }
+
+    #[cold]
+    fn evict_after(self, thrown: Thrown) -> Thrown {
+        match self.loan.filter(|_| !self.has_ended()) {
+            Some(loan) => self.pool.in_hand(self.connection, loan.key).evict_after(thrown, Reason::Error),
+            None => thrown,
         }
     }
 }
