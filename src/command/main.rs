@@ -32,7 +32,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Show every pool live, with the processes that hold its places
+    /// Show every pool live, with the processes that hold its places, until Ctrl-C
     Top {
         /// The time between frames
         #[arg(long, short = 'd', value_name = "SECONDS", default_value = "1", value_parser = read_interval)]

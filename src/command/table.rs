@@ -19,6 +19,9 @@ pub fn of(pools: &[Pool], earlier: Option<(&[Pool], f64)>, columns: Option<usize
     if pools.is_empty() {
         return NO_POOLS.into();
     }
+    // A pool's file outlives its workers, and must not push a pool that is in use off the screen.
+    let mut pools: Vec<_> = pools.iter().collect();
+    pools.sort_by_key(|pool| pool.view.reading.workers == 0);
     let borrows = if earlier.is_some() { "BORROWS/S" } else { "BORROWS" };
     let heading = ["POOL", "USER", "WORKERS", "USED", "IDLE", "LIMIT", "WAIT", borrows, "BREAKER"].map(String::from);
     let rows: Vec<_> = pools.iter().map(|pool| cells(pool, earlier)).collect();

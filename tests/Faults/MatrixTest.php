@@ -6,6 +6,7 @@ namespace WindwalkerPool\Tests\Faults;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use WindwalkerPool\Tests\Support\Process;
+use WindwalkerPool\Tests\Support\Scratch;
 use WindwalkerPool\Tests\Support\TestCase;
 
 final class MatrixTest extends TestCase
@@ -24,7 +25,8 @@ final class MatrixTest extends TestCase
         self::skipUnless(function_exists('pcntl_fork'), 'pcntl is missing');
         self::skipUnless($fault !== 'memory limit' || getenv('USE_ZEND_ALLOC') !== '0', 'There is no limit to hit');
         $env = in_array($fault, ['exit', 'fatal error'], true) ? Process::UNFREED : [];
+        $folder = new Scratch();
 
-        self::assertPrints('', Process::php(__DIR__ . '/matrix.php', [$fault], $env));
+        self::assertPrints('', Process::php(__DIR__ . '/matrix.php', [$fault, $folder->path], $env));
     }
 }

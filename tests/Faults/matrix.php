@@ -13,7 +13,8 @@ use WindwalkerPool\Tests\Simulation\Simulation;
 
 require dirname(__DIR__) . '/autoload.php';
 
-$fault = $argv[1];
+[, $fault, $hostFolder] = $argv;
+ini_set('windwalker_pool.host_dir', $hostFolder);
 // valgrind has time for only the first visits to each point, in one seed each.
 $isSample = (bool) getenv('RUNNER');
 $expectedStatus = ['exit' => 7, 'fatal error' => 255, 'memory limit' => 255][$fault] ?? 0;

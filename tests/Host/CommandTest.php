@@ -52,6 +52,14 @@ final class CommandTest extends HostTestCase
         self::assertEquals(array_diff_key($stats, ['holders' => 0]), array_intersect_key($pool, $stats));
     }
 
+    public function testAPoolWithoutWorkersComesLast(): void
+    {
+        $this->kept = [self::worker(1)];
+        self::worker(1, ['name' => 'abandoned'])->kill();
+
+        self::assertMatchesRegularExpression('/^main +\S+ +1 .*^abandoned +\S+ +0 /ms', $this->shown('list'));
+    }
+
     public function testTheMetricsAreThoseThatPhpGives(): void
     {
         $this->kept = [self::worker(5, ['autoConnect' => true])->borrow(), self::worker(5, ['name' => "a\"\nb"])];
