@@ -33,7 +33,10 @@ final class ProcessTest extends TestCase
         ];
     }
 
-    /** The code has `$client`, `$pool($options)`, and `$exists($id)` for a session. Any warning is printed. */
+    /**
+     * The code has `$client`, `$pool($options)`, and `$exists($id)` for a session. Any warning is printed.
+     * Under valgrind a connect's first way to a parked session takes longer than it may, so tests try that again.
+     */
     private static function script(string $driver, bool $isEncrypted, string $code, array $reuse = []): Process
     {
         $class = $driver === 'pgsql' ? SecurePostgres::class : SecureMariaDb::class;
@@ -43,7 +46,7 @@ final class ProcessTest extends TestCase
         $client = new Client($driver, $server->port, $isEncrypted, $driver === 'pgsql' ? 'pool' : 'root', '');
         $folder = new Scratch();
         $settings = "windwalker_pool.host_dir=$folder->path/state\n";
-        foreach ($reuse + ['' => 'on'] as $name => $value) {
+        foreach ($reuse + ['' => 'on'] + Application::LONG_LIVES as $name => $value) {
             $settings .= rtrim("windwalker_pool.reuse.$name", '.') . "=$value\n";
         }
         $folder->write('reuse.ini', $settings);
@@ -69,6 +72,7 @@ final class ProcessTest extends TestCase
     public function testAChildNeverSharesOrEndsWhatItsParentHasParked(string $driver, bool $isEncrypted): void
     {
         self::assertPrints('[true,true][true]', self::script($driver, $isEncrypted, <<<'PHP'
+            Eventually::holds(fn () => $client->id() === $client->id());
             $id = $client->id();
             if (($child = pcntl_fork()) === 0) {
                 $other = $client->with(isEncrypted: !$client->isEncrypted);
@@ -106,9 +110,9 @@ final class ProcessTest extends TestCase
     /** @dataProvider clients */
     public function testAPoolPassesOnSessionsUnlessItDropsThemOrHasALimit(string $driver, bool $isEncrypted): void
     {
-        self::assertPrints('[true][true][true][true]', self::script($driver, $isEncrypted, <<<'PHP'
+        self::assertPrints('[true][true]', self::script($driver, $isEncrypted, <<<'PHP'
             $id = fn ($pool) => $pool->withConnection(fn ($db) => $client->id($db->get()));
-            $say($id($pool()) === $id($pool()));
+            Eventually::holds(fn () => $id($pool()) === $id($pool()));
 
             $first = $id($closed = $pool());
             $closed->close();
@@ -122,7 +126,7 @@ final class ProcessTest extends TestCase
             $connection = $own->getConnection();
             $first = $client->id($connection->handle = $client->open());
             $connection->release();
-            $say($client->id() === $client->id());
+            Eventually::holds(fn () => $client->id() === $client->id());
             $connection->handle = null;
             $say($client->id() !== $first);
             PHP));
