@@ -79,7 +79,7 @@ pub struct Postgres {
     #[serde(skip)]
     pending: Option<(Step, Reply)>,
     asked_at: Nanos,
-    /// The time of its quickest ping.
+    /// The time of its quickest answer, once it has had a ping. A busy machine can delay any one of them.
     round_trip: Option<Nanos>,
 }
 
@@ -229,6 +229,8 @@ impl Postgres {
     }
 
     fn conclude(&mut self, wire: Wire, step: Step, rows: &[Row]) -> Answer {
+        let took = clock::monotonic() - self.asked_at;
+        self.round_trip = self.round_trip.map(|quickest| quickest.min(took));
         match step {
             Step::Identify(signs) => {
                 self.route = match self.read_identity(wire, rows)? {
@@ -251,7 +253,7 @@ impl Postgres {
                 if self.terms.is_reused { self.check_reported(wire) } else { Ok(()) }
             }
             Step::Ping => {
-                self.round_trip = Some(self.round_trip.unwrap_or(NEVER).min(clock::monotonic() - self.asked_at));
+                self.round_trip.get_or_insert(took);
                 self.check_reported(wire)
             }
         }
