@@ -49,8 +49,8 @@ final class ManualTest extends TestCase
         $bootstrap = var_export(dirname(__DIR__, 2) . '/examples/bootstrap.php', true);
         $setUp = "require $bootstrap; ini_set('windwalker_pool.host_dir', '$folder->path/state');";
         $setUp .= "ini_set('error_log', '$folder->path/errors.log');";
-        // Debian's frameworks raise deprecations on a PHP that is newer than they are.
-        $setUp .= $required[1] ? 'error_reporting(E_ALL & ~E_DEPRECATED);' : '';
+        // Debian's frameworks raise deprecations on PHP 8.4 and later.
+        $setUp .= $required[1] && PHP_VERSION_ID >= 80400 ? 'error_reporting(E_ALL & ~E_DEPRECATED);' : '';
         if (str_contains($code, 'Windwalker\Database')) {
             self::skipUnless(!Framework::whyMissing(), 'windwalker/database: ' . Framework::whyMissing());
             $autoload = var_export(dirname(__DIR__) . '/autoload.php', true);

@@ -33,10 +33,7 @@ final class ProcessTest extends TestCase
         ];
     }
 
-    /**
-     * The code has `$client`, `$pool($options)`, and `$exists($id)` for a session. Any warning is printed.
-     * Under valgrind a connect's first way to a parked session takes longer than it may, so tests try that again.
-     */
+    /** The code has `$client`, `$pool($options)`, `$exists($id)` and `$repeats($getId)`. Any warning is printed. */
     private static function script(string $driver, bool $isEncrypted, string $code, array $reuse = []): Process
     {
         $class = $driver === 'pgsql' ? SecurePostgres::class : SecureMariaDb::class;
@@ -60,6 +57,12 @@ final class ProcessTest extends TestCase
                 $client->driver === 'pgsql' ? "SELECT 1 FROM pg_stat_activity WHERE pid = $id"
                     : "SELECT 1 FROM information_schema.processlist WHERE id = $id",
             );
+            // Under valgrind a connect can run out of time on its way to a parked session, so there it tries again.
+            $repeats = function (Closure $getId) {
+                getenv('RUNNER') && Eventually::holds(fn () => $getId() === $getId());
+
+                return getenv('RUNNER') || $getId() === $getId();
+            };
             $say = fn (bool ...$facts) => print json_encode($facts);
             PHP;
         // A child never frees the handles that it has inherited.
@@ -72,7 +75,7 @@ final class ProcessTest extends TestCase
     public function testAChildNeverSharesOrEndsWhatItsParentHasParked(string $driver, bool $isEncrypted): void
     {
         self::assertPrints('[true,true][true]', self::script($driver, $isEncrypted, <<<'PHP'
-            Eventually::holds(fn () => $client->id() === $client->id());
+            getenv('RUNNER') && $repeats($client->id(...));
             $id = $client->id();
             if (($child = pcntl_fork()) === 0) {
                 $other = $client->with(isEncrypted: !$client->isEncrypted);
@@ -110,9 +113,9 @@ final class ProcessTest extends TestCase
     /** @dataProvider clients */
     public function testAPoolPassesOnSessionsUnlessItDropsThemOrHasALimit(string $driver, bool $isEncrypted): void
     {
-        self::assertPrints('[true][true]', self::script($driver, $isEncrypted, <<<'PHP'
+        self::assertPrints('[true][true][true][true]', self::script($driver, $isEncrypted, <<<'PHP'
             $id = fn ($pool) => $pool->withConnection(fn ($db) => $client->id($db->get()));
-            Eventually::holds(fn () => $id($pool()) === $id($pool()));
+            $say($repeats(fn () => $id($pool())));
 
             $first = $id($closed = $pool());
             $closed->close();
@@ -126,7 +129,7 @@ final class ProcessTest extends TestCase
             $connection = $own->getConnection();
             $first = $client->id($connection->handle = $client->open());
             $connection->release();
-            Eventually::holds(fn () => $client->id() === $client->id());
+            $say($repeats($client->id(...)));
             $connection->handle = null;
             $say($client->id() !== $first);
             PHP));
