@@ -75,6 +75,8 @@ impl Patterns {
 
     pub fn find(&self, sql: &[u8]) -> Signs {
         let size = if sql.len() >= LARGE_MESSAGE { Signs::LARGE_MESSAGE } else { Signs::empty() };
-        self.set.matches(sql).into_iter().fold(Signs::USED | size, |found, index| found | self.signs[index])
+        // Most SQL has no sign, and asking only that is several times as fast.
+        let matches = self.set.is_match(sql).then(|| self.set.matches(sql));
+        matches.into_iter().flatten().fold(Signs::USED | size, |found, index| found | self.signs[index])
     }
 }
