@@ -61,7 +61,7 @@ impl Flight {
             packets.insert(1, Packet { sequence: 2, payload });
         }
         manner.asked_at = clock::monotonic();
-        wire.send(&packets.iter().flat_map(Packet::to_bytes).collect::<Vec<_>>())
+        wire.send(&Packet::join(&packets))
     }
 
     /// After [`Fault::Silent`] it can be called again.
@@ -106,5 +106,5 @@ fn go_on_logging_in(request: Packet, wire: &mut dyn Wire, manner: &mut Manner, a
         manner.known_challenge = Some(request.payload);
     }
     manner.asked_at = clock::monotonic();
-    wire.send(&Packet { sequence: request.sequence.wrapping_add(1), payload }.to_bytes())
+    wire.send(&Packet::join(&[Packet { sequence: request.sequence.wrapping_add(1), payload }]))
 }

@@ -44,9 +44,15 @@ pub struct Packet {
 }
 
 impl Packet {
-    pub fn to_bytes(&self) -> Vec<u8> {
-        assert!(self.payload.len() < 0xff_ffff, "a command of ours fits one packet");
-        [&(self.payload.len() as u32).to_le_bytes()[..3], &[self.sequence], &self.payload].concat()
+    pub fn join(packets: &[Self]) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(packets.iter().map(|packet| HEADER + packet.payload.len()).sum());
+        for Self { sequence, payload } in packets {
+            assert!(payload.len() < 0xff_ffff, "a command of ours fits one packet");
+            let [low, middle, high, _] = (payload.len() as u32).to_le_bytes();
+            bytes.extend([low, middle, high, *sequence]);
+            bytes.extend(payload);
+        }
+        bytes
     }
 
     /// `read` gives the next so many bytes.

@@ -118,10 +118,13 @@ impl Setup {
         if !is_proxy {
             first.push(NETWORK.into());
         }
-        let mut restoring = vec![(Need::Always, query(format!("SET {}", first.join(", "))))];
-        if let Some(role) = findings.role.as_ref().filter(|_| !is_proxy) {
-            restoring.push((Need::IfKnown, set_role(role, findings.is_mariadb)));
+        // Each command costs the server as much as a small query. A role's name is read in the character set that is set here.
+        let mut role = findings.role.as_ref().filter(|_| !is_proxy);
+        if role.take_if(|role| findings.is_mariadb && role.is_none()).is_some() {
+            first.push("ROLE NONE".into());
         }
+        let mut restoring = vec![(Need::Always, query(format!("SET {}", first.join(", "))))];
+        restoring.extend(role.map(|role| (Need::IfKnown, set_role(role, findings.is_mariadb))));
         restoring.extend(findings.database.as_deref().map(|name| (Need::Always, use_database(name))));
 
         // Setting `max_join_size` also changes `sql_big_selects`.
@@ -144,8 +147,9 @@ impl Setup {
 
     /// What follows a reset or a new login. The check at the end also hides the last borrower's `FOUND_ROWS()`.
     pub fn commands(&self) -> Vec<Command> {
-        let role = if self.expected.len() > 1 { ", CURRENT_ROLE()" } else { "" };
-        let check = query(format!("SELECT DATABASE(){role} LIMIT 1"));
+        let has_roles = self.expected.len() > 1;
+        let check =
+            query(if has_roles { "SELECT DATABASE(), CURRENT_ROLE() LIMIT 1" } else { "SELECT DATABASE() LIMIT 1" });
         self.restoring.iter().map(|(_, command)| command.clone()).chain([check]).collect()
     }
 
