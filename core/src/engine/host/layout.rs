@@ -8,7 +8,7 @@ use crate::engine::{Breaker, MILLISECOND, Nanos};
 pub const VERSION: u8 = 1;
 pub const MAX_RECORDS: usize = 4096;
 pub const MAX_LIMIT: i64 = 65_535;
-const RECORD_WORDS: usize = 64;
+pub(super) const RECORD_WORDS: usize = 64;
 pub const WORDS: usize = (1 + MAX_RECORDS) * RECORD_WORDS;
 
 /// A waiter that has not looked for this long is stopped or dead, and is passed over.

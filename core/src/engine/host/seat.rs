@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Memory;
-use super::layout::{Field, Header, MAX_LIMIT, Record, as_count, breaker, has_format, header};
+use super::layout::{Field, Header, MAX_LIMIT, RECORD_WORDS, Record, as_count, breaker, has_format, header};
 use super::records::wipe;
 use crate::engine::{Breaker, Counters, MILLISECOND, Nanos};
 
@@ -221,10 +221,10 @@ impl<M: Memory> Seat<M> {
         };
         raise(record.word(Field::WaitNanoseconds), ((now.wait_seconds - before.wait_seconds) * 1e9) as i64);
         raise(record.word(Field::ConnectNanoseconds), ((now.connect_seconds - before.connect_seconds) * 1e9) as i64);
-        for ((number, now), (_, before)) in now.counts_mut().zip(before.counts_mut()) {
-            if now != before {
-                raise(record.counter(number), *now - *before);
-            }
-        }
+        // Unlike a loop over both, these are unrolled.
+        let mut known = [0; RECORD_WORDS];
+        before.counts_mut().for_each(|(number, count)| known[number] = *count);
+        let changed = now.counts_mut().filter(|(number, count)| **count != known[*number]);
+        changed.for_each(|(number, count)| raise(record.counter(number), *count - known[number]));
     }
 }

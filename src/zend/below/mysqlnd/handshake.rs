@@ -82,7 +82,9 @@ impl Handshake {
             // SAFETY: each is null or a C string.
             parameters.extend(texts.map(|text| unsafe { copy_of(text) }));
             let numbers = [self.flags, own.max_allowed_packet, options.timeout_read, options.ssl_verify_peer];
-            parameters.push(format!("{numbers:?} {}", options.net_read_buffer_size).into());
+            parameters.push(
+                [numbers.map(u32::to_ne_bytes).as_flattened(), &options.net_read_buffer_size.to_ne_bytes()].concat(),
+            );
         });
         parameters
     }
