@@ -7,7 +7,7 @@ use std::os::unix::net::SocketAddr;
 use nix::errno::Errno;
 use nix::sys::socket::{self as system, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, UnixAddr};
 
-use super::socket::Socket;
+use super::socket::{Socket, has_input};
 
 pub const LONGEST_MESSAGE: usize = 16 * 1024;
 /// The most descriptors that Linux lets a message carry.
@@ -90,7 +90,9 @@ impl Listener {
     /// With true, one cannot be taken for lack of a descriptor, and keeps the listener readable.
     pub fn take_calls(&self) -> (Vec<Call>, bool) {
         let mut is_stuck = false;
-        let next = || platform::accept(self).inspect_err(|error| is_stuck = *error != Errno::EAGAIN).ok();
+        let mut accept = || platform::accept(self).inspect_err(|error| is_stuck = *error != Errno::EAGAIN).ok();
+        // Linux makes a socket before it finds that nobody is calling.
+        let next = || has_input(self.as_fd().as_raw_fd()).then(&mut accept)?;
         (std::iter::from_fn(next).take(128).filter(platform::is_own_user).map(Call).collect(), is_stuck)
     }
 }

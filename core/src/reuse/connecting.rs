@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::login::{Limit, Login, Share};
 use super::moving::{self, Taken};
 use super::parked::{Parked, Session};
+use super::recent::Frequency;
 use super::server::{InUse, Limits, Origin, PATIENCE, Server};
 use super::waiting::{Next, NoPlace, Search};
 use super::worker::{with_process, with_server};
@@ -63,13 +64,16 @@ pub enum Connected {
 }
 
 pub fn connect(target: &Target, driver: &mut dyn Connect) -> Connected {
-    let has_recurred = match enter(target) {
-        Ok(has_recurred) => has_recurred,
+    let (frequency, shuns_moves) = match enter(target) {
+        Ok(prospects) => prospects,
         Err(error) => return Connected::LeftAlone(Some(error)),
     };
-    let search = Search::new(Some(&target.login).filter(|_| target.unfit.is_none()), target.limits.wait_timeout);
+    let mut search = Search::new(Some(&target.login).filter(|_| target.unfit.is_none()), target.limits.wait_timeout);
+    if shuns_moves {
+        search.seeker.tag = 0;
+    }
     let mut attempt =
-        Attempt { target, driver, search, has_recurred, has_met_silence: false, first_refusal: None, found: 0 };
+        Attempt { target, driver, search, frequency, has_met_silence: false, first_refusal: None, found: 0 };
     let connected = attempt.run();
     with_server(&target.name, |server| {
         server.callers = server.callers.saturating_sub(1);
@@ -82,8 +86,8 @@ pub fn connect(target: &Target, driver: &mut dyn Connect) -> Connected {
     connected
 }
 
-/// Returns whether the login has been asked for lately.
-fn enter(target: &Target) -> Result<bool, String> {
+/// With true, a session from another worker would save nothing, and would probably push out one of this worker's.
+fn enter(target: &Target) -> Result<(Frequency, bool), String> {
     with_process(|process| {
         if !process.own_servers().any(|server| server.name == target.name) {
             process.servers.push(Server::join(target.name.clone(), target.dialect, target.folder.clone())?);
@@ -94,7 +98,9 @@ fn enter(target: &Target) -> Result<bool, String> {
         server.refresh();
         server.gates.host_error().map_or(Ok(()), Err)?;
         server.callers += 1;
-        Ok(process.note_login(&target.login))
+        let saves_little = target.limits.host_max_size == 0 && !server.has_dear_logins();
+        let (now, frequency) = (server.last_connect, process.logins.note(&target.login));
+        Ok((frequency, saves_little && frequency != Frequency::Often && !process.room.can_afford_loss(now)))
     })
 }
 
@@ -102,7 +108,7 @@ struct Attempt<'a> {
     target: &'a Target,
     driver: &'a mut dyn Connect,
     search: Search<'a>,
-    has_recurred: bool,
+    frequency: Frequency,
     /// A parked session has not answered in time.
     has_met_silence: bool,
     /// When the server first said that it was full.
@@ -175,14 +181,19 @@ impl Attempt<'_> {
         let adopted = session.take_if(|_| answer.is_ok()).and_then(|session| self.driver.adopt(session));
         let (is_adopted, now) = (adopted.is_some(), clock::monotonic());
         self.has_met_silence |= answer == Err(Fault::Silent);
-        with_process(|process| process.employ_background());
+        with_process(|process| {
+            process.employ_background();
+            if is_adopted && process.own_servers().any(|it| it.name == self.target.name && it.has_dear_logins()) {
+                process.room.note_dear_login_saved();
+            }
+        });
         self.with_server(|server| {
             let key = settle_in(server);
             match (adopted, session, answer) {
                 (Some((client, state)), ..) => {
                     server.gates.with_seat(|seat| Event::Reuse.note(seat.memory(), now));
                     server.details(key).and_then(|it| it.origin.as_mut()).expect("it was parked").has_recurred = true;
-                    return lend(server, key, client, Ok(state));
+                    return lend(server, key, client, Ok(state), None);
                 }
                 // It may only be slow. Closing it would add a login to the load of a server that is struggling.
                 (_, Some(session), Err(Fault::Silent)) => server.park(key, session, since),
@@ -208,7 +219,7 @@ impl Attempt<'_> {
             Ok((client, state)) => {
                 let lifetime = self.target.limits.max_lifetime as f64 * (1.0 - JITTER * os::random().f64());
                 let (login, retires) = (self.target.login.clone(), opened.saturating_add(lifetime as Nanos));
-                let origin = Origin { login, opened, retires, era, has_recurred: self.has_recurred };
+                let origin = Origin { login, opened, retires, era, has_recurred: self.frequency != Frequency::Once };
                 self.with_server(|server| self.record_login(server, key, origin, client, state));
                 true
             }
@@ -240,7 +251,7 @@ impl Attempt<'_> {
                 details.origin = Some(origin);
             }
         });
-        lend(server, key, client, self.target.unfit.map_or(Ok(state), Err));
+        lend(server, key, client, self.target.unfit.map_or(Ok(state), Err), Some(self.frequency));
     }
 
     /// Whether a session of the host's that counted towards the server's limit has ended since the login began.
@@ -293,11 +304,11 @@ impl Attempt<'_> {
     }
 }
 
-fn lend(server: &mut Server, key: Key, client: ClientId, state: Result<Session, Unfit>) {
+fn lend(server: &mut Server, key: Key, client: ClientId, state: Result<Session, Unfit>, first_use: Option<Frequency>) {
     let state = if is_limited_pool_at_work() { Err(Unfit::LimitedPool) } else { state };
     server.change(|ledger| {
         if let Ok((_, details)) = ledger.lend(key, &mut Permit::default()) {
-            details.loan = Some(InUse { client, state, children: fork::children() });
+            details.loan = Some(InUse { client, state, children: fork::children(), first_use });
         }
     });
 }

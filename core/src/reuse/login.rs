@@ -1,6 +1,7 @@
 //! What must be the same for a connect to get a parked session.
 
 use std::ffi::OsStr;
+use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
@@ -70,10 +71,10 @@ impl LoginParts<'_> {
         };
         // A server can tell who is at the other end of a local socket.
         let who = (self.user, geteuid().as_raw());
-        let open = postcard::to_stdvec(&(who, self.database, &self.parameters, self.terms)).expect("it is plain data");
-        let credentials = Secret::of(&(who, &self.secrets, self.paths.each_ref().map(identify)));
+        let open = bytes_of((who, self.database, &self.parameters, self.terms));
+        let credentials = Secret::of((who, &self.secrets, self.paths.each_ref().map(identify)));
         Login {
-            key: Secret::of(&(credentials, &open, self.text)),
+            key: Secret::of((credentials.0, &open, self.text)),
             credentials,
             tag: (xxh3_64(&open) as Tag).clamp(1, CLAIMED - 1),
             user: xxh3_64(self.user),
@@ -82,20 +83,39 @@ impl LoginParts<'_> {
     }
 }
 
+/// Values of one type that differ give different bytes, because [`Hash`] writes a length before each list.
+fn bytes_of(value: impl Hash) -> Vec<u8> {
+    struct Bytes(Vec<u8>);
+
+    impl Hasher for Bytes {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.extend_from_slice(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            xxh3_64(&self.0)
+        }
+    }
+
+    let mut bytes = Bytes(Vec::with_capacity(1024));
+    value.hash(&mut bytes);
+    bytes.0
+}
+
 impl Secret {
-    fn of(parts: &impl Serialize) -> Self {
-        Self(blake3::hash(&postcard::to_stdvec(parts).expect("it is plain data")))
+    fn of(parts: impl Hash) -> Self {
+        Self(blake3::hash(&bytes_of(parts)))
     }
 
     /// Only somebody with the same secret gets the same.
     pub fn sign(&self, parts: &[&[u8]]) -> blake3::Hash {
-        blake3::keyed_hash(self.0.as_bytes(), &postcard::to_stdvec(parts).expect("it is plain data"))
+        blake3::keyed_hash(self.0.as_bytes(), &bytes_of(parts))
     }
 }
 
 impl Login {
     pub fn is_same(&self, other: &Self) -> bool {
-        self.key == other.key
+        self.tag == other.tag && self.key == other.key
     }
 
     pub fn share(&self, limit: Limit) -> Share {
@@ -109,6 +129,12 @@ impl Login {
     pub fn is_in(&self, share: Share) -> bool {
         self.share(share.0) == share
     }
+
+    #[cfg(test)]
+    pub fn to_test(database: &[u8], password: &[u8]) -> Self {
+        let (parameters, text, paths, terms) = Default::default();
+        LoginParts { user: b"web", database, parameters, text, secrets: vec![password.into()], paths, terms }.login()
+    }
 }
 
 /// The name of a server's statistics. A host that was mistaken for a URL loses its credentials.
@@ -116,4 +142,27 @@ pub fn server_name(dialect: Dialect, address: &[u8]) -> String {
     let address = String::from_utf8_lossy(address);
     let address = address.rsplit_once('@').filter(|(login, _)| login.contains(':')).map_or(&*address, |(_, rest)| rest);
     format!("{}://{}", dialect.name(), if address.starts_with('/') { address.into() } else { address.to_lowercase() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn where_one_part_ends_and_the_next_begins_is_part_of_a_login() {
+        let login = |user, database, parameters: &[&str], secrets: &[&str]| {
+            let [parameters, secrets] = [parameters, secrets].map(|it| it.iter().map(|text| (*text).into()).collect());
+            let (text, paths, terms) = Default::default();
+            LoginParts { user, database, parameters, text, secrets, paths, terms }.login().key
+        };
+        let keys = [
+            login(b"ab", b"c", &["de", "f"], &["gh", "i"]),
+            login(b"a", b"bc", &["de", "f"], &["gh", "i"]),
+            login(b"ab", b"c", &["d", "ef"], &["gh", "i"]),
+            login(b"ab", b"c", &["def"], &["gh", "i"]),
+            login(b"ab", b"c", &["de", "f"], &["g", "hi"]),
+            login(b"ab", b"c", &["de", "f"], &["gh", "i", ""]),
+        ];
+        assert!(keys[1..].iter().all(|key| *key != keys[0]));
+    }
 }

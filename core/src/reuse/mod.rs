@@ -7,6 +7,8 @@ mod login;
 mod moving;
 mod parked;
 mod parking;
+mod recent;
+mod room;
 mod server;
 #[cfg(target_os = "linux")]
 mod stopping;

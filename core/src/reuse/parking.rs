@@ -3,7 +3,8 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::parked::{Parked, Session};
-use super::server::{PATIENCE, Server, SessionDetails};
+use super::recent::Frequency;
+use super::server::{Origin, PATIENCE, Server, SessionDetails};
 use super::worker::{with_process, with_server};
 use crate::engine::host::{notices, offers};
 use crate::engine::{Key, Nanos, Reason};
@@ -39,7 +40,7 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<Session, Unfit>)>
     with_process(|process| {
         let (server, key) = find(process.own_servers(), client)?;
         let (has_recurred, now) = (server.origin(key).is_some_and(|origin| origin.has_recurred), clock::monotonic());
-        let has_room = process.has_room_to_park(has_recurred, now);
+        let can_afford_loss = process.room.can_afford_loss(now);
         let has_thread = process.employ_background();
         let (server, key) = find(process.own_servers(), client)?;
         server.change(|ledger| ledger.at(key).take_back());
@@ -52,13 +53,19 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<Session, Unfit>)>
                 // A pool's own limit is one on open sessions, which a parked one would escape.
                 None if is_limited_pool_at_work() => Err(Unfit::LimitedPool),
                 None if must_yield(server, &state, now) => Err(Unfit::Yielded),
-                None if !has_room => Err(Unfit::Surplus),
+                None if !can_afford_loss && is_gamble(server, key, loan.first_use) => Err(Unfit::Surplus),
                 None if !has_thread => Err(Unfit::NoThread),
                 None => Ok(state),
             });
         let (is_shared, has_limit) = (is_shared || !has_thread, server.limits.host_max_size > 0);
         Some((Released { server: server.name.clone(), key, has_recurred, is_shared, has_limit }, state))
     })
+}
+
+/// Whether the session would need its first reset, and might have to make way before anybody has used it.
+fn is_gamble(server: &Server, key: Key, first_use: Option<Frequency>) -> bool {
+    let has_twin = |own: &Origin| server.parked().any(|(_, other)| other.login.is_same(&own.login));
+    first_use.is_some_and(|frequency| frequency != Frequency::Often || server.origin(key).is_some_and(has_twin))
 }
 
 /// Other waiters take the session, or ask for it to be closed.

@@ -6,12 +6,13 @@ use std::thread::{self, ThreadId};
 
 use super::login::{Login, Share};
 use super::parked::{Parked, Session};
+use super::recent::Frequency;
 use crate::engine::host::offers::{self, Tag};
 use crate::engine::host::{Memory, notices};
 use crate::engine::{Demand, Gates, Key, Ledger, MILLISECOND, Nanos, Permit, Phase, Reason, SECOND, admit_filler};
 use crate::host::background::{self, Round};
 use crate::host::board::{self, Board};
-use crate::host::idle::{Idle, IdleSessions};
+use crate::host::idle::{Idle, IdleSessions, LOOK_EVERY};
 use crate::host::{Gatekeeper, Rules, Sizes, Stay};
 use crate::os::socket::Socket;
 use crate::os::{clock, futex};
@@ -24,6 +25,8 @@ pub const PATIENCE: Nanos = 100 * MILLISECOND;
 const LONGEST_SILENCE: Nanos = 3 * SECOND;
 /// How long the host remembers that a login's sessions cannot be parked. Finding that out again uses some of a quota.
 const BAN: Nanos = 10 * SECOND;
+/// A quicker login costs little more than moving a session and resetting it.
+const DEAR_LOGIN_SECONDS: f64 = 0.001;
 
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
@@ -54,6 +57,8 @@ pub struct InUse {
     pub state: Result<Session, Unfit>,
     /// How many children the process had made by then.
     pub children: u32,
+    /// For a session that has never been parked, how often its login had been asked for.
+    pub first_use: Option<Frequency>,
 }
 
 /// What is kept about each session, beside the engine's slot.
@@ -76,6 +81,8 @@ pub struct Server {
     board: Arc<Board>,
     ledger: Ledger<SessionDetails>,
     sessions: IdleSessions<Parked>,
+    /// When it last looked whether the server has ended any parked session.
+    last_look: Nanos,
 }
 
 fn reason_for(unfit: Unfit) -> Reason {
@@ -96,7 +103,21 @@ impl Server {
         let (gates, limits, ledger, sessions): (Gatekeeper, _, _, _) = Default::default();
         gates.join(name.as_bytes(), folder.clone(), Stay::Process)?;
         let (worker, board) = (thread::current().id(), Board::of(&folder)?);
-        Ok(Self { name, worker, limits, gates, callers: 0, last_connect: 0, dialect, folder, board, ledger, sessions })
+        let (callers, last_connect, last_look) = Default::default();
+        Ok(Self {
+            name,
+            worker,
+            limits,
+            gates,
+            callers,
+            last_connect,
+            dialect,
+            folder,
+            board,
+            ledger,
+            sessions,
+            last_look,
+        })
     }
 
     pub fn ledger(&self) -> &Ledger<SessionDetails> {
@@ -115,6 +136,11 @@ impl Server {
         self.ledger.slots().get(key)?.details.origin.as_ref()
     }
 
+    pub fn has_dear_logins(&self) -> bool {
+        let counters = self.ledger.counters();
+        counters.connect_seconds >= counters.connects as f64 * DEAR_LOGIN_SECONDS
+    }
+
     /// The oldest first.
     pub fn parked(&self) -> impl DoubleEndedIterator<Item = (&Idle<Parked>, &Origin)> {
         self.sessions.idle().iter().filter_map(|idle| Some((idle, self.origin(idle.key)?)))
@@ -122,10 +148,12 @@ impl Server {
 
     /// Those that a connect may get, the newest first.
     pub fn on_offer(&self, now: Nanos) -> impl Iterator<Item = (&Idle<Parked>, &Origin)> {
-        self.parked().rev().filter(move |(idle, origin)| {
-            let is_stalled = idle.session.pending_since().is_some_and(|since| now - since > PATIENCE);
-            !is_stalled && now < idle.expires.0 && self.objection_to(origin, now).is_none()
-        })
+        self.parked().rev().filter(move |(idle, origin)| self.is_on_offer(idle, origin, now))
+    }
+
+    pub fn is_on_offer(&self, idle: &Idle<Parked>, origin: &Origin, now: Nanos) -> bool {
+        let is_stalled = idle.session.pending_since().is_some_and(|since| now - since > PATIENCE);
+        !is_stalled && now < idle.expires.0 && self.objection_to(origin, now).is_none()
     }
 
     /// Makes sure of the host's files, and publishes the limit.
@@ -319,13 +347,20 @@ impl Server {
             return;
         }
         self.refresh();
-        let objections: Vec<_> =
-            self.parked().map(|(idle, origin)| (idle.key, self.objection_to(origin, round.now))).collect();
-        for (key, objection) in objections {
+        // Each move begins a round, and each look is a system call.
+        let looks_at_all = round.now - self.last_look >= LOOK_EVERY / 2;
+        if looks_at_all {
+            self.last_look = round.now;
+        }
+        let examine = |(idle, origin): (&Idle<Parked>, _)| {
+            (idle.key, self.objection_to(origin, round.now), idle.session.is_pending())
+        };
+        for (key, objection, is_pending) in self.parked().map(examine).collect::<Vec<_>>() {
             match objection {
                 Some(unfit) => self.close_parked(key, reason_for(unfit)),
                 None if round.must_close_all => self.close_parked(key, Reason::Retired),
-                None => drop(self.look_at(key, round)),
+                None if is_pending || looks_at_all => drop(self.look_at(key, round)),
+                None => {}
             }
         }
         let shortfall = if self.sessions.idle().is_empty() { 0 } else { self.gates.shortfall(0, || 0) };

@@ -109,8 +109,9 @@ impl<'a> Search<'a> {
 
     fn find_session(&mut self, server: &mut Server, now: Nanos) -> Option<Next> {
         let login = self.login?;
+        let fitting = server.parked().rev().filter(|(_, origin)| origin.login.is_same(login));
         let own: Vec<_> =
-            server.on_offer(now).filter(|(_, origin)| origin.login.is_same(login)).map(|(it, _)| it).collect();
+            fitting.filter(|(it, origin)| server.is_on_offer(it, origin, now)).map(|(it, _)| it).collect();
         let (times, newest): (Vec<_>, _) =
             (own.iter().map(|idle| idle.since).collect(), own.first().map(|idle| idle.key));
         match server.gates.with_seat(|seat| offers::choose(seat, &self.seeker, &times, now))? {

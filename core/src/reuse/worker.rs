@@ -1,26 +1,18 @@
 //! The servers of this process's workers. Under a thread-safe PHP, each thread is one.
 
-use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
 
-use super::login::Login;
 use super::moving::{self, Switchboard};
+use super::recent::RecentLogins;
+use super::room::{Occupant, Room};
 use super::server::{PATIENCE, Server};
-use crate::engine::{Key, MILLISECOND, Nanos, Phase, Reason};
+use crate::engine::{Nanos, Phase, Reason};
 use crate::host::background::{self, Round};
 use crate::os::{clock, fork};
 
-const MOST_PARKED: usize = 8;
-/// Of those, how many may have a login that has been asked for only once, such as one with a new token.
-const MOST_UNPROVEN: usize = 4;
-/// Logins that take turns would push each other out for ever, and pay for resets that nobody uses. So after a burst, only
-/// one session in this time makes way for another.
-const DISPLACEMENT: Nanos = 250 * MILLISECOND;
-const BURST_OF_DISPLACEMENTS: i64 = 32;
-const MOST_REMEMBERED_LOGINS: usize = 64;
 /// A worker that has no session to a server stays in its file, so that it can inherit one.
 const MOST_EMPTY_SERVERS: usize = 16;
 
@@ -28,10 +20,8 @@ const MOST_EMPTY_SERVERS: usize = 16;
 pub struct Process {
     pub servers: Vec<Server>,
     switchboard: Switchboard,
-    /// The newest last.
-    logins: VecDeque<Login>,
-    /// Each session that has made way for another moves this on.
-    displacements_paid: Nanos,
+    pub logins: RecentLogins,
+    pub room: Room,
 }
 
 /// In a child, the sockets of parked sessions are dead ones, and the places are still the parent's.
@@ -60,35 +50,15 @@ impl Process {
         background::employ(look_after)
     }
 
-    /// Whether the process has been asked for this login lately.
-    pub fn note_login(&mut self, login: &Login) -> bool {
-        let known = self.logins.iter().rposition(|other| other.is_same(login));
-        self.logins.remove(known.unwrap_or(if self.logins.len() < MOST_REMEMBERED_LOGINS { usize::MAX } else { 0 }));
-        self.logins.push_back(login.clone());
-        known.is_some()
-    }
-
-    /// The session that has to go if there is to be one more: its server among the worker's, its key, and whether its login has recurred.
-    fn next_displaced(&mut self, has_recurred: bool) -> Option<(usize, Key, bool)> {
+    /// For before a worker parks a session.
+    pub fn make_room_to_park(&mut self, has_recurred: bool, now: Nanos) {
         let mut parked = Vec::new();
         for (index, server) in self.own_servers().enumerate() {
-            parked.extend(server.parked().map(|(idle, origin)| (origin.has_recurred, idle.since, index, idle.key)));
+            for (idle, origin) in server.parked() {
+                parked.push(Occupant { has_recurred: origin.has_recurred, since: idle.since, id: (index, idle.key) });
+            }
         }
-        let unproven = parked.iter().filter(|(has_recurred, ..)| !has_recurred).count();
-        let is_full = parked.len() >= MOST_PARKED || (!has_recurred && unproven >= MOST_UNPROVEN);
-        parked.into_iter().min().filter(|_| is_full).map(|(has_recurred, _, index, key)| (index, key, has_recurred))
-    }
-
-    pub fn has_room_to_park(&mut self, has_recurred: bool, now: Nanos) -> bool {
-        self.displacements_paid - now < BURST_OF_DISPLACEMENTS * DISPLACEMENT
-            || self.next_displaced(has_recurred).is_none_or(|(.., is_proven)| has_recurred && !is_proven)
-    }
-
-    /// For before a worker parks a session. The oldest goes, and first those whose logins have not recurred.
-    pub fn make_room_to_park(&mut self, has_recurred: bool, now: Nanos) {
-        let Some((index, key, _)) = self.next_displaced(has_recurred) else { return };
-        self.displacements_paid =
-            (self.displacements_paid.max(now) + DISPLACEMENT).min(now + (BURST_OF_DISPLACEMENTS + 1) * DISPLACEMENT);
+        let Some((index, key)) = self.room.displace(&parked, has_recurred, now) else { return };
         if let Some(server) = self.own_servers().nth(index) {
             server.close_parked(key, Reason::StackFull);
             server.settle_now();
@@ -116,7 +86,7 @@ fn look_after(round: &mut Round) {
 
 fn tend(round: &mut Round) {
     with_process(|Process { servers, switchboard, logins, .. }| {
-        switchboard.answer_calls(servers, logins, round, MOST_PARKED);
+        switchboard.answer_calls(servers, logins, round);
         for server in servers.iter_mut() {
             server.tend(round);
         }

@@ -30,7 +30,7 @@ impl Dialect {
 }
 
 /// What a session must meet in order to be kept.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Hash, Serialize, Deserialize)]
 pub struct Terms {
     /// Its users do not know that they share it, so it must pass for a new one, and must not cost them their quota.
     pub is_reused: bool,

@@ -139,6 +139,28 @@ class PostgresTest extends ReuseCases
         self::assertSame(12, $app->stats()['created']);
     }
 
+    public function testTokensStopPushingEachOtherOutAndAFrequentLoginKeepsItsSession(): void
+    {
+        $app = $this->application();
+        $ids = $app->run(<<<'PHP'
+            $useToken = fn ($n) => $client->with(user: 'pool', password: "token $n")->id();
+            array_map($useToken, range(1, 100));
+            return array_map(fn ($n) => [$useToken($n), $client->id()][1], range(101, 130));
+            PHP);
+
+        self::assertGreaterThan(40, $app->notParked()['the worker had more logins than it can park']);
+        self::assertLessThanOrEqual(2, count(array_unique(array_slice($ids, -10))));
+    }
+
+    public function testHandlesBeyondTheEighthStopPushingOutSessionsOfTheirOwnLogin(): void
+    {
+        $app = $this->application();
+        $openTwelve = 'array_map(fn () => $client->with(user: "pool")->open(), range(1, 12));';
+        $app->run("foreach (range(1, 40) as \$_) { $openTwelve }");
+
+        self::assertGreaterThan(0, $app->notParked()['the worker had more logins than it can park']);
+    }
+
     public function testPgConnectSharesSessionsWithNothingLeftOfTheLastRequest(): void
     {
         self::skipUnless(extension_loaded('pgsql'), 'This PHP lacks pgsql');

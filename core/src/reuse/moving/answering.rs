@@ -1,15 +1,16 @@
 //! The background thread's side. It never blocks, so a call that has to wait stays open over several rounds.
 
-use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd};
 use std::thread::ThreadId;
 
-use super::messages::{self, Bequest, Luggage, Nonce, Request, Response, Wish, file_of};
+use super::messages::{self, Bequest, Claim, Luggage, Request, Response, Wish, file_of};
 use crate::engine::{Key, MILLISECOND, Nanos, Permit, Reason, SECOND};
 use crate::host::background::{self, Round};
 use crate::host::idle::LOOK_EVERY;
 use crate::os::peers::{Call, Listener, Received};
-use crate::reuse::login::{Login, Secret};
+use crate::reuse::login::Secret;
+use crate::reuse::recent::RecentLogins;
+use crate::reuse::room::MOST_PARKED;
 use crate::reuse::server::Server;
 
 /// No caller waits longer.
@@ -37,7 +38,7 @@ struct OpenCall {
 enum Awaits {
     Request,
     /// The answer to the reset of a session that the caller may have.
-    Reset(Nonce, blake3::Hash),
+    Reset(Claim),
     EndOf(Key),
     Bequest(Permit, Secret),
 }
@@ -59,13 +60,7 @@ impl Switchboard {
     }
 
     /// The process inherits only sessions whose credentials are among those of `logins`.
-    pub fn answer_calls(
-        &mut self,
-        servers: &mut [Server],
-        logins: &VecDeque<Login>,
-        round: &mut Round,
-        most_parked: usize,
-    ) {
+    pub fn answer_calls(&mut self, servers: &mut [Server], logins: &RecentLogins, round: &mut Round) {
         let Some(listener) = &self.listener else { return };
         let (calls, is_stuck) = listener.take_calls();
         if is_stuck {
@@ -77,7 +72,7 @@ impl Switchboard {
         let open = |call| OpenCall { call, deadline, subject: None, awaits: Awaits::Request };
         self.calls.extend(calls.into_iter().map(open));
         let parked: usize = servers.iter().map(|server| server.parked().count()).sum();
-        let inheritable = Some(logins).filter(|_| !self.is_closing && parked < most_parked);
+        let inheritable = Some(logins).filter(|_| !self.is_closing && parked < MOST_PARKED);
         let surplus = self.calls.len().saturating_sub(MOST_CALLS);
         for (index, mut open) in std::mem::take(&mut self.calls).into_iter().enumerate() {
             let is_late = round.now >= open.deadline || index < surplus;
@@ -116,7 +111,7 @@ impl OpenCall {
         &mut self,
         servers: &mut [Server],
         round: &mut Round,
-        inheritable: Option<&VecDeque<Login>>,
+        inheritable: Option<&RecentLogins>,
         is_closing: bool,
     ) -> bool {
         match (self.call.receive(), &mut self.awaits) {
@@ -125,12 +120,11 @@ impl OpenCall {
                 let is_meant = |it: &&Server| file_of(it) == file && it.gates.with_seat(|seat| seat.index()) == record;
                 self.subject = servers.iter().find(is_meant).map(|server| (server.worker, server.name.clone()));
                 let awaits = find(servers, &self.subject).and_then(|server| match wish {
-                    Wish::Take { nonce, proof } => Some(Awaits::Reset(nonce, proof)),
+                    Wish::Take(claim) => Some(Awaits::Reset(claim)),
                     Wish::MakeRoom(share, spared) => server.make_room(share, &spared, round.now).map(Awaits::EndOf),
                     Wish::Inherit { nonce, proof } => {
-                        let (process, mut known) =
-                            (crate::host::process(), inheritable?.iter().map(|it| it.credentials));
-                        let credentials = known.rfind(|it| messages::proof_of_leaver(*it, process, &nonce) == proof)?;
+                        let (process, mut known) = (crate::host::process(), inheritable?.credentials());
+                        let credentials = known.find(|it| messages::proof_of_leaver(*it, process, &nonce) == proof)?;
                         let (permit, proof) =
                             (server.expect_session()?, messages::proof_of_heir(credentials, process, &nonce));
                         // If this fails, the next look finds the call ended.
@@ -160,7 +154,7 @@ impl OpenCall {
             _ => return false,
         }
         match (&self.awaits, find(servers, &self.subject)) {
-            (Awaits::Reset(nonce, proof), Some(server)) => self.give(server, nonce, proof, round),
+            (Awaits::Reset(claim), Some(server)) => self.give(server, claim, round),
             _ => true,
         }
     }
@@ -171,11 +165,10 @@ impl OpenCall {
     }
 
     /// True while the answer to a reset is outstanding, as only a session with nothing outstanding can move.
-    fn give(&self, server: &mut Server, nonce: &Nonce, proof: &blake3::Hash, round: &mut Round) -> bool {
+    fn give(&self, server: &mut Server, claim: &Claim, round: &mut Round) -> bool {
         let process = crate::host::process();
         let movable: Vec<_> = server.on_offer(round.now).filter(|(idle, _)| idle.session.can_move()).collect();
-        let fitting =
-            movable.iter().filter(|(_, origin)| messages::proof_of_taker(&origin.login, process, nonce) == *proof);
+        let fitting = movable.iter().filter(|(_, origin)| claim.holds_for(&origin.login, process));
         let (keys, has_any) = (fitting.map(|(idle, _)| idle.key).collect::<Vec<_>>(), !movable.is_empty());
         let mut is_any_pending = false;
         for key in &keys {
@@ -187,7 +180,7 @@ impl OpenCall {
                 return true;
             }
             let Some((luggage, socket)) = Luggage::of(idle, origin).zip(idle.session.copy_socket()) else { continue };
-            let proof = messages::proof_of_giver(&origin.login, nonce, &luggage);
+            let proof = messages::proof_of_giver(&origin.login, &claim.nonce, &luggage);
             let is_sent = messages::send(&self.call, &Response::Session { luggage, proof }, Some(&socket));
             drop(socket);
             if is_sent {

@@ -3,8 +3,8 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::messages::{
-    self, Bequest, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir,
-    proof_of_leaver, proof_of_taker,
+    self, Bequest, Claim, File, Luggage, Nonce, Request, Response, Wish, file_of, proof_of_giver, proof_of_heir,
+    proof_of_leaver,
 };
 use crate::engine::host::offers::{self, Peer, Tag};
 use crate::engine::{Key, Nanos};
@@ -49,7 +49,7 @@ fn new_nonce() -> Option<Nonce> {
 /// The caller has counted a place for the session.
 pub fn take(file: File, peer: Peer, login: &Login, deadline: Nanos) -> Taken {
     let Some(nonce) = new_nonce() else { return Taken::NoAnswer };
-    match ask(file, peer, Wish::Take { nonce, proof: proof_of_taker(login, peer.process, &nonce) }, deadline) {
+    match ask(file, peer, Wish::Take(Claim::new(login, peer.process, nonce)), deadline) {
         Some((_, Response::Session { luggage, proof }, Some(socket)))
             if proof == proof_of_giver(login, &nonce, &luggage) =>
         {

@@ -34,12 +34,21 @@ pub struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Wish {
-    /// The proof is [`proof_of_taker`].
-    Take { nonce: Nonce, proof: blake3::Hash },
+    Take(Claim),
     /// With the tags of the sessions to spare.
     MakeRoom(Share, Vec<Tag>),
     /// The caller is ending, and the proof is [`proof_of_leaver`]. After [`Response::Heir`] it sends a [`Bequest`].
-    Inherit { nonce: Nonce, proof: blake3::Hash },
+    Inherit {
+        nonce: Nonce,
+        proof: blake3::Hash,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    tag: Tag,
+    pub nonce: Nonce,
+    proof: blake3::Hash,
 }
 
 /// It comes with the socket. The heir has the credentials, but may never have made a login with this database or these options.
@@ -70,6 +79,7 @@ pub enum Response {
 /// All of a session but its socket and its login.
 #[derive(Serialize, Deserialize)]
 pub struct Luggage {
+    #[serde(with = "serde_bytes")]
     state: Vec<u8>,
     pub since: Nanos,
     opened: Nanos,
@@ -78,9 +88,15 @@ pub struct Luggage {
     has_recurred: bool,
 }
 
-/// The giver's random id is its challenge, so the proof is of no use with any other process.
-pub fn proof_of_taker(login: &Login, giver: i64, nonce: &Nonce) -> blake3::Hash {
-    login.key.sign(&[b"take", &giver.to_le_bytes(), nonce])
+impl Claim {
+    /// The giver's random id is its challenge, so the proof is of no use with any other process.
+    pub fn new(login: &Login, giver: i64, nonce: Nonce) -> Self {
+        Self { tag: login.tag, nonce, proof: login.key.sign(&[b"take", &giver.to_le_bytes(), &nonce]) }
+    }
+
+    pub fn holds_for(&self, login: &Login, giver: i64) -> bool {
+        login.tag == self.tag && Self::new(login, giver, self.nonce).proof == self.proof
+    }
 }
 
 pub fn proof_of_leaver(credentials: Secret, heir: i64, nonce: &Nonce) -> blake3::Hash {
@@ -127,17 +143,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reuse::LoginParts;
     use crate::session::Terms;
     use crate::session::mysql::{Greeting, Mysql};
 
     fn login(password: &str) -> Login {
-        login_to(b"shop", password.as_bytes())
-    }
-
-    fn login_to(database: &[u8], password: &[u8]) -> Login {
-        let (parameters, text, paths, terms) = Default::default();
-        LoginParts { user: b"web", database, parameters, text, secrets: vec![password.into()], paths, terms }.login()
+        Login::to_test(b"shop", password.as_bytes())
     }
 
     fn luggage() -> Luggage {
@@ -168,9 +178,9 @@ mod tests {
     }
 
     fn samples() -> [Vec<u8>; 4] {
-        let proof = proof_of_taker(&login("a"), 1, &[0; 16]);
+        let proof = proof_of_heir(login("a").credentials, 1, &[0; 16]);
         [
-            encode(&Request { file: (1, 2), record: 3, wish: Wish::Take { nonce: [9; 16], proof } }),
+            encode(&Request { file: (1, 2), record: 3, wish: Wish::Take(Claim::new(&login("a"), 1, [9; 16])) }),
             encode(&Response::Session { luggage: luggage(), proof }),
             encode(&Request { file: (1, 2), record: 3, wish: Wish::Inherit { nonce: [9; 16], proof } }),
             encode(&Bequest { login: login("a"), luggage: luggage() }),
@@ -207,14 +217,15 @@ mod tests {
     #[test]
     fn a_proof_holds_for_one_password_one_giver_and_one_call_and_the_tag_tells_nothing() {
         let proofs = [("a", 1, 0), ("b", 1, 0), ("a", 2, 0), ("a", 1, 1)]
-            .map(|(password, giver, nonce)| proof_of_taker(&login(password), giver, &[nonce; 16]));
+            .map(|(password, giver, nonce)| Claim::new(&login(password), giver, [nonce; 16]).proof);
         assert!(proofs[1..].iter().all(|proof| *proof != proofs[0]));
         assert_eq!(login("a").tag, login("b").tag);
     }
 
     #[test]
     fn another_database_has_the_same_credentials_and_is_another_login() {
-        let [shop, blog, guess] = [login_to(b"shop", b"a"), login_to(b"blog", b"a"), login_to(b"shop", b"b")];
+        let [shop, blog, guess] =
+            [Login::to_test(b"shop", b"a"), Login::to_test(b"blog", b"a"), Login::to_test(b"shop", b"b")];
         assert!(shop.credentials == blog.credentials && !shop.is_same(&blog));
         assert!(shop.credentials != guess.credentials && !shop.is_same(&guess));
     }
