@@ -25,6 +25,8 @@ final class Race
         foreach (range(-1, self::LAPS) as $lap) {
             foreach ($contenders as $name => [$site, $requests]) {
                 $count = 2 * $this->atOnce + (int) (($rates[$name][$lap - 1] ?? 0) * $this->secondsALap);
+                // Otherwise a slow contender would never get to the last requests.
+                $count = max($count, count($requests));
                 [$rates[$name][$lap]] = $site->load($requests, $count, $this->atOnce);
             }
         }
