@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace WindwalkerPool\Tests\Integration\Reuse;
 
 use WindwalkerPool\Tests\Integration\Servers\Database;
+use WindwalkerPool\Tests\Integration\Servers\MariaDb;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
 use WindwalkerPool\Tests\Integration\Sessions\Dirt;
@@ -119,6 +120,21 @@ class PdoMariaDbTest extends ReuseCases
             . 'return (int) Client::rows($db, "SELECT @@max_statement_time")[0][0];';
 
         self::assertSame([7, 7, 1], [$app->run($page), $app->run($page), $app->stats()['created']]);
+    }
+
+    public function testAServerThatChecksNoRightsAndSoRefusesToSetARoleKeepsItsSession(): void
+    {
+        self::skipUnless(static::class === self::class, 'One driver is enough');
+        $server = new class extends MariaDb {
+            protected function arguments(): array
+            {
+                return [...parent::arguments(), '--skip-grant-tables'];
+            }
+        };
+        $app = $this->application();
+        $ids = array_map(fn () => $app->run('return $client->with(port: $input)->id();', $server->port), range(1, 6));
+
+        self::assertCount(1, array_unique($ids));
     }
 
     public function testBehindAProxyThatTakesOneCommandAtATimeConnectsWorkAsEver(): void

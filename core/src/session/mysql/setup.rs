@@ -19,6 +19,8 @@ enum Need {
     Always,
     /// The check shows whether it was needed, so a server may lack it.
     IfKnown,
+    /// The same, for MariaDB's `SET ROLE NONE`. Once it has succeeded it joins the first `SET`, as each command costs a query's time.
+    NoRole,
     Variable,
 }
 
@@ -118,13 +120,11 @@ impl Setup {
         if !is_proxy {
             first.push(NETWORK.into());
         }
-        // Each command costs the server as much as a small query. A role's name is read in the character set that is set here.
-        let mut role = findings.role.as_ref().filter(|_| !is_proxy);
-        if role.take_if(|role| findings.is_mariadb && role.is_none()).is_some() {
-            first.push("ROLE NONE".into());
-        }
         let mut restoring = vec![(Need::Always, query(format!("SET {}", first.join(", "))))];
-        restoring.extend(role.map(|role| (Need::IfKnown, set_role(role, findings.is_mariadb))));
+        if let Some(role) = findings.role.as_ref().filter(|_| !is_proxy) {
+            let need = if findings.is_mariadb && role.is_none() { Need::NoRole } else { Need::IfKnown };
+            restoring.push((need, set_role(role, findings.is_mariadb)));
+        }
         restoring.extend(findings.database.as_deref().map(|name| (Need::Always, use_database(name))));
 
         // Setting `max_join_size` also changes `sql_big_selects`.
@@ -162,7 +162,8 @@ impl Setup {
     pub fn judge(&mut self, replies: &[Reply]) -> Answer<bool> {
         let Some((check, replies)) = replies.split_last() else { return Err(Unfit::Unsupported.into()) };
         let may_fail = |need, refusal: &ServerError| {
-            need == Need::IfKnown || (need == Need::Variable && NOT_OF_SESSION.contains(&refusal.number))
+            matches!(need, Need::IfKnown | Need::NoRole)
+                || (need == Need::Variable && NOT_OF_SESSION.contains(&refusal.number))
         };
         for ((need, _), reply) in self.restoring.iter().zip(replies) {
             match reply {
@@ -172,6 +173,10 @@ impl Setup {
         }
         let mut replies = replies.iter();
         self.restoring.retain(|_| replies.next().is_some_and(Result::is_ok));
+        if let [(_, first), (Need::NoRole, _), ..] = &mut self.restoring[..] {
+            first.extend(b", ROLE NONE");
+            self.restoring.remove(1);
+        }
         Ok(check.as_ref()?.rows == [&self.expected[..]])
     }
 }
