@@ -82,7 +82,13 @@ pub fn connect(target: &Target, driver: &mut dyn Connect) -> Connected {
             server.gates.with_seat(delete_if_worthless);
         }
     });
-    with_process(|process| process.forget_unneeded_servers());
+    with_process(|process| {
+        // Under a limit, the last token's session is closed for this one's place.
+        if frequency == Frequency::Once && attempt.search.seeker.arrival.is_some() {
+            process.room.note_loss(attempt.found);
+        }
+        process.forget_unneeded_servers();
+    });
     connected
 }
 

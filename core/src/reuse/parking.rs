@@ -3,8 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd};
 
 use super::parked::{Parked, Session};
-use super::recent::Frequency;
-use super::server::{Origin, PATIENCE, Server, SessionDetails};
+use super::server::{PATIENCE, Server, SessionDetails};
 use super::worker::{with_process, with_server};
 use crate::engine::host::{notices, offers};
 use crate::engine::{Key, Nanos, Reason};
@@ -40,11 +39,12 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<Session, Unfit>)>
     with_process(|process| {
         let (server, key) = find(process.own_servers(), client)?;
         let (has_recurred, now) = (server.origin(key).is_some_and(|origin| origin.has_recurred), clock::monotonic());
-        let can_afford_loss = process.room.can_afford_loss(now);
-        let has_thread = process.employ_background();
-        let (server, key) = find(process.own_servers(), client)?;
         server.change(|ledger| ledger.at(key).take_back());
-        let loan = server.details(key)?.loan.take()?;
+        let (name, loan) = (server.name.clone(), server.details(key)?.loan.take()?);
+        let newcomer = loan.first_use.zip(server.origin(key)).map(|(frequency, it)| (frequency, it.login.clone()));
+        let has_room = newcomer.is_none_or(|(frequency, login)| process.admits(&login, frequency, now));
+        let has_thread = process.employ_background();
+        let server = process.own_servers().find(|server| server.name == name)?;
         let is_shared = loan.children != fork::children();
         let state =
             loan.state.and_then(|state| match server.objection_to(server.origin(key).ok_or(Unfit::Broken)?, now) {
@@ -53,19 +53,13 @@ pub fn take_back(client: ClientId) -> Option<(Released, Result<Session, Unfit>)>
                 // A pool's own limit is one on open sessions, which a parked one would escape.
                 None if is_limited_pool_at_work() => Err(Unfit::LimitedPool),
                 None if must_yield(server, &state, now) => Err(Unfit::Yielded),
-                None if !can_afford_loss && is_gamble(server, key, loan.first_use) => Err(Unfit::Surplus),
+                None if !has_room => Err(Unfit::Surplus),
                 None if !has_thread => Err(Unfit::NoThread),
                 None => Ok(state),
             });
         let (is_shared, has_limit) = (is_shared || !has_thread, server.limits.host_max_size > 0);
-        Some((Released { server: server.name.clone(), key, has_recurred, is_shared, has_limit }, state))
+        Some((Released { server: name, key, has_recurred, is_shared, has_limit }, state))
     })
-}
-
-/// Whether the session would need its first reset, and might have to make way before anybody has used it.
-fn is_gamble(server: &Server, key: Key, first_use: Option<Frequency>) -> bool {
-    let has_twin = |own: &Origin| server.parked().any(|(_, other)| other.login.is_same(&own.login));
-    first_use.is_some_and(|frequency| frequency != Frequency::Often || server.origin(key).is_some_and(has_twin))
 }
 
 /// Other waiters take the session, or ask for it to be closed.

@@ -3,6 +3,7 @@
 //! A session's first reset costs about as much as a dear login, and several cheap ones. Logins that take turns would push
 //! each other out for ever, and pay that for sessions which nobody uses. So a worker has a budget for such losses.
 
+use super::recent::Frequency;
 use crate::engine::{Nanos, SECOND};
 
 pub const MOST_PARKED: usize = 8;
@@ -33,6 +34,17 @@ impl Room {
         self.losses_paid - now < BURST_OF_LOSSES * LOSS
     }
 
+    /// For a session that has not had its first reset. Of the worker's other sessions, parked or lent, `proven` have logins
+    /// that have recurred, and `twins` have this one's.
+    pub fn admits(&self, frequency: Frequency, proven: usize, twins: usize, now: Nanos) -> bool {
+        let has_safe_place = frequency != Frequency::Once && proven < MOST_PARKED - MOST_UNPROVEN;
+        self.can_afford_loss(now) || has_safe_place || (frequency == Frequency::Often && twins == 0)
+    }
+
+    pub fn note_loss(&mut self, now: Nanos) {
+        self.losses_paid = (self.losses_paid.max(now) + LOSS).min(now + (BURST_OF_LOSSES + 1) * LOSS);
+    }
+
     pub fn note_dear_login_saved(&mut self) {
         self.losses_paid = (self.losses_paid - LOSS / REUSES_A_LOSS).max(0);
     }
@@ -42,7 +54,7 @@ impl Room {
         let unproven = parked.iter().filter(|occupant| !occupant.has_recurred).count();
         let is_full = parked.len() >= MOST_PARKED || (!has_recurred && unproven >= MOST_UNPROVEN);
         let displaced = parked.iter().min().filter(|_| is_full)?;
-        self.losses_paid = (self.losses_paid.max(now) + LOSS).min(now + (BURST_OF_LOSSES + 1) * LOSS);
+        self.note_loss(now);
         Some(displaced.id)
     }
 }
@@ -72,6 +84,20 @@ mod tests {
 
         assert_eq!(afforded, BURST_OF_LOSSES - 1);
         assert!(room.can_afford_loss(SECOND + 2 * LOSS));
+    }
+
+    #[test]
+    fn without_a_budget_only_a_session_that_is_likely_to_be_used_is_admitted() {
+        let mut room = Room::default();
+        let admitted = |room: &Room, proven, twins| {
+            [Frequency::Once, Frequency::Seldom, Frequency::Often].map(|it| room.admits(it, proven, twins, SECOND))
+        };
+        assert_eq!(admitted(&room, 8, 8), [true; 3]);
+        (0..BURST_OF_LOSSES).for_each(|_| room.note_loss(SECOND));
+
+        assert_eq!(admitted(&room, 3, 3), [false, true, true]);
+        assert_eq!(admitted(&room, 8, 0), [false, false, true]);
+        assert_eq!(admitted(&room, 8, 1), [false; 3]);
     }
 
     #[test]

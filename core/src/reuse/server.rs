@@ -146,6 +146,11 @@ impl Server {
         self.sessions.idle().iter().filter_map(|idle| Some((idle, self.origin(idle.key)?)))
     }
 
+    pub fn parked_or_lent(&self) -> impl Iterator<Item = &Origin> {
+        let slots = self.ledger.slots().iter().filter(|(_, slot)| matches!(slot.phase, Phase::Idle | Phase::Lent));
+        slots.filter_map(|(_, slot)| slot.details.origin.as_ref())
+    }
+
     /// Those that a connect may get, the newest first.
     pub fn on_offer(&self, now: Nanos) -> impl Iterator<Item = (&Idle<Parked>, &Origin)> {
         self.parked().rev().filter(move |(idle, origin)| self.is_on_offer(idle, origin, now))

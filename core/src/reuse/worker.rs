@@ -5,8 +5,9 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+use super::login::Login;
 use super::moving::{self, Switchboard};
-use super::recent::RecentLogins;
+use super::recent::{Frequency, RecentLogins};
 use super::room::{Occupant, Room};
 use super::server::{PATIENCE, Server};
 use crate::engine::{Nanos, Phase, Reason};
@@ -48,6 +49,16 @@ impl Process {
     pub fn employ_background(&mut self) -> bool {
         self.switchboard.open();
         background::employ(look_after)
+    }
+
+    /// For a session in hand that has never been parked.
+    pub fn admits(&mut self, login: &Login, frequency: Frequency, now: Nanos) -> bool {
+        let (mut proven, mut twins) = (0, 0);
+        for origin in self.own_servers().flat_map(|server| server.parked_or_lent()) {
+            proven += usize::from(origin.has_recurred);
+            twins += usize::from(origin.login.is_same(login));
+        }
+        self.room.admits(frequency, proven, twins, now)
     }
 
     /// For before a worker parks a session.

@@ -152,6 +152,26 @@ class PostgresTest extends ReuseCases
         self::assertLessThanOrEqual(2, count(array_unique(array_slice($ids, -10))));
     }
 
+    public function testTokensDoNotKeepOutTheSecondHandleOfAnotherLogin(): void
+    {
+        $ids = $this->application()->run(<<<'PHP'
+            $useToken = fn ($n) => $client->with(user: 'pool', password: "token $n")->id();
+            array_map($useToken, range(1, 60));
+            $useTwo = fn () => array_map($client->id(...), [$client->open(), $client->open()]);
+            return array_map(fn ($n) => [$useToken($n), $useTwo()][1], range(61, 70));
+            PHP);
+
+        self::assertCount(2, array_unique(array_merge(...array_slice($ids, -3))));
+    }
+
+    public function testTokensAreNotParkedOnlyToBeClosedForTheLimit(): void
+    {
+        $app = $this->application(['host_max_size' => 2]);
+        $app->run('foreach (range(1, 100) as $n) { $client->with(user: "pool", password: "token $n")->id(); }');
+
+        self::assertGreaterThan(0, $app->notParked()['the worker had more logins than it can park'] ?? 0);
+    }
+
     public function testHandlesBeyondTheEighthStopPushingOutSessionsOfTheirOwnLogin(): void
     {
         $app = $this->application();
