@@ -10,6 +10,8 @@ use PDO;
 final class PgBouncer extends Database
 {
     public const DRIVER = 'pdo_pgsql';
+    /** At SIGTERM, newer versions wait until every client has left. */
+    protected const STOP_SIGNAL = SIGKILL;
 
     public function __construct(
         private Postgres $postgres = new Postgres(),
