@@ -5,6 +5,7 @@ mod compat;
 mod connecting;
 mod falling_back;
 mod filling;
+mod housekeeper;
 mod judging;
 mod lending;
 mod patience;
@@ -18,6 +19,7 @@ mod waiting;
 pub use building::run_builder;
 pub use connecting::{Wishes, borrow_connected};
 pub use filling::{fill_to, refill};
+pub use housekeeper::Housekeeper;
 pub use patience::Patience;
 pub use paused::Paused;
 use paused::Reentry;
@@ -39,16 +41,6 @@ pub struct Borrow<'a> {
 impl<'a> Borrow<'a> {
     pub fn new(pool: &'a Pool) -> Self {
         Self { pool, state: State::default() }
-    }
-
-    /// It only empties the stack, so it neither waits nor builds, and has nothing to settle.
-    pub fn of_housekeeper(pool: &'a Pool) -> Self {
-        Self { pool, state: State { is_housekeeper: true, ..State::default() } }
-    }
-
-    /// The driver calls that are made while it is paused end with its patience.
-    pub fn of_closer(pool: &'a Pool, patience: Option<Patience>) -> Self {
-        Self { pool, state: State { patience, ..State::default() } }
     }
 
     pub fn pool(&self) -> &'a Pool {

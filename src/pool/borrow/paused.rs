@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use super::Patience;
 use super::state::State;
 use crate::engine::{NEVER, Nanos};
 use crate::zend::frames::{TaskId, current_task};
@@ -51,6 +52,11 @@ impl Paused {
         let ours = outer.map_or_else(|| self.unpause(|_, _| true), |outer| self.pause(outer));
         *state = ours.map(|(state, _)| state).unwrap_or_default();
         outcome
+    }
+
+    /// For work that is no borrow. The driver calls that this task makes meanwhile end with that patience.
+    pub fn within<T>(&self, patience: Option<Patience>, call: impl FnOnce() -> T) -> T {
+        self.during(&mut State { patience, ..State::default() }, Reentry::Unrelated, call)
     }
 
     /// When the borrow or the shutdown ends that this task is in the middle of.

@@ -6,7 +6,7 @@
 use super::Store;
 use crate::connection::Connection;
 use crate::engine::{Key, Phase, Slots};
-use crate::pool::borrow::Borrow;
+use crate::pool::borrow::Housekeeper;
 use crate::pool::ownership::{self, Ownership};
 use crate::pool::queue;
 use crate::stack::Stack;
@@ -50,7 +50,7 @@ impl Store<'_> {
             if (kept.is_empty() && self.stale() == 0) || self.is_anybody_borrowing(stack) {
                 return Ok(());
             }
-            let Some(connection) = Borrow::of_housekeeper(pool).pop_idle(None)? else { break };
+            let Some(connection) = Housekeeper::new(pool).pop_idle(None)? else { break };
             match ownership::of(pool, &connection)? {
                 Ownership::Ours(key) if self.is_staying(key) => {
                     kept.push((pool.books().slot(key, |slot| slot.stamp), connection))

@@ -5,7 +5,7 @@
 use crate::engine::{Key, Nanos, Phase, Reason, Refusal, Slots, Verdict, Want};
 use crate::exceptions::refuse;
 use crate::options::CLOSE_TIMEOUT;
-use crate::pool::borrow::{Borrow, Patience};
+use crate::pool::borrow::{Housekeeper, Patience};
 use crate::pool::gates::outage;
 use crate::pool::members::{CLOSE, COUNT, DESTRUCT};
 use crate::pool::{Pool, STACK, driver_call, holds, queue, upkeep};
@@ -23,7 +23,7 @@ pub fn close(pool: &Pool) -> Outcome<i64> {
         return evict_idle(pool, Reason::Closed).map(|()| idle);
     }
     let mut closed = 0;
-    let mut closer = Borrow::of_housekeeper(pool);
+    let mut closer = Housekeeper::new(pool);
     for _ in 0..pool.store().call_count()?.saturating_add(pool.store().stale()) {
         // Others can borrow while a disconnect is suspended.
         let Some(popped) = closer.pop_idle(Some(pool.options()?.number(&CLOSE_TIMEOUT)?))? else {
@@ -70,7 +70,7 @@ pub fn shutdown(pool: &Pool, timeout: f64) -> Outcome<i64> {
         let stopped = finally(queue::serve(pool), || stack.stop_timer());
         finally(stopped, || {
             let is_bounded = driver_call::has_timeout(pool)?;
-            Borrow::of_closer(pool, is_bounded.then_some(patience)).paused_for(|| {
+            pool.paused().within(is_bounded.then_some(patience), || {
                 finally(evict_idle(pool, Reason::Shutdown), || holds::evict_held(pool, Reason::Shutdown))
             })
         })?;

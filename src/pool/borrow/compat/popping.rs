@@ -23,7 +23,7 @@ pub(super) fn is_refusal(error: &Object) -> bool {
 
 impl Borrow<'_> {
     /// The next connection, if there is one. `timeout` is for a `pop()` of userland's.
-    pub fn pop_idle(&mut self, timeout: Option<f64>) -> Outcome<Option<Connection>> {
+    pub(in crate::pool::borrow) fn pop_idle(&mut self, timeout: Option<f64>) -> Outcome<Option<Connection>> {
         let (store, stack) = (self.pool.store(), self.pool.stack()?);
         if let Some(stock) = stack.as_stock() {
             return stack::try_pop(stock);
@@ -43,7 +43,7 @@ impl Borrow<'_> {
     }
 
     /// Takes a connection that came out, unless somebody else is at work on it or it should not have been there.
-    pub fn claim(&mut self, connection: &Connection) -> Outcome<Option<Key>> {
+    pub(in crate::pool::borrow) fn claim(&mut self, connection: &Connection) -> Outcome<Option<Key>> {
         // A custom `pop()` may have forked, and a child counts what it inherited as left in the stack.
         let pool = forks::enter(self.pool)?;
         let key = match ownership::of(pool, connection)? {
