@@ -78,19 +78,18 @@ final class Pages
     public function others(): Generator
     {
         yield ['Other work', 'Requests a second', 'Against reuse off'];
-        $rows = ['mysqli' => [1, $this->servers->request('mysql', 'mysqli')]];
-        $rows['`pg_connect()`'] = [1, $this->servers->request('pgsql', 'pg_connect')];
+        $rows = ['mysqli' => [1, [$this->servers->request('mysql', 'mysqli')]]];
+        $rows['`pg_connect()`'] = [1, [$this->servers->request('pgsql', 'pg_connect')]];
         foreach (Servers::NAMES as $driver => $name) {
             $as = fn (string $user): array => compact('user') + $this->servers->request($driver, 'query');
-            $rows["A row of 10 MB, $name"] = [1, $this->servers->request($driver, 'large row')];
-            $rows["10,000 statements, $name"] = [1, $this->servers->request($driver, 'many statements')];
+            $rows["A row of 10 MB, $name"] = [1, [$this->servers->request($driver, 'large row')]];
+            $rows["10,000 statements, $name"] = [1, [$this->servers->request($driver, 'many statements')]];
             foreach ([[12, self::WORKERS], [100, self::WORKERS], [100, 1]] as [$logins, $workers]) {
                 $requests = array_map($as, array_slice(Servers::users(), 0, $logins));
-                $rows["$logins logins in turn, $workers at a time, $name"] = [$workers, ...$requests];
+                $rows["$logins logins in turn, $workers at a time, $name"] = [$workers, $requests];
             }
         }
-        foreach ($rows as $name => $requests) {
-            $workers = array_shift($requests);
+        foreach ($rows as $name => [$workers, $requests]) {
             $contender = static fn (?array $reuse): array => [new Site($reuse, $workers), $requests];
             $rates = (new Race($workers))->run(['reuse' => $contender([]), 'off' => $contender(null)]);
 

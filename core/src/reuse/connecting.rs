@@ -70,7 +70,7 @@ pub fn connect(target: &Target, driver: &mut dyn Connect) -> Connected {
     };
     let mut search = Search::new(Some(&target.login).filter(|_| target.unfit.is_none()), target.limits.wait_timeout);
     if shuns_moves {
-        search.seeker.tag = 0;
+        search.keep_to_own_sessions();
     }
     let mut attempt =
         Attempt { target, driver, search, frequency, has_met_silence: false, first_refusal: None, found: 0 };
@@ -161,7 +161,7 @@ impl Attempt<'_> {
                 self.search.seeker.tried.push(peer);
                 self.search.doubts_tag = true;
                 if self.search.seeker.tried.len() >= MOST_OTHER_LOGINS {
-                    self.search.seeker.tag = 0;
+                    self.search.keep_to_own_sessions();
                 }
             }
             Taken::NoAnswer => {

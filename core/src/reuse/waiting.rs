@@ -75,6 +75,11 @@ impl<'a> Search<'a> {
         Self { login, seeker, arrival, patience_ends, deadline, is_in_line: false, doubts_tag: false }
     }
 
+    /// No other worker offers a session without a tag.
+    pub fn keep_to_own_sessions(&mut self) {
+        self.seeker.tag = 0;
+    }
+
     pub fn look(&mut self, server: &mut Server) -> Next {
         let now = clock::monotonic();
         server.refresh();
