@@ -9,6 +9,7 @@ use WindwalkerPool\Tests\Integration\Servers\MariaDb;
 use WindwalkerPool\Tests\Integration\Servers\Relay;
 use WindwalkerPool\Tests\Integration\Servers\SecureMariaDb;
 use WindwalkerPool\Tests\Integration\Sessions\Dirt;
+use WindwalkerPool\Tests\Support\Eventually;
 
 class PdoMariaDbTest extends ReuseCases
 {
@@ -38,7 +39,12 @@ class PdoMariaDbTest extends ReuseCases
 
     protected function rudeEndings(): int
     {
-        return (int) self::admin('DO 1')->query("SHOW GLOBAL STATUS LIKE 'Aborted_clients'")->fetchColumn(1);
+        $admin = self::admin('DO 1');
+        $status = static fn (string $name) => (int) $admin->query("SHOW GLOBAL STATUS LIKE '$name'")->fetchColumn(1);
+        // A session counts only when its thread ends. After a refused login that takes a second, in no database.
+        Eventually::holds(static fn () => $status('Threads_connected') === 1);
+
+        return $status('Aborted_clients');
     }
 
     public function testASessionThatBeganInNoDatabaseIsInNoneAgain(): void

@@ -31,7 +31,7 @@ abstract class ReuseCases extends TestCase
     /** @return array<string, string> */
     abstract protected function probes(): array;
 
-    /** How many clients the server has seen leave without a goodbye. */
+    /** How many clients the server has seen leave without a goodbye. It is for when no session is in use. */
     abstract protected function rudeEndings(): int;
 
     /** It also runs the SQL as the server's administrator. */
@@ -276,7 +276,7 @@ abstract class ReuseCases extends TestCase
             usleep(100_000);
             $order === 'stop' ? $app->server->signal(SIGQUIT) : $app->server->reload();
             self::waitForSessions(0);
-            self::assertSame($before, $this->rudeEndings(), $order);
+            self::assertSame($before, $this->rudeEndings(), "$order\n" . self::server()->log());
         }
     }
 
@@ -302,7 +302,7 @@ abstract class ReuseCases extends TestCase
             Eventually::holds(static fn () => $app->stats()['total'] === 0);
             self::assertSame([$setting => 1], array_filter($app->stats()['dropped']));
         }
-        self::assertSame($before, $this->rudeEndings());
+        self::assertSame($before, $this->rudeEndings(), self::server()->log());
     }
 
     public function testAPersistentHandleIsLeftAlone(): void
